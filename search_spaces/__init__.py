@@ -1,0 +1,1 @@
+"""What to try: distributions, settings, presets and search algorithms."""

@@ -1,0 +1,1 @@
+"""Jobs: the API, the store, the runner on Ray Tune, MLflow tracking and the command line."""

@@ -1,0 +1,1 @@
+"""From a request to a job that is known to be able to run."""

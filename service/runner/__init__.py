@@ -1,0 +1,1 @@
+"""The process that holds Ray and runs every job's trials on Tune."""

@@ -1,0 +1,1 @@
+"""Copying the record to MLflow."""
