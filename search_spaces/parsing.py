@@ -1,0 +1,125 @@
+"""Reading the entries of a job's `space`, and refusing those that cannot be searched."""
+
+import contextlib
+import difflib
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .distributions import RANGE_KINDS, Choice, Distribution, Range, SpaceError, Value
+from .settings import SETTINGS, Setting
+from .space import Entry, Space
+
+MOST_CHOICES = 10_000
+
+
+def parse_space(entries: Mapping[str, Any]) -> Space:
+    """Settings without an entry are fixed at their defaults."""
+    for name in entries:
+        if name not in SETTINGS:
+            raise SpaceError(f"space.{name} is not a setting. {suggest(name, SETTINGS)}")
+    space = Space({name: _entry(s, entries.get(name, s.default)) for name, s in SETTINGS.items()})
+    for name, entry in space.entries.items():
+        for other, values in entry.when.items():
+            source = space.entries[other]
+            possible = [v for v in values if source.distribution.position(v) is not None]
+            if not possible and not (source.when and SETTINGS[other].default in values):
+                raise SpaceError(
+                    f"space.{name}.when waits for {other} to be {shown(list(values))}, which it "
+                    f"never is. Add that value to space.{other}, or remove the condition."
+                )
+    return space
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    nearest = difflib.get_close_matches(word[:100].lower(), known, n=1, cutoff=0.5)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(known)}."
+
+
+def shown(value: Any) -> str:
+    """A user's value as they would write it, short enough for a message."""
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _entry(setting: Setting, raw: Any) -> Entry:
+    field = f"space.{setting.name}"
+    if not isinstance(raw, dict):
+        return Entry(_choice(setting, raw, field), {})
+    keys = (*RANGE_KINDS, "choice", "when")
+    for key in raw:
+        if key not in keys:
+            raise SpaceError(f"{field}.{key} is not a distribution. {suggest(str(key), keys)}")
+    kinds = [key for key in raw if key != "when"]
+    if len(kinds) != 1:
+        raise SpaceError(
+            f"{field}={shown(raw)} needs exactly one of {', '.join(keys[:-1])}, "
+            "as in {log_uniform: [0.0001, 0.1]}."
+        )
+    (kind,) = kinds
+    distribution = (
+        _choice(setting, raw[kind], field) if kind == "choice" else _range(setting, kind, raw[kind])
+    )
+    return Entry(distribution, _condition(raw.get("when", {}), f"{field}.when"))
+
+
+def _choice(setting: Setting, raw: Any, field: str) -> Choice:
+    options = raw if isinstance(raw, list) else [raw]
+    if not 1 <= len(options) <= MOST_CHOICES:
+        raise SpaceError(f"{field}={shown(raw)} must list from 1 to {MOST_CHOICES:,} values.")
+    return Choice(tuple(dict.fromkeys(_value(setting, option, field) for option in options)))
+
+
+def _range(setting: Setting, kind: str, raw: Any) -> Distribution:
+    field = f"space.{setting.name}.{kind}"
+    if setting.number is None:
+        raise SpaceError(f"{field} needs a numeric setting. List values, each {setting.allowed}.")
+    if not isinstance(raw, list) or len(raw) != 2:
+        raise SpaceError(f"{field}={shown(raw)} must be two numbers, [low, high].")
+    is_integer = kind.endswith("int")
+    if is_integer != (setting.number == "integer"):
+        instead = "uniform or log_uniform" if is_integer else "int or log_int"
+        raise SpaceError(f"{field}={shown(raw)}: the setting is {setting.allowed}. Use {instead}.")
+    low, high = (_value(setting, end, field) for end in raw)
+    if not isinstance(low, int | float) or not isinstance(high, int | float):
+        raise SpaceError(f"{field}={shown(raw)} must be two numbers, [low, high].")
+    if low > high:
+        raise SpaceError(f"{field}={shown(raw)} is an empty range. Write it as [{high}, {low}].")
+    if low == high and not is_integer:
+        raise SpaceError(
+            f"{field}={shown(raw)} is an empty range. Widen it, or fix the setting with "
+            f"{setting.name}: {low}."
+        )
+    if kind.startswith("log") and low <= 0:
+        raise SpaceError(f"{field}={shown(raw)} is logarithmic, so its low end must be above 0.")
+    return Choice((low,)) if low == high else Range(kind, low, high)
+
+
+def _condition(raw: Any, field: str) -> dict[str, tuple[Value, ...]]:
+    if not isinstance(raw, dict):
+        raise SpaceError(f"{field}={shown(raw)} must map settings to values, as in {{layers: 2}}.")
+    for name in raw:
+        if name not in SETTINGS:
+            raise SpaceError(f"{field}.{name} is not a setting. {suggest(str(name), SETTINGS)}")
+    return {name: _choice(SETTINGS[name], raw[name], f"{field}.{name}").options for name in raw}
+
+
+def _value(setting: Setting, raw: Any, field: str) -> Value:
+    if any(type(raw) is type(word) and raw == word for word in setting.words):
+        return raw
+    number = raw
+    if isinstance(raw, str):
+        # YAML reads 1e-3, without a decimal point, as text.
+        with contextlib.suppress(ValueError):
+            number = float(raw)
+    if setting.number and type(number) in (int, float):
+        most = min(setting.high, 2**53 if setting.number == "integer" else sys.float_info.max)
+        is_inside = setting.low <= number <= most
+        if is_inside and not (setting.excludes_low and number == setting.low):
+            if setting.number == "real":
+                return float(number)
+            if number == int(number):
+                return int(number)
+    raise SpaceError(f"{field}={shown(raw)} must be {setting.allowed}.")

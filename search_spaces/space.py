@@ -1,0 +1,114 @@
+"""A set of configurations."""
+
+import graphlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .distributions import Choice, Config, Distribution, Range, SpaceError, Value
+from .settings import DEFAULTS, SETTINGS
+
+MOST_GRID_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    distribution: Distribution
+    # Unless each of these settings has one of its values, this one stays at its default.
+    when: Mapping[str, tuple[Value, ...]]
+
+    def to_json(self) -> Any:
+        plain = self.distribution.to_json()
+        if not self.when:
+            return plain
+        named = plain if isinstance(self.distribution, Range) else {"choice": plain}
+        return named | {"when": {name: list(values) for name, values in self.when.items()}}
+
+
+class Space:
+    """A configuration leaves out settings that have no effect, so equal work compares equal."""
+
+    def __init__(self, entries: dict[str, Entry]) -> None:
+        self.entries = entries
+        self._order = self._dependency_order()
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: entry.to_json() for name, entry in self.entries.items()}
+
+    @property
+    def searched(self) -> dict[str, Distribution]:
+        each = {name: entry.distribution for name, entry in self.entries.items()}
+        return {name: d for name, d in each.items() if d.values is None or len(d.values) > 1}
+
+    def build(self, pick: Callable[[str, Distribution], Value]) -> Config:
+        config: Config = {}
+        for name in self._order:
+            if (distribution := self.distribution(name, config)) is not None:
+                config[name] = pick(name, distribution)
+        return config
+
+    def distribution(self, name: str, config: Config) -> Distribution | None:
+        """What `name` is drawn from, given the settings that it depends on."""
+        need, entry = SETTINGS[name].need, self.entries[name]
+        if need and (need.setting not in config or not need.holds(config[need.setting])):
+            return None
+        if all(config.get(other, ...) in values for other, values in entry.when.items()):
+            return entry.distribution
+        return Choice((DEFAULTS[name],))
+
+    def is_ever_used(self, name: str) -> bool:
+        need = SETTINGS[name].need
+        if need is None:
+            return True
+        source = self.entries[need.setting]
+        distribution = source.distribution
+        values = (
+            distribution.options
+            if isinstance(distribution, Choice)
+            else (distribution.low, distribution.high)
+        )
+        return any(map(need.holds, [*values, *[DEFAULTS[need.setting]] * bool(source.when)]))
+
+    @property
+    def continuous(self) -> list[str]:
+        return [
+            name
+            for name, d in self.searched.items()
+            if d.values is None and self.is_ever_used(name)
+        ]
+
+    def grid(self) -> Iterator[Config]:
+        """Every configuration, but for the branches that hold a continuous range."""
+        return self._extend({}, 0)
+
+    def _extend(self, config: Config, depth: int) -> Iterator[Config]:
+        for position, name in enumerate(self._order[depth:], depth):
+            if (distribution := self.distribution(name, config)) is None:
+                continue
+            values = distribution.values or ()
+            if len(values) != 1:
+                for value in values:
+                    yield from self._extend(config | {name: value}, position + 1)
+                return
+            config[name] = values[0]
+        yield config
+
+    def size(self) -> int | None:
+        """The number of configurations, or None if they are more than a grid may have."""
+        if self.continuous:
+            return None
+        count = sum(1 for _ in zip(self.grid(), range(MOST_GRID_POINTS + 1), strict=False))
+        return count if count <= MOST_GRID_POINTS else None
+
+    def _dependency_order(self) -> list[str]:
+        graph = {
+            name: [*entry.when, *([need.setting] if (need := SETTINGS[name].need) else [])]
+            for name, entry in self.entries.items()
+        }
+        try:
+            return list(graphlib.TopologicalSorter(graph).static_order())
+        except graphlib.CycleError as error:
+            circle = " -> ".join(error.args[1])
+            raise SpaceError(
+                f"space has conditions that wait for each other ({circle}). Remove one `when`."
+            ) from None

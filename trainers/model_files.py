@@ -1,0 +1,53 @@
+"""The delivered model on disk: a JSON description and arrays, with no pickle."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .blend import Blend
+from .outcome import Arrays
+from .schema import Schema
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    schema: Schema
+    blend: Blend
+    threshold: float | None  # the least probability that is called positive, if one was chosen
+    configs: dict[int, dict[str, Any]]  # by trial id
+    networks: dict[int, Arrays]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        description = {
+            "format": FORMAT,
+            "schema": self.schema.to_json(),
+            "blend": asdict(self.blend),
+            "threshold": self.threshold,
+            "configs": self.configs,
+        }
+        (folder / "model.json").write_text(json.dumps(description), encoding="utf-8")
+        for trial, arrays in self.networks.items():
+            np.savez(folder / f"trial-{trial}.npz", allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> "SavedModel":
+        description = json.loads((folder / "model.json").read_bytes())
+        shares = {int(trial): share for trial, share in description["blend"]["shares"].items()}
+        return cls(
+            schema=Schema.from_json(description["schema"]),
+            blend=Blend(**description["blend"] | {"shares": shares}),
+            threshold=description["threshold"],
+            configs={trial: description["configs"][str(trial)] for trial in shares},
+            networks={trial: load_arrays(folder / f"trial-{trial}.npz") for trial in shares},
+        )
+
+
+def load_arrays(path: Path) -> Arrays:
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)

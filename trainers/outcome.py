@@ -1,0 +1,111 @@
+"""What training one configuration leaves behind, as plain arrays that need no torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .data import Floats, Rows
+from .problem import Problem
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Scores:
+    mean: float
+    std: float
+    folds: list[float | None]  # None where a fold's rows cannot define the metric
+
+    @classmethod
+    def over(cls, values: Sequence[float], mean: float | None = None) -> "Scores":
+        defined = [value for value in values if not math.isnan(value)]
+        return cls(
+            mean=float(np.mean(defined)) if mean is None else mean,
+            std=float(np.std(defined)) if defined else 0.0,
+            folds=[None if math.isnan(value) else float(value) for value in values],
+        )
+
+
+@dataclass(frozen=True)
+class Predictions:
+    validation: list[Floats]  # for each rotation, by its own member
+    test: list[Floats]
+    holdout: Floats  # the mean over the members
+
+
+@dataclass(frozen=True)
+class Outcome:
+    train: Scores
+    validation: Scores
+    test: Scores
+    predictions: Predictions
+    networks: Arrays  # every array's first axis is the member
+    weights: int  # of one network, biases included
+
+    def to_arrays(self) -> Arrays:
+        """The predictions and networks, flat enough for `numpy.savez`."""
+        predictions = self.predictions
+        return {
+            "holdout": predictions.holdout,
+            **{f"validation/{i}": part for i, part in enumerate(predictions.validation)},
+            **{f"test/{i}": part for i, part in enumerate(predictions.test)},
+            **{f"networks/{name}": array for name, array in self.networks.items()},
+        }
+
+
+def section(arrays: Arrays, name: str) -> Arrays:
+    prefix = f"{name}/"
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def predictions_from(arrays: Arrays) -> Predictions:
+    validation, test = (list(section(arrays, part).values()) for part in ("validation", "test"))
+    return Predictions(validation, test, arrays["holdout"])
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Predictions for rows, each with the cut-off chosen for it on other rows."""
+
+    rows: Rows
+    predicted: Floats
+    thresholds: Floats | None
+
+
+def pool_tests(problem: Problem, predictions: Predictions) -> Pooled:
+    rotations = problem.splits.rotations
+    cuts = _thresholds(problem, predictions)
+    return Pooled(
+        np.concatenate([rotation.test for rotation in rotations]),
+        np.concatenate(predictions.test),
+        None if cuts[0] is None else np.repeat(np.array(cuts), [len(r.test) for r in rotations]),
+    )
+
+
+def score_rotations(problem: Problem, predictions: Predictions) -> tuple[Scores, Scores]:
+    """Validation and test scores; a cut-off is chosen on the first and applied to the second."""
+    truth, metric, splits = problem.targets.values, problem.metric, problem.splits
+    validation, test = [], []
+    for i, cut in enumerate(_thresholds(problem, predictions)):
+        rotation = splits.rotations[i]
+        validation.append(metric.score(truth[rotation.validation], predictions.validation[i], cut))
+        test.append(metric.score(truth[rotation.test], predictions.test[i], cut))
+    test_mean = None
+    if splits.kind == "leave_one_out":
+        # One row defines no AUROC or R2, and the mean of its RMSEs would be the MAE.
+        pooled = pool_tests(problem, predictions)
+        test_mean = metric.score(truth[pooled.rows], pooled.predicted, pooled.thresholds)
+    return Scores.over(validation), Scores.over(test, test_mean)
+
+
+def _thresholds(problem: Problem, predictions: Predictions) -> list[float | None]:
+    return [
+        problem.metric.threshold(problem.targets.values[rotation.validation], predicted)
+        for rotation, predicted in zip(
+            problem.splits.rotations, predictions.validation, strict=True
+        )
+    ]
