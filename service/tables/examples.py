@@ -1,0 +1,237 @@
+"""A stored table and a job's wishes, turned into the arrays that a search trains on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foldwise.service.notices import Notice
+from foldwise.service.tables import targets as target_columns
+from foldwise.service.tables.categories import find_categories
+from foldwise.service.tables.features import ColumnOverride, choose_feature
+from foldwise.service.tables.grid import BATCH_CELLS, Grid
+from foldwise.service.tables.names import names_entity
+from foldwise.service.tables.reading import TableInfo
+from foldwise.trainers.columns import Column, Values, listed, match_names, quoted, suggestion
+from foldwise.trainers.data import DataError, Inputs, Targets, Task
+from foldwise.trainers.schema import Feature, Label, Schema
+
+__all__ = ["ColumnOverride", "Examples", "load_examples"]
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Examples:
+    schema: Schema
+    inputs: Inputs
+    targets: Targets
+    source_rows: NDArray[np.intp]  # each example's place among the file's rows of data, from 0
+    groups: NDArray[np.int64] | None
+    times: Values | None
+    warnings: list[Notice]
+
+
+class _Table:
+    """A stored table by column name. A small one is read once; a large one, piece by piece."""
+
+    def __init__(self, parquet: Path, info: TableInfo) -> None:
+        self.columns = {column.name: column for column in info.columns}
+        self._positions = {name: at for at, name in enumerate(self.columns)}
+        self._grid = Grid(parquet)
+        self._step = max(1, BATCH_CELLS // info.rows)
+        self._loaded: dict[int, pl.Series] = {}
+
+    def find(self, field: str, name: str) -> Column:
+        if found := match_names([name], self.columns):
+            return self.columns[found[name]]
+        hint = suggestion(name, self.columns)
+        raise DataError(f"{field}={name!r} is not a column of the table. {hint}")
+
+    def cells(self, column: Column) -> pl.Series:
+        position = self._positions[column.name]
+        if position not in self._loaded:
+            start = position - position % self._step
+            block = range(start, min(start + self._step, len(self.columns)))
+            self._loaded = dict(zip(block, self._grid.columns(block), strict=True))
+        return self._loaded[position]
+
+
+def load_examples(
+    parquet: Path,
+    info: TableInfo,
+    *,
+    target: str | list[str],
+    task: Task | None,
+    overrides: Mapping[str, ColumnOverride],
+    group: str | None,
+    time: str | None,
+) -> Examples:
+    """The warnings include the upload's own, except those about columns that go unused."""
+    table = _Table(parquet, info)
+    overrides = {table.find("columns", name).name: each for name, each in overrides.items()}
+    names = [target] if isinstance(target, str) else target
+    outputs = [table.find("target", name) for name in names]
+    group_column = None if group is None else table.find("validation.group", group)
+    time_column = None if time is None else table.find("validation.time", time)
+    _check_targets(outputs, task, overrides, group_column, time_column)
+
+    notices: list[Notice] = []
+    keep, times = np.ones(info.rows, bool), None
+    if time_column:
+        times = _read_times(time_column, table.cells(time_column), overrides)
+        keep = _set_aside(keep, np.isnan(times), "time", time_column, notices)
+    targets, labels, keep = _read_targets(table, outputs, task, overrides, keep, notices)
+    rows = np.flatnonzero(keep)
+
+    reserved = {column.name for column in (*outputs, group_column) if column}
+    features = _choose_features(table, reserved, overrides, group is None, notices)
+    target_names = tuple(column.name for column in outputs)
+    schema = Schema(targets.task, target_names, labels, features, len(info.columns))
+    inputs = schema.encode((table.cells(each.column) for each in features), info.rows)
+
+    groups = None
+    if group_column:  # rows with no group may be of one entity, so they stay together
+        codes = find_categories(group_column, table.cells(group_column)).codes
+        groups = np.unique(codes[rows], return_inverse=True)[1]
+    used = {None, time_column and time_column.name, *reserved}
+    used |= {each.column.name for each in features if not each.vocabulary or each.column.gaps}
+    return Examples(
+        schema=schema,
+        inputs=inputs if keep.all() else inputs.take(rows),
+        targets=targets,
+        source_rows=rows,
+        groups=groups,
+        times=None if times is None else times[rows],
+        warnings=[notice for notice in info.warnings if notice.column in used] + notices,
+    )
+
+
+def _check_targets(
+    outputs: list[Column],
+    task: Task | None,
+    overrides: Mapping[str, ColumnOverride],
+    group: Column | None,
+    time: Column | None,
+) -> None:
+    names = [column.name for column in outputs]
+    if not names or len(set(names)) < len(names):
+        raise DataError(f"target={names} must name at least one column, and each only once.")
+    if len(names) > 1 and task not in (None, "regression"):
+        raise DataError(f"task={task} takes one target, not {listed(names)}. Choose one.")
+    for column in outputs:
+        if column in (group, time):
+            field = "group" if column == group else "time"
+            raise DataError(f"validation.{field}={column.name!r} is the target. Choose another.")
+        if column.name in overrides and overrides[column.name].drop:
+            raise DataError(f"columns.{column.name} drops the target. Remove that entry.")
+        if column.kind == "date":
+            raise DataError(
+                f"The target {column.name!r} holds dates. Predict a number, such as the days "
+                "until then, or a class."
+            )
+
+
+def _set_aside(keep: Mask, missing: Mask, role: str, column: Column, notices: list[Notice]) -> Mask:
+    if not (keep & ~missing).any():
+        raise DataError(f"The {role} {column.name!r} has no values. Choose another column.")
+    if count := int((keep & missing).sum()):
+        message = (
+            f"{count:,} row(s) have no value for the {role} {column.name!r} and were set aside."
+        )
+        notices.append(Notice(code=f"missing_{role}", column=column.name, message=message))
+    return keep & ~missing
+
+
+def _read_times(
+    column: Column, cells: pl.Series, overrides: Mapping[str, ColumnOverride]
+) -> Values:
+    override = overrides.get(column.name)
+    if override and override.order:
+        feature, _ = choose_feature(column, cells, override)
+        assert feature is not None
+        ranks = feature.codes(cells)
+        return np.where(ranks < 0, np.nan, ranks)
+    times, unreadable = column.read(cells)
+    if len(unreadable):
+        raise DataError(
+            f"validation.time={column.name!r} needs dates or numbers, but row {unreadable[0] + 1} "
+            f"has {quoted(cells[int(unreadable[0])])}. Choose another column, or give this one an "
+            "`order` under `columns`."
+        )
+    return times
+
+
+def _read_targets(
+    table: _Table,
+    outputs: list[Column],
+    task: Task | None,
+    overrides: Mapping[str, ColumnOverride],
+    keep: Mask,
+    notices: list[Notice],
+) -> tuple[Targets, tuple[Label, ...], Mask]:
+    first = outputs[0]
+    override = overrides.get(first.name, ColumnOverride())
+    is_category = override.kind == "category" or bool(override.order)
+    if is_category and first.gaps:
+        first = replace(first, kind="category")
+    if task is None and (len(outputs) > 1 or override.kind == "number"):
+        task = "regression"
+    if task is None:
+        as_read = replace(first, kind="category") if is_category else first
+        task, doubts = target_columns.infer_task(as_read, table.cells(first))
+        notices += doubts
+
+    if task == "regression":
+        amounts = [target_columns.read_amounts(each, table.cells(each)) for each in outputs]
+        for column, values in zip(outputs, amounts, strict=True):
+            keep = _set_aside(keep, np.isnan(values), "target", column, notices)
+        names = [column.name for column in outputs]
+        return target_columns.regression_targets(names, np.column_stack(amounts)[keep]), (), keep
+    classes = target_columns.read_classes(first, table.cells(first))
+    keep = _set_aside(keep, classes.codes < 0, "target", first, notices)
+    kept = replace(classes, codes=classes.codes[keep])
+    return *target_columns.class_targets(first.name, task, kept), keep
+
+
+def _choose_features(
+    table: _Table,
+    reserved: set[str],
+    overrides: Mapping[str, ColumnOverride],
+    suggest_group: bool,
+    notices: list[Notice],
+) -> tuple[Feature, ...]:
+    features, reasons, default = [], [], ColumnOverride()
+    for name, column in table.columns.items():
+        override = overrides.get(name, default)
+        if name in reserved or override.drop:
+            continue
+        cells = table.cells(column)
+        feature, remarks = choose_feature(column, cells, override)
+        notices += remarks
+        if feature:
+            features.append(feature)
+            continue
+        reasons.append(f"{name} ({remarks[0].code})")
+        # `find_leaks` looks for entities among the features, and will not see this column.
+        is_entity = remarks[0].code == "identifier" and names_entity(name)
+        if suggest_group and is_entity and cells.n_unique() < 0.9 * cells.count():
+            notices.append(group_notice(name))
+    if not features:
+        raise DataError(
+            f"No column is left to learn from; those left out are {listed(reasons)}. Add columns, "
+            "or keep one by setting its `kind` under `columns`."
+        )
+    return tuple(features)
+
+
+def group_notice(name: str) -> Notice:
+    message = (
+        f"Several rows share each value of {name!r}, which seems to name a person or thing. If the "
+        f"model is meant for new ones, set `validation.group` to {name!r}, or the estimate will "
+        "be too good."
+    )
+    return Notice(code="group", column=name, message=message)

@@ -1,0 +1,148 @@
+"""Whether a column is worth giving to a model, and in what form."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field
+
+from foldwise.service.notices import Notice
+from foldwise.service.tables import limits
+from foldwise.service.tables.categories import Categories, find_categories
+from foldwise.service.tables.names import names_identifier, names_row_number, words_of
+from foldwise.trainers.cells import SECONDS_PER_DAY
+from foldwise.trainers.columns import Column, Kind, Values, listed, quoted
+from foldwise.trainers.data import DataError
+from foldwise.trainers.schema import Feature, Label
+
+_YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
+_FEWEST_ROWS = 10  # in fewer, any column may have a different value in each
+
+
+class ColumnOverride(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Kind | None = Field(
+        None, description="Read the column as this, and keep it even if it looks useless."
+    )
+    order: list[Label] | None = Field(
+        None, min_length=1, description="The column's categories, from lowest to highest."
+    )
+    drop: bool = Field(False, description="Leave the column out.")
+
+
+def choose_feature(
+    column: Column, cells: pl.Series, override: ColumnOverride
+) -> tuple[Feature | None, list[Notice]]:
+    """The feature to make of a column, or None with the reason."""
+    name = column.name
+    if override.order and override.kind not in (None, "category"):
+        raise DataError(
+            f"columns.{name} has an `order` and kind={override.kind}, but only a category has an "
+            "order. Remove one of the two."
+        )
+    chosen = "category" if override.order else override.kind
+    kind = chosen or column.kind
+    if column.missing == len(cells) and not chosen:
+        return _left_out(name, "empty", "has no values")
+    if kind == "text":
+        return _left_out(name, "text", "is free text")
+    if kind == "category":
+        if column.kind == "text" or column.gaps:
+            column = replace(column, kind="category", gaps=())
+        return _category_feature(column, cells, override.order, forced=bool(chosen))
+    if column.kind != "date":  # a date is a number too
+        column = replace(column, kind=kind)
+    try:
+        values = column.values(cells)
+    except DataError as error:
+        raise DataError(f"columns.{name}.kind={kind} does not fit. {error}") from None
+    return _number_feature(column, values, forced=bool(chosen))
+
+
+def _left_out(name: str, code: str, reason: str) -> tuple[None, list[Notice]]:
+    fix = " Set its `kind` under `columns` to keep it." if code == "identifier" else ""
+    message = f"Column {name!r} {reason}, so it was left out.{fix}"
+    return None, [Notice(code=code, column=name, message=message)]
+
+
+def _number_feature(
+    column: Column, values: Values, forced: bool
+) -> tuple[Feature | None, list[Notice]]:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return _left_out(column.name, "empty", "has no values")
+    low, high = float(known.min()), float(known.max())
+    if not forced and low == high and len(known) == len(values):
+        return _left_out(column.name, "constant", "has the same value in every row")
+    if column.kind == "date":
+        has_times = (known % SECONDS_PER_DAY).any()
+        cycles = (_YEAR, _WEEK, _DAY) if has_times else (_YEAR, _WEEK)
+        # A cycle that the table does not cover would only repeat the elapsed time.
+        cycles_seen = tuple(days for days in cycles if high - low > days * SECONDS_PER_DAY / 2)
+        return Feature(column, offset=low, cycles=cycles_seen), []
+    if not forced and _is_identifier(column.name, known, high - low):
+        return _left_out(column.name, "identifier", "only numbers or identifies the rows")
+    is_far_from_zero = min(abs(low), abs(high)) > max(10_000, 10 * (high - low))
+    return Feature(column, offset=low if is_far_from_zero else 0.0), []
+
+
+def _is_identifier(name: str, values: Values, span: float) -> bool:
+    is_run = span == len(values) - 1 and "year" not in words_of(name)
+    is_named = names_identifier(name)
+    if not (is_run or is_named or names_row_number(name)):
+        return False
+    if len(values) < _FEWEST_ROWS or (values != np.floor(values)).any():
+        return False
+    distinct = len(np.unique(values))
+    return (
+        distinct > max(_FEWEST_ROWS - 1, 0.4 * len(values)) if is_named else distinct == len(values)
+    )
+
+
+def _category_feature(
+    column: Column, cells: pl.Series, order: list[Label] | None, forced: bool
+) -> tuple[Feature | None, list[Notice]]:
+    name, filled = column.name, len(cells) - cells.null_count()
+    if not forced and filled >= _FEWEST_ROWS:
+        share = 0.4 if names_identifier(name) else 0.9
+        if cells.n_unique() > max(_FEWEST_ROWS - 1, share * filled):
+            return _left_out(name, "identifier", "has a different value in most rows")
+    categories = find_categories(column, cells)
+    if order:
+        return _ordered_feature(column, cells, categories, order), []
+    values = categories.values
+    if not values:
+        return _left_out(name, "empty", "has no values")
+    if not forced and len(values) == 1 and filled == len(cells):
+        return _left_out(name, "constant", "has the same value in every row")
+    if len(values) <= limits.MAX_CATEGORIES:
+        return Feature(column, tuple(values)), []
+    commonest = np.sort(np.argsort(-categories.counts, kind="stable")[: limits.MAX_CATEGORIES])
+    message = (
+        f"Column {name!r} has {len(values):,} different values. The commonest "
+        f"{limits.MAX_CATEGORIES:,} are told apart, and the rest count as missing."
+    )
+    notice = Notice(code="many_categories", column=name, message=message)
+    return Feature(column, tuple(values[at] for at in commonest)), [notice]
+
+
+def _ordered_feature(
+    column: Column, cells: pl.Series, categories: Categories, order: list[Label]
+) -> Feature:
+    field = f"columns.{column.name}.order"
+    vocabulary = order
+    if column.kind != "category":
+        values, unreadable = column.read(order)
+        if len(unreadable):
+            value = quoted(order[unreadable[0]])
+            raise DataError(f"{field} has {value}, which is not a {column.kind}. Remove it.")
+        vocabulary = values.tolist()
+    feature = Feature(column, tuple(vocabulary), ordered=True)
+    if len(set(feature.codes(order).tolist()) - {-1}) < len(order):
+        raise DataError(f"{field} has a blank or repeated value: {listed(order)}. List each once.")
+    unlisted = np.unique(categories.codes[(feature.codes(cells) < 0) & (categories.codes >= 0)])
+    if len(unlisted):
+        absent = listed([categories.values[code] for code in unlisted])
+        raise DataError(f"{field} lacks {absent}. List each of the column's values.")
+    return feature

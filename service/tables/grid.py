@@ -1,0 +1,38 @@
+"""A table on disk, read a few columns or rows at a time so that memory stays bounded."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+BATCH_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A Parquet file. Columns go by position, since Polars takes some names for patterns."""
+
+    path: Path
+
+    @cached_property
+    def height(self) -> int:
+        return self._scan.select(pl.len()).collect().item()
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self._scan.collect_schema()
+
+    def rows(self, start: int, count: int) -> pl.DataFrame:
+        return self._scan.slice(start, count).collect()
+
+    def columns(self, positions: Sequence[int]) -> Iterator[pl.Series]:
+        step = max(1, BATCH_CELLS // max(1, self.height))
+        for start in range(0, len(positions), step):
+            batch = self._scan.select(pl.nth(list(positions[start : start + step]))).collect()
+            yield from (cells.alias("") for cells in batch.get_columns())
+
+    @cached_property
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)

@@ -1,0 +1,216 @@
+"""Where the table lies in a grid: its header, and the titles, totals and notes around it."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foldwise.service.notices import Notice
+from foldwise.service.tables import limits
+from foldwise.service.tables.grid import Grid
+from foldwise.service.tables.options import ReadOptions
+from foldwise.trainers.cells import PADDING, date_readings, parse_number, unit_of
+from foldwise.trainers.columns import name_key, quoted
+from foldwise.trainers.data import DataError
+
+Row = list[str]
+
+_HEAD_ROWS, _TAIL_ROWS = 100, 10
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    positions: dict[str, int]  # each column's name, and its place in the grid
+    is_data: NDArray[np.bool_]  # for each row of the grid
+    has_header: bool
+    notices: list[Notice]
+
+
+def default_name(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def named_layout(grid: Grid, names: Sequence[str]) -> Layout:
+    """The layout of a format that keeps names apart from rows."""
+    limits.check_shape(grid.height, len(names))
+    positions, notices = _name_columns(dict(enumerate(names)))
+    return Layout(positions, np.ones(grid.height, bool), True, notices)
+
+
+def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Layout:
+    width = len(grid.schema)
+    limits.check_shape(grid.height, width)
+    is_data = _filled_rows(grid)
+    filled = np.flatnonzero(is_data)[options.skip_rows or 0 :]
+    if not len(filled):
+        raise DataError("The file has no rows. Export the table again, or lower `skip_rows`.")
+    head = _texts(grid, filled[:_HEAD_ROWS])
+    top, first = _find_top(head, options, expected)
+    tail = _texts(grid, filled[first + 1 :][-_TAIL_ROWS:]) if len(filled) > first + 1 else []
+    footer = tail[len(tail) - _count_footer(tail, head[first:]) :]
+
+    body = filled[first : len(filled) - len(footer)]
+    is_data[:] = False
+    # Predictions are pasted beside their rows, so there an empty row keeps its place.
+    is_data[slice(body[0], body[-1] + 1) if expected and len(body) else body] = True
+
+    has_header = first > top
+    names = dict(enumerate(head[top] if has_header else [""] * width))
+    unnamed = [position for position, name in names.items() if not name]
+    for position, cells in zip(unnamed, grid.columns(unnamed), strict=True):
+        is_margin = has_header or position == width - 1
+        if is_margin and not (_is_filled(cells) & is_data).any():
+            del names[position]
+    positions, notices = _name_columns(names)
+    if skipped := [*head[:top], *head[top + 1 : first], *footer]:
+        shown = ", ".join(quoted(" ".join(filter(None, row))) for row in skipped[:5])
+        message = (
+            f"{len(skipped)} row(s) around the table were taken for titles, units, totals or "
+            f"notes and left out: {shown}. Set `skip_rows` if the table starts elsewhere."
+        )
+        notices.append(Notice(code="skipped_rows", column=None, message=message))
+    if not has_header and options.header is None:
+        message = (
+            f"The first row looks like data, so the columns are named {default_name(0)} and so "
+            "on. Set `header` to true if it holds their names."
+        )
+        notices.append(Notice(code="no_header", column=None, message=message))
+    return Layout(positions, is_data, has_header, notices)
+
+
+def _is_filled(cells: pl.Series) -> NDArray[np.bool_]:
+    return (cells.str.strip_chars(PADDING) != "").fill_null(False).to_numpy()
+
+
+def _filled_rows(grid: Grid) -> NDArray[np.bool_]:
+    filled = np.zeros(grid.height, bool)
+    for cells in grid.columns(range(len(grid.schema))):
+        filled |= _is_filled(cells)
+        if filled.all():
+            break
+    return filled
+
+
+def _texts(grid: Grid, rows: NDArray[np.intp]) -> list[Row]:
+    # Read in runs, as any number of empty rows may lie between two filled ones.
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    found = [row for run in runs for row in grid.rows(int(run[0]), len(run)).rows()]
+    return [[(cell or "").strip(PADDING) for cell in row] for row in found]
+
+
+@lru_cache(maxsize=4096)
+def _is_value(cell: str) -> bool | None:
+    """True for a number or date, False for a word, None for a blank."""
+    number = parse_number(cell, unit=unit_of(cell) if " " in cell else "")
+    if number is not None and math.isnan(number):
+        return None
+    return number is not None or bool(date_readings(cell))
+
+
+def _find_top(head: list[Row], options: ReadOptions, expected: Collection[str]) -> tuple[int, int]:
+    """The table's first row, and its first row of data: the same one if there is no header."""
+    kinds = [[_is_value(cell) for cell in row] for row in head]
+    lower = zip(*kinds[len(head) // 2 :], strict=True)
+    numeric = [at for at, cells in enumerate(lower) if cells.count(True) > 2 * cells.count(False)]
+    words = [sum(row[at] is False for at in numeric) for row in kinds]
+
+    keys = {name_key(name) for name in expected}
+    matches = [len(keys & {name_key(cell) for cell in row}) for row in head] if keys else [0]
+    if options.skip_rows is not None:
+        top = 0
+    else:
+        top = int(np.argmax(matches)) if any(matches) else _first_full_row(head, words)
+
+    has_header = options.header
+    if has_header is None and expected:
+        has_header = any(matches) or not all(re.fullmatch(r"column_\d+", n) for n in expected)
+    if has_header is None:
+        has_header = words[top] > 0 or _names_without_words(head[top:], numeric)
+    if not has_header:
+        return top, top
+    if top + 2 < len(head) and words[top + 1] and not any(kinds[top + 1]):
+        is_bracketed = any(re.fullmatch(r"[\[(].*[\])]", cell) for cell in head[top + 1])
+        if is_bracketed or words[top + 1] > 1:  # a row of units
+            return top, top + 2
+    return top, top + 1
+
+
+def _first_full_row(head: list[Row], words: list[int]) -> int:
+    """Pass over titles and export details, which fill fewer cells than a header does."""
+    sizes = [sum(map(bool, row)) for row in head]
+    usual = sorted(sizes)[len(sizes) // 2]
+    top = next(at for at, size in enumerate(sizes) if size > usual / 2)
+    for at in range(top + 1, min(top + 10, len(head) - 1)):
+        # An unnamed first column holds row names, and is no sign of a title.
+        names_so_far = len(set(head[top]) - {""}) + (not head[top][0])
+        is_wordy = not any(map(_is_value, head[at])) or words[at] > words[top]
+        is_fuller = len(set(head[at]) - {""}) > names_so_far
+        if is_fuller and is_wordy and (words[at] or sizes[top] <= 2 < sizes[at] == max(sizes)):
+            top = at
+        elif sizes[at] >= usual and not words[at]:
+            break
+    return top
+
+
+def _names_without_words(rows: list[Row], numeric: list[int]) -> bool:
+    """Whether a first row is a header, though it has no word above a column of numbers."""
+    first, *others = rows
+    if not others:
+        return True
+    numbers = [int(first[at]) for at in numeric if re.fullmatch(r"\d{1,4}", first[at])]
+    if len(numbers) == len(numeric) > 1 and {b - a for a, b in pairwise(numbers)} == {1}:
+        is_years = all(1800 < number < 2200 for number in numbers)
+        if is_years or (numbers[0] == 0 and len(numbers) > 2):  # the latter as pandas writes
+            return True
+    columns = [cells for at, cells in enumerate(zip(*others, strict=True)) if at not in numeric]
+    names = [cell for at, cell in enumerate(first) if at not in numeric]
+    # A name does not recur in its own column, as a category does.
+    recurs = [
+        name in cells
+        for name, cells in zip(names, columns, strict=True)
+        if name and len(set(cells)) < len(cells) / 2
+    ]
+    if numeric:
+        return len(recurs) > 1 and not any(recurs)
+    return sum(recurs) <= len(recurs) / 2
+
+
+def _count_footer(tail: list[Row], body: list[Row]) -> int:
+    """How many of the last rows are totals or notes."""
+    seen = Counter(cell for row in body for cell in set(row))
+    usual = np.median([sum(map(bool, row)) for row in body]) if body else 0
+    for count, row in enumerate(reversed(tail)):
+        label, *rest = filter(None, row)
+        is_total = _TOTAL.fullmatch(label)
+        is_prose = _is_value(label) is False and (" " in label or label.startswith("#"))
+        is_note = not rest and ((is_prose and usual > 2) or label == "```")
+        if seen[label] > 1 or not (is_total or is_note):
+            return count
+    return len(tail)
+
+
+def _name_columns(names: dict[int, str]) -> tuple[dict[str, int], list[Notice]]:
+    tidy = {at: unicodedata.normalize("NFC", name.strip(PADDING)) for at, name in names.items()}
+    taken = set(tidy.values())
+    positions: dict[str, int] = {}
+    notices = []
+    for position, given in tidy.items():
+        name = stem = given or default_name(position)
+        copy = 1
+        while name in positions or (name != given and name in taken):
+            copy += 1
+            name = f"{stem}_{copy}"
+        if given and name != given:
+            message = f"More than one column is named {given!r}, so a later one is now {name!r}."
+            notices.append(Notice(code="renamed", column=name, message=message))
+        positions[name] = position
+    return positions, notices

@@ -1,0 +1,35 @@
+"""How large a table may be. docs/tables.md states the same figures."""
+
+from foldwise.trainers.data import DataError
+
+MAX_UPLOAD_BYTES = 2 * 2**30
+MAX_UNPACKED_BYTES = 4 * 2**30
+MAX_COLUMNS = 10_000
+MAX_ROWS = 20_000_000
+MAX_CELLS = 500_000_000
+# A sheet is read whole, so workbooks get less.
+MAX_WORKBOOK_BYTES = 512 * 2**20
+MAX_SHEET_CELLS = 20_000_000
+MAX_CLASSES = 1_000
+MAX_CATEGORIES = 1_000  # for each column; rarer values count as unseen
+
+
+class TooLarge(DataError):
+    """A stated limit is exceeded."""
+
+
+def check_bytes(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise TooLarge(
+            f"{what} is over the limit of {limit / 2**20:,.0f} MiB. Use fewer rows or columns."
+        )
+
+
+def check_shape(rows: int, columns: int) -> None:
+    for count, limit, what, fix in (
+        (columns, MAX_COLUMNS, "columns", "Remove some, or check the `delimiter` option"),
+        (rows, MAX_ROWS, "rows", "Use a sample of them"),
+        (rows * columns, MAX_CELLS, "cells", "Use fewer rows or columns"),
+    ):
+        if count > limit:
+            raise TooLarge(f"The table has {count:,} {what}; the limit is {limit:,}. {fix}.")

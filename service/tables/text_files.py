@@ -1,0 +1,165 @@
+"""Delimited text and JSON, turned into a grid of raw cells by DuckDB."""
+
+import glob
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import charset_normalizer
+
+from foldwise.service.notices import Notice
+from foldwise.service.tables import limits
+from foldwise.service.tables.grid import BATCH_CELLS
+from foldwise.trainers.data import DataError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_BLOCK = 2**20
+# Given every code page, the detector takes Western files for Central European ones.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_CSV = "header = false, all_varchar = true, null_padding = true, quote = '\"', comment = ''"
+
+
+def decode(source: Path, destination: Path, encoding: str | None) -> list[Notice]:
+    """Copy a text file as UTF-8 with plain line ends."""
+    notices = []
+    if encoding is None:
+        match = charset_normalizer.from_bytes(_sample(source), cp_isolation=_ENCODINGS).best()
+        if match is None:
+            raise DataError(
+                "The file is not CSV, TSV, JSON Lines, Parquet or xlsx, or its text encoding is "
+                "unusual. Save it as one of those, or set the `encoding` option."
+            )
+        encoding = match.encoding
+        if not encoding.startswith("utf"):
+            message = f"The file was read as {encoding}. If letters look wrong, set `encoding`."
+            notices.append(Notice(code="encoding", column=None, message=message))
+    try:
+        with (
+            source.open(encoding=encoding) as text,
+            destination.open("w", encoding="utf-8", newline="") as copy,
+        ):
+            copy.write(text.read(_BLOCK).lstrip("\ufeff\n"))
+            shutil.copyfileobj(text, copy, _BLOCK)
+    except UnicodeError as error:
+        raise DataError(
+            f"The file is not {encoding} throughout ({error}). Set the `encoding` option, or "
+            "save the file as UTF-8."
+        ) from None
+    return notices
+
+
+def _sample(source: Path) -> bytes:
+    """Whole lines from the first block that is more than ASCII, which all encodings share."""
+    with source.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK), b"")
+        block = next((each for each in blocks if not each.isascii() or b"\0" in each), b"ascii")
+    if len(block) < _BLOCK:
+        return block
+    end = max(block.rfind(b"\n"), block.rfind(b"\r"))
+    return block[: end - end % 2 if b"\0" in block else end]
+
+
+def is_json(text: Path) -> bool:
+    with text.open(encoding="utf-8") as file:
+        return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', file.read(1000)))
+
+
+def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
+    """Write every line's fields, titles and header included. Returns the delimiter."""
+    with text.open(encoding="utf-8") as file:
+        head = file.read(_BLOCK)
+    if declared := re.match(r'"?sep=(.)"?\n', head):  # Excel's hint
+        delimiter = delimiter or declared[1]
+    widest = max(head.partition("\n")[0].count(mark) for mark in delimiter or ",;\t")
+    limits.check_shape(0, widest + 1)  # the sniffer is slow on very wide files
+    fix = "Correct that line, or set the `delimiter` option."
+    with _database(grid.parent, "delimited text", fix) as database:
+        given = {"path": glob.escape(str(text))} | ({"delim": delimiter} if delimiter else {})
+        delimiter, escape, width = database.execute(
+            "SELECT Delimiter, Escape, len(Columns) "
+            f"FROM sniff_csv($path, {_CSV}, skip = 0 {', delim = $delim' if delimiter else ''})",
+            given,
+        ).fetchall()[0]
+        limits.check_shape(0, width)
+        query = (
+            f"FROM read_csv($path, {_CSV}, auto_detect = false, delim = $delim, escape = $escape, "
+            "columns = $columns, parallel = false, buffer_size = 8000000)"
+        )
+        dialect = {
+            "delim": delimiter,
+            "escape": "\\" if escape == "\\" else '"',
+            "columns": {f"c{position}": "VARCHAR" for position in range(width)},
+        }
+        _write(database, query, given | dialect, grid, width)
+    return str(delimiter)
+
+
+def read_json(text: Path, grid: Path) -> list[str]:
+    """Write the values of JSON Lines, or of one array of objects. Returns the keys."""
+    records = "read_json_objects($path, format = 'auto')"
+    given = {"path": glob.escape(str(text))}
+    with _database(grid.parent, "JSON Lines", "Write one JSON object on each line.") as database:
+        keys = database.execute(
+            "SELECT key, bool_and(type IN ('BOOLEAN', 'NULL')) FROM ("
+            "  SELECT unnest(json_keys(json)) AS key, unnest(json_type(json, '$.*')) AS type,"
+            f"  generate_subscripts(json_keys(json), 1) AS place FROM {records}"
+            ") GROUP BY key ORDER BY min(place), key",
+            given,
+        ).fetchall()
+        if not keys:
+            raise DataError("The file's JSON objects are empty. Give each a key for each column.")
+        limits.check_shape(0, len(keys))
+        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key, _ in keys]
+        fields = ", ".join(
+            f"cells[{position + 1}]::{'BOOLEAN' if is_boolean else 'VARCHAR'} AS c{position}"
+            for position, (_, is_boolean) in enumerate(keys)
+        )
+        cells = f"SELECT json_extract_string(json, $pointers) AS cells FROM {records}"
+        query = f"SELECT {fields} FROM ({cells})"
+        _write(database, query, given | {"pointers": pointers}, grid, len(keys))
+    return [key for key, _ in keys]
+
+
+def unpacked_size(parquet: Path, scratch: Path) -> int:
+    """What a Parquet file's footer says that its pages unpack to."""
+    with _database(scratch, "Parquet", "Save it again.") as database:
+        query = "SELECT sum(total_uncompressed_size) FROM parquet_metadata(?)"
+        return database.execute(query, [glob.escape(str(parquet))]).fetchall()[0][0] or 0
+
+
+def _write(
+    database: "DuckDBPyConnection", query: str, given: dict[str, Any], grid: Path, width: int
+) -> None:
+    most = min(limits.MAX_ROWS, limits.MAX_CELLS // width) + 1  # enough to be refused
+    database.execute(
+        f"COPY ({query} LIMIT {most}) TO $grid (FORMAT parquet, COMPRESSION uncompressed, "
+        f"DICTIONARY_SIZE_LIMIT 256, ROW_GROUP_SIZE {max(2048, BATCH_CELLS // width)})",
+        given | {"grid": str(grid)},
+    )
+
+
+@contextmanager
+def _database(scratch: Path, form: str, fix: str) -> Iterator["DuckDBPyConnection"]:
+    import duckdb  # slow to import, and a job on a stored table never needs it
+
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": str(scratch),
+        "threads": 1,
+    }
+    try:
+        with duckdb.connect(config=settings) as database:
+            database.execute("SET enable_progress_bar = false")
+            yield database
+    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        # What follows the cause is advice about DuckDB's own options.
+        cause = re.split(r"\n\s*(?:Possible|The search|Try |LINE )", str(error))[0]
+        cause = re.sub(r"""^[\w ]+ Error: |(in )?(file )?["']/[^"']*["']""", "", cause)
+        lines = "; ".join(line[:120].rstrip(". ") for line in cause.splitlines()[:4] if line)
+        raise DataError(f"The file cannot be read as {form}: {lines}. {fix}") from None

@@ -1,0 +1,154 @@
+"""What a model needs from a table, and how raw rows become its inputs.
+
+Nothing statistical is fitted here: scaling, imputation and one-hot coding belong to each fold.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .cells import SECONDS_PER_DAY, category_key
+from .columns import Cells, Column, Values, encode, listed, match_names, suggestion
+from .data import DataError, Inputs, Task
+
+Label = str | int | float | bool
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column as the model sees it: a category if it has a vocabulary, otherwise numbers."""
+
+    column: Column
+    vocabulary: tuple[Label, ...] | None = None  # numbers, for a column of numbers or dates
+    ordered: bool = False
+    offset: float = 0.0  # subtracted first, as float32 cannot tell 1700000001 from 1700000002
+    cycles: tuple[float, ...] = ()  # periods in days; a date gives a sine and a cosine for each
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.cycles)
+
+    def numbers(self, values: Values) -> list[Values]:
+        if self.column.kind != "date":
+            return [(values - self.offset).clip(-_FLOAT32_MAX, _FLOAT32_MAX)]
+        angles = [values * (2 * np.pi / (days * SECONDS_PER_DAY)) for days in self.cycles]
+        waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
+        return [(values - self.offset) / SECONDS_PER_DAY, *waves]
+
+    def codes(self, cells: Cells) -> NDArray[np.int32]:
+        if self.column.kind in ("number", "date"):
+            values, _ = self.column.read(cells)  # a word here is only an unseen category
+            return encode(values, lambda value: self._codes.get(value, -1))
+        return encode(cells, self._code_of_text)
+
+    def _code_of_text(self, cell: Any) -> int:
+        key = category_key(cell, keep_case=self._keep_case)
+        return self._codes.get(key, self._codes.get(_SAME_TRUTH.get(key or ""), -1))
+
+    @cached_property
+    def _keep_case(self) -> bool:
+        words = self.vocabulary or ()
+        return len({category_key(word) for word in words}) < len(words)
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        words = enumerate(self.vocabulary or ())
+        if self.column.kind in ("number", "date"):
+            return {word: code for code, word in words}
+        return {category_key(word, keep_case=self._keep_case): code for code, word in words}
+
+
+@dataclass(frozen=True)
+class Schema:
+    task: Task
+    targets: tuple[str, ...]
+    labels: tuple[Label, ...]  # by class position; for a binary task the positive class is last
+    features: tuple[Feature, ...]
+    table_width: int = 0  # columns in the training file, to place those of a file with no header
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(
+            each.column if each.vocabulary is None else replace(each.column, kind="category")
+            for each in self.features
+        )
+
+    @property
+    def number_names(self) -> tuple[str, ...]:
+        numbers = (each for each in self.features if each.vocabulary is None)
+        return tuple(each.column.name for each in numbers for _ in range(each.width))
+
+    @property
+    def category_names(self) -> tuple[str, ...]:
+        return tuple(each.column.name for each in self.features if each.vocabulary is not None)
+
+    def to_json(self) -> dict[str, Any]:
+        return _with_sequences(asdict(self), list)
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
+        fields = _with_sequences(dict(saved), tuple)
+        features = tuple(
+            Feature(**each | {"column": Column(**each["column"])}) for each in fields["features"]
+        )
+        return cls(**fields | {"features": features})
+
+    def inputs(self, frame: pl.DataFrame, first_row: int = 0) -> Inputs:
+        """`first_row` counts the rows before this frame, for messages."""
+        return self.inputs_from_columns(frame.to_dict(), first_row)
+
+    def inputs_from_rows(self, rows: Sequence[Mapping[str, Any]]) -> Inputs:
+        if not rows:
+            return self.encode([[]] * len(self.features), 0)
+        names = self.find_columns(set().union(*rows)).values()
+        return self.inputs_from_columns({name: [row.get(name) for row in rows] for name in names})
+
+    def inputs_from_columns(self, columns: Mapping[str, Cells], first_row: int = 0) -> Inputs:
+        found = [columns[name] for name in self.find_columns(columns).values()]
+        return self.encode(found, len(found[0]), first_row)
+
+    def encode(self, columns: Iterable[Cells], rows: int, first_row: int = 0) -> Inputs:
+        """`columns` are in the features' order, and only one need be in memory at a time."""
+        ordered = tuple(each.ordered for each in self.features if each.vocabulary is not None)
+        inputs = Inputs(
+            np.empty((rows, len(self.number_names)), np.float32),
+            np.empty((rows, len(ordered)), np.int32),
+            ordered,
+        )
+        numbers, categories = iter(inputs.numbers.T), iter(inputs.categories.T)
+        for feature, cells in zip(self.features, columns, strict=True):
+            if feature.vocabulary is not None:
+                next(categories)[:] = feature.codes(cells)
+                continue
+            for values in feature.numbers(feature.column.values(cells, first_row)):
+                next(numbers)[:] = values
+        return inputs
+
+    def find_columns(self, present: Collection[str]) -> dict[str, str]:
+        """Each feature's name as `present` spells it, in the features' order."""
+        wanted = [each.column.name for each in self.features]
+        found = match_names(wanted, present)
+        if absent := [name for name in wanted if name not in found]:
+            spare = sorted(set(present) - {*found.values(), *self.targets}, key=str)
+            hint = suggestion(absent[0], spare or sorted(present, key=str))
+            raise DataError(
+                f"The input lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which "
+                f"the model needs. {hint} Add what is missing; cells may be blank."
+            )
+        return {name: found[name] for name in wanted}
+
+
+def _with_sequences(value: Any, sequence: type) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_sequences(item, sequence) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return sequence(_with_sequences(item, sequence) for item in value)
+    return value
