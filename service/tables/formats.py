@@ -79,7 +79,8 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
         return RawTable(grid, named_layout(grid, keys), None, notices)
     delimiter = text_files.read_delimited(text, grid.path, options.delimiter)
     text.unlink()
-    return RawTable(grid, find_layout(grid, options, expected), delimiter, notices)
+    layout = find_layout(grid, options, expected, delimited=True)
+    return RawTable(grid, layout, delimiter, notices)
 
 
 def _starts_with(path: Path, *signatures: bytes) -> bool:

@@ -22,6 +22,7 @@ from foldwise.trainers.columns import name_key, quoted
 from foldwise.trainers.data import DataError
 
 Row = list[str]
+Mask = NDArray[np.bool_]
 
 _HEAD_ROWS, _TAIL_ROWS = 100, 10
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
@@ -30,7 +31,7 @@ _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal)\W
 @dataclass(frozen=True)
 class Layout:
     positions: dict[str, int]  # each column's name, and its place in the grid
-    is_data: NDArray[np.bool_]  # for each row of the grid
+    is_data: Mask  # for each row of the grid
     has_header: bool
     notices: list[Notice]
 
@@ -46,7 +47,7 @@ def named_layout(grid: Grid, names: Sequence[str]) -> Layout:
     return Layout(positions, np.ones(grid.height, bool), True, notices)
 
 
-def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Layout:
+def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str], *, delimited: bool = False) -> Layout:
     width = len(grid.schema)
     limits.check_shape(grid.height, width)
     is_data = _filled_rows(grid)
@@ -64,13 +65,21 @@ def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str]) -> 
     is_data[slice(body[0], body[-1] + 1) if expected and len(body) else body] = True
 
     has_header = first > top
-    names = dict(enumerate(head[top] if has_header else [""] * width))
-    unnamed = [position for position, name in names.items() if not name]
-    for position, cells in zip(unnamed, grid.columns(unnamed), strict=True):
-        is_margin = has_header or position == width - 1
-        if is_margin and not (_is_filled(cells) & is_data).any():
-            del names[position]
-    positions, notices = _name_columns(names)
+    names = head[top] if has_header else [""] * width
+    unnamed = [position for position, name in enumerate(names) if not name]
+    used = {at: _is_filled(cells) & is_data for at, cells in zip(unnamed, grid.columns(unnamed), strict=True)}
+    if delimited:
+        fields = sum(cell is not None for cell in grid.rows(int(filled[top]), 1).row(0))
+        names = _fit_long_rows(grid, names, fields, used, is_data)
+    # Empty margins are no columns; but with no header, an empty column keeps the others' places.
+    last = width - 1 if expected else max((at for at in used if used[at].any()), default=0)
+    positions, notices = _name_columns(
+        {
+            at: name
+            for at, name in enumerate(names)
+            if name or at not in used or used[at].any() or (not has_header and at <= last)
+        }
+    )
     if skipped := [*head[:top], *head[top + 1 : first], *footer]:
         shown = ", ".join(quoted(" ".join(filter(None, row))) for row in skipped[:5])
         message = (
@@ -87,11 +96,33 @@ def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str]) -> 
     return Layout(positions, is_data, has_header, notices)
 
 
-def _is_filled(cells: pl.Series) -> NDArray[np.bool_]:
+def _fit_long_rows(
+    grid: Grid, names: Row, fields: int, used: dict[int, Mask], is_data: Mask
+) -> Row:
+    """Refuse rows with more fields than the first, whose cells may have slid to the right."""
+    overflow = np.zeros(grid.height, bool)
+    for position in range(fields, len(names)):
+        overflow |= used[position]
+    if not overflow.any():
+        return names
+    if 1 < fields == len(names) - 1 and names[0] and overflow.sum() > is_data.sum() / 2:
+        leading = next(grid.columns([0])).filter(pl.Series(is_data))
+        if leading.is_unique().all() and (leading[0] == "1" or _is_value(leading[0]) is False):
+            return ["", *names[:-1]]  # R's write.table gives row names no heading
+    at = int(overflow.argmax())
+    cells = ", ".join(cell for cell in grid.rows(at, 1).row(0) if cell is not None)
+    raise DataError(
+        f"Row {is_data[: at + 1].sum()} ({quoted(cells)}) has more fields than the {fields} at the "
+        "top of the table. Put quotes around cells that contain the delimiter, or set the "
+        "`delimiter` or `skip_rows` option."
+    )
+
+
+def _is_filled(cells: pl.Series) -> Mask:
     return (cells.str.strip_chars(PADDING) != "").fill_null(False).to_numpy()
 
 
-def _filled_rows(grid: Grid) -> NDArray[np.bool_]:
+def _filled_rows(grid: Grid) -> Mask:
     filled = np.zeros(grid.height, bool)
     for cells in grid.columns(range(len(grid.schema))):
         filled |= _is_filled(cells)

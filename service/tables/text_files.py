@@ -1,10 +1,12 @@
 """Delimited text and JSON, turned into a grid of raw cells by DuckDB."""
 
+import csv
 import glob
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _BLOCK = 2**20
 # Given every code page, the detector takes Western files for Central European ones.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_CSV = "header = false, all_varchar = true, null_padding = true, quote = '\"', comment = ''"
+_VOTING_LINES = 200
 
 
 def decode(source: Path, destination: Path, encoding: str | None) -> list[Notice]:
@@ -70,33 +72,54 @@ def is_json(text: Path) -> bool:
 
 
 def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
-    """Write every line's fields, titles and header included. Returns the delimiter."""
+    """Write every line's fields, titles and header included. Returns the delimiter.
+
+    An empty field becomes "", and one that a short line lacks becomes null.
+    """
     with text.open(encoding="utf-8") as file:
-        head = file.read(_BLOCK)
-    if declared := re.match(r'"?sep=(.)"?\n', head):  # Excel's hint
-        delimiter = delimiter or declared[1]
-    widest = max(head.partition("\n")[0].count(mark) for mark in delimiter or ",;\t")
-    limits.check_shape(0, widest + 1)  # the sniffer is slow on very wide files
+        head = file.readlines(_BLOCK)
+    hint = re.fullmatch(r'"?sep=(.)"?\n', head[0])  # Excel's
+    delimiter = delimiter or (hint[1] if hint else _choose_delimiter(head[:_VOTING_LINES]))
+    width = max(_widths(head, delimiter), default=1)
+    limits.check_shape(0, width)
+    query = (
+        "FROM read_csv($path, auto_detect = false, header = false, columns = $columns, "
+        "delim = $delim, quote = '\"', escape = $escape, nullstr = chr(1), null_padding = true, "
+        "parallel = false, buffer_size = 8000000)"
+    )
+    given = {
+        "path": glob.escape(str(text)),
+        "columns": {f"c{position}": "VARCHAR" for position in range(width)},
+        "delim": delimiter,
+        "escape": '"',
+    }
     fix = "Correct that line, or set the `delimiter` option."
     with _database(grid.parent, "delimited text", fix) as database:
-        given = {"path": glob.escape(str(text))} | ({"delim": delimiter} if delimiter else {})
-        delimiter, escape, width = database.execute(
-            "SELECT Delimiter, Escape, len(Columns) "
-            f"FROM sniff_csv($path, {_CSV}, skip = 0 {', delim = $delim' if delimiter else ''})",
-            given,
-        ).fetchall()[0]
-        limits.check_shape(0, width)
-        query = (
-            f"FROM read_csv($path, {_CSV}, auto_detect = false, delim = $delim, escape = $escape, "
-            "columns = $columns, parallel = false, buffer_size = 8000000)"
-        )
-        dialect = {
-            "delim": delimiter,
-            "escape": "\\" if escape == "\\" else '"',
-            "columns": {f"c{position}": "VARCHAR" for position in range(width)},
-        }
-        _write(database, query, given | dialect, grid, width)
-    return str(delimiter)
+        if any('\\"' in line for line in head):
+            sniff = "SELECT Escape FROM sniff_csv(?, delim = ?, quote = '\"', null_padding = true)"
+            if database.execute(sniff, [given["path"], delimiter]).fetchone() == ("\\",):
+                given["escape"] = "\\"
+        _write(database, query, given, grid, width)
+    return delimiter
+
+
+def _choose_delimiter(lines: list[str]) -> str:
+    """The one that splits the most lines alike.
+
+    DuckDB's sniffer prefers the most columns, so it splits 1,5;2,5 at the commas.
+    """
+
+    def agreement(delimiter: str) -> int:
+        widths = Counter(width for width in _widths(lines, delimiter) if width > 1)
+        return max(widths.values(), default=0)
+
+    best = max("\t;|,", key=agreement)
+    return best if agreement(best) else ","
+
+
+def _widths(lines: list[str], delimiter: str) -> Iterator[int]:
+    with suppress(csv.Error):  # DuckDB will name the faulty line
+        yield from (len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
 
 
 def read_json(text: Path, grid: Path) -> list[str]:
