@@ -23,7 +23,7 @@ class Selection:
     unseen: Pooled  # rows that had no part in making their own prediction
 
 
-def shortlist(problem: Problem, scores: Mapping[int, Scores]) -> set[int]:
+def shortlist(problem: Problem, scores: Mapping[int, Scores], ensemble: bool) -> set[int]:
     """The trials that `select` could still choose, whatever trials come later."""
     everywhere = range(len(problem.splits.rotations))
     views: list[Sequence[int]] = [everywhere]
@@ -32,7 +32,7 @@ def shortlist(problem: Problem, scores: Mapping[int, Scores]) -> set[int]:
     return {_ranked(problem, scores, rotations)[0] for rotations in views}
 
 
-def select(problem: Problem, candidates: Mapping[int, Candidate]) -> Selection:
+def select(problem: Problem, candidates: Mapping[int, Candidate], ensemble: bool) -> Selection:
     everywhere = range(len(problem.splits.rotations))
     blend = _choose(problem, candidates, everywhere)
     # A rotation's test rows are validation rows of another, so without a holdout each rotation
