@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+
+from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.trainers.config import TrainConfig
+from foldwise.trainers.data import Inputs, Targets
+from foldwise.trainers.feed import Workbench
+from foldwise.trainers.metrics import Metric
+from foldwise.trainers.problem import Problem
+from foldwise.trainers.splits import Scheme, make_splits
+from foldwise.trainers.training import Training
+
+
+@pytest.fixture(autouse=True, scope="package")
+def _one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def make_problem():
+    """Four numbers (one skewed, one with blanks) and two categories (one ordered)."""
+
+    def make(task="binary", rows=150, metric=None, noise=0.3, times=None, **scheme):
+        random = np.random.default_rng(0)
+        numbers = random.normal(size=(rows, 4)).astype(np.float32)
+        categories = random.integers(-1, [12, 4], size=(rows, 2)).astype(np.int32)
+        signal = numbers[:, 0] - numbers[:, 1] + 0.5 * (categories[:, 0] % 2)
+        signal += noise * random.normal(size=rows)
+        numbers[:, 2] = np.exp(2 * numbers[:, 2])
+        numbers[random.random(rows) < 0.1, 3] = np.nan
+        targets = {
+            "binary": Targets("binary", (signal > 0).astype(np.int64), 2),
+            "multiclass": Targets("multiclass", np.digitize(signal, [-0.5, 1.0]), 3),
+            "regression": Targets("regression", np.c_[50 + 10 * signal].astype(np.float64), 0),
+        }[task]
+        splits = make_splits(targets, np.arange(rows), times, Scheme(**scheme or {"folds": 4}), 0)
+        metric = metric or Metric("rmse" if task == "regression" else "log_loss")
+        return Problem(Inputs(numbers, categories, (False, True)), targets, splits, metric, seed=0)
+
+    return make
+
+
+@pytest.fixture
+def make_config():
+    small = {"units": 8, "epochs": 4, "batch_size": 32, "learning_rate": 0.01, "patience": None}
+    return lambda **settings: TrainConfig(**DEFAULTS | small | settings)
+
+
+@pytest.fixture
+def make_training(make_config):
+    def make(problem, deadline=np.inf, device="cpu", **settings):
+        is_bench = isinstance(problem, Workbench)
+        bench = problem if is_bench else Workbench(problem, torch.device(device))
+        return Training(bench, make_config(**settings), deadline)
+
+    return make
+
+
+@pytest.fixture
+def train(make_training):
+    def run(problem, **settings):
+        training = make_training(problem, **settings)
+        list(training.run())
+        return training.outcome()
+
+    return run
