@@ -19,8 +19,9 @@ BLANKS = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 # These can be real categories, but among numbers or dates they only mark a gap.
-_GAP = re.compile(r"[\W_]*|none|nil|missing|unknown|n\.[ad]\.?|[+-]?inf(inity)?", re.IGNORECASE)
+_GAP = re.compile(r"[-\u2013\u2014.*?_/# ]*|none|n\.[ad]\.?|[+-]?inf(inity)?", re.IGNORECASE)
 
+_PLAIN_NUMBER = re.compile(r"-?\d{1,30}(\.\d*)?")
 _NUMBER = re.compile(
     r"(?P<sign>[+-]?) ?(?:[A-Z]{0,2}[$€£¥₹] ?)?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][+-]?\d+)?"
@@ -31,7 +32,7 @@ _DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d\d)*([,' ]\d{3})+)(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?"),
 }
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2014\u2018\u2019\u201c\u201d", "---''\"\"")
 _LONGEST_VALUE = 64  # characters; spares the patterns whole paragraphs
 _WHOLE = re.compile(r"[+-]?\d{1,30}(\.0*)?")
 
@@ -62,10 +63,13 @@ def text_of(cell: Any) -> str | None:
 
 
 def category_key(cell: Any, *, keep_case: bool = False) -> str | None:
-    """What spellings of one category share: 3, 3.0 and "03", or "Yes" and "yes"."""
+    """What spellings of one category share: 3, 3.0 and "03", or "Yes", "yes" and "YES"."""
     text = text_of(cell)
     if text is None:
         return None
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    text = " ".join(text.split()).rstrip(".") or text
     if _WHOLE.fullmatch(text):
         return str(int(text.partition(".")[0]))
     return text if keep_case else text.casefold()
@@ -78,6 +82,8 @@ def parse_number(cell: Any, decimal: str = ".", unit: str = "") -> float | None:
             return _finite(float(cell))
         except OverflowError:
             return math.nan
+    if decimal == "." and isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell):
+        return float(cell)
     text = text_of(cell)
     if text is None or _GAP.fullmatch(text):
         return math.nan

@@ -113,8 +113,9 @@ def factorize(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
         known = cells.drop_nulls().unique(maintain_order=True)
         codes = cells.cast(pl.Enum(known)).to_physical().cast(pl.Int64).fill_null(len(known))
         return [*known.to_list(), None], codes.to_numpy()
-    items = cells.tolist() if isinstance(cells, np.ndarray) else cells
-    items = items.to_list() if isinstance(items, pl.Series) else items
+    if isinstance(cells, pl.Series):
+        cells = cells.to_list()
+    items = cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
     try:
         seen = {cell: position for position, cell in enumerate(dict.fromkeys(items))}
     except TypeError:  # nested JSON

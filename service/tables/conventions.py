@@ -57,7 +57,8 @@ class Conventions:
     def _decimal(self, cells: pl.Series) -> tuple[Mark, str | None]:
         if self.options.decimal:
             return self.options.decimal, None
-        if self.decimal == "." and not cells.str.contains(",", literal=True).any():
+        has_doubtful_points = self.decimal == "," or (not self.decimal and self.delimiter == ";")
+        if not has_doubtful_points and not cells.str.contains(",", literal=True).any():
             return ".", None
         two_way = cells.str.contains(_TWO_WAY_NUMBER)
         for text in _distinct(cells.filter(~two_way), r"[.,]\d"):
@@ -68,7 +69,8 @@ class Conventions:
         doubt = cells.filter(two_way)[0]
         # Semicolons are what spreadsheets put between fields where the comma is taken.
         if self.delimiter == ";":
-            return "," if "," in doubt else ".", doubt
+            has_whole_numbers = cells.str.contains(r"^\s*-?\d+\s*$").any()  # 250 beside 1.250
+            return "," if "," in doubt or has_whole_numbers else ".", doubt
         return ".", doubt if "," in doubt else None
 
     def _day_first(self, cells: pl.Series) -> tuple[bool | None, str | None]:

@@ -97,8 +97,8 @@ def load_examples(
     if group_column:  # rows with no group may be of one entity, so they stay together
         codes = find_categories(group_column, table.cells(group_column)).codes
         groups = np.unique(codes[rows], return_inverse=True)[1]
-    used = {None, time_column and time_column.name, *reserved}
-    used |= {each.column.name for each in features if not each.vocabulary or each.column.gaps}
+    used = {None, *reserved, *(each.column.name for each in features)}
+    used -= {name for name, each in overrides.items() if each.kind == "category"}
     return Examples(
         schema=schema,
         inputs=inputs if keep.all() else inputs.take(rows),
@@ -215,16 +215,14 @@ def _choose_features(
         if feature:
             features.append(feature)
             continue
-        reasons.append(f"{name} ({remarks[0].code})")
+        reasons.append(remarks[0].message)
         # `find_leaks` looks for entities among the features, and will not see this column.
         is_entity = remarks[0].code == "identifier" and names_entity(name)
         if suggest_group and is_entity and cells.n_unique() < 0.9 * cells.count():
             notices.append(group_notice(name))
     if not features:
-        raise DataError(
-            f"No column is left to learn from; those left out are {listed(reasons)}. Add columns, "
-            "or keep one by setting its `kind` under `columns`."
-        )
+        advice = " ".join(reasons[:3]) or "If the file has more, set the `delimiter` option."
+        raise DataError(f"No column is left to learn from. Add or keep at least one. {advice}")
     return tuple(features)
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from foldwise.service.notices import Notice
 from foldwise.service.tables import limits
 from foldwise.service.tables.categories import Categories, find_categories
-from foldwise.service.tables.names import names_identifier, names_row_number, words_of
+from foldwise.service.tables.names import names_entity, names_identifier, names_row_number, words_of
 from foldwise.trainers.cells import SECONDS_PER_DAY
 from foldwise.trainers.columns import Column, Kind, Values, listed, quoted
 from foldwise.trainers.data import DataError
@@ -23,12 +23,12 @@ class ColumnOverride(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     kind: Kind | None = Field(
-        None, description="Read the column as this, and keep it even if it looks useless."
+        default=None, description="Read the column as this, and keep it even if it looks useless."
     )
     order: list[Label] | None = Field(
-        None, min_length=1, description="The column's categories, from lowest to highest."
+        default=None, min_length=1, description="The column's categories, from lowest to highest."
     )
-    drop: bool = Field(False, description="Leave the column out.")
+    drop: bool = Field(default=False, description="Leave the column out.")
 
 
 def choose_feature(
@@ -46,7 +46,7 @@ def choose_feature(
     if column.missing == len(cells) and not chosen:
         return _left_out(name, "empty", "has no values")
     if kind == "text":
-        return _left_out(name, "text", "is free text")
+        return _left_out(name, "text", "is free text, which models cannot use yet")
     if kind == "category":
         if column.kind == "text" or column.gaps:
             column = replace(column, kind="category", gaps=())
@@ -95,8 +95,10 @@ def _is_identifier(name: str, values: Values, span: float) -> bool:
     if len(values) < _FEWEST_ROWS or (values != np.floor(values)).any():
         return False
     distinct = len(np.unique(values))
-    return (
-        distinct > max(_FEWEST_ROWS - 1, 0.4 * len(values)) if is_named else distinct == len(values)
+    # A `sample number` may repeat, but unlike a `Reynolds number` it leaves few integers out.
+    may_repeat = names_entity(name) or (is_named and distinct > 0.9 * span)
+    return distinct == len(values) or (
+        may_repeat and distinct > max(_FEWEST_ROWS, 0.4 * len(values))
     )
 
 

@@ -1,13 +1,13 @@
 """Recognising a file by its content, and opening it as named columns of raw cells."""
 
 import gzip
+import shutil
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from io import BufferedIOBase
 from pathlib import Path
 from typing import IO
 
@@ -63,8 +63,7 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
     source = _unpack(source, scratch / "unpacked")
     grid = Grid(scratch / "grid.parquet")
     if _starts_with(source, _PARQUET + b"\x15"):  # a page header follows; PAR1 alone may be a name
-        size = text_files.unpacked_size(source, scratch)
-        limits.check_bytes(size, limits.MAX_UNPACKED_BYTES, "The file, unpacked,")
+        limits.check_unpacked(text_files.unpacked_size(source, scratch), source.stat().st_size)
         grid = Grid(source)
         return RawTable(grid, named_layout(grid, grid.schema.names()))
     if _starts_with(source, _ZIP, _XLS):
@@ -91,14 +90,16 @@ def _starts_with(path: Path, *signatures: bytes) -> bool:
 def _unpack(source: Path, destination: Path) -> Path:
     """The file inside a gzip or zip file, or else the file itself."""
     if _starts_with(source, _GZIP):
-        with gzip.open(source) as packed:
-            _copy(packed, destination)
+        with source.open("rb") as raw, gzip.open(raw) as packed, destination.open("wb") as file:
+            while block := packed.read(2**20):
+                file.write(block)
+                limits.check_unpacked(file.tell(), raw.tell())
         source = destination
     elif _starts_with(source, _ZIP):
         with zipfile.ZipFile(source) as archive:
             if "xl/workbook.xml" not in archive.namelist():
-                with _only_member(archive) as member:
-                    _copy(member, destination)
+                with _only_member(archive) as member, destination.open("wb") as file:
+                    shutil.copyfileobj(member, file)
                 source = destination
     if _starts_with(source, _ZIP):
         with zipfile.ZipFile(source) as archive:
@@ -113,16 +114,9 @@ def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
         raise DataError(
             f"The zip file holds {listed(names)}. Send one table, as CSV, Parquet or xlsx."
         )
-    size = archive.getinfo(names[0]).file_size
-    limits.check_bytes(size, limits.MAX_UNPACKED_BYTES, "The file, unpacked,")
+    member = archive.getinfo(names[0])  # zipfile reads no more than the size declared here
+    limits.check_unpacked(member.file_size, member.compress_size)
     try:
         return archive.open(names[0])
     except (RuntimeError, NotImplementedError) as error:  # a password, or a rare compression
         raise DataError(f"The zip file cannot be opened ({error}). Unpack it first.") from None
-
-
-def _copy(packed: IO[bytes] | BufferedIOBase, destination: Path) -> None:
-    with destination.open("wb") as file:
-        while block := packed.read(2**20):
-            file.write(block)
-            limits.check_bytes(file.tell(), limits.MAX_UNPACKED_BYTES, "The file, unpacked,")

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from foldwise.service.notices import Notice
 from foldwise.service.tables import limits
 from foldwise.service.tables.conventions import Conventions, describe_doubt
-from foldwise.service.tables.names import words_of
+from foldwise.service.tables.names import names_date
 from foldwise.trainers.cells import BLANKS, PADDING, date_readings, text_of, unit_of
 from foldwise.trainers.columns import Column, Values, listed
 
@@ -29,7 +28,8 @@ def infer_column(name: str, cells: pl.Series, conventions: Conventions) -> Infer
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         message = f"Column {name!r} holds {dtype} values, which cannot be used and count as blank."
         notice = Notice(code="unreadable", column=name, message=message)
-        return Column(name, "text", len(cells)), cells.clear(len(cells)).is_null(), [notice]
+        blank = pl.Series(dtype=pl.String).clear(len(cells))
+        return Column(name, "text", len(cells)), blank, [notice]
     if dtype == pl.Boolean:
         return Column(name, "category", cells.null_count()), cells, []
     if dtype in (pl.Date, pl.Datetime):
@@ -51,6 +51,8 @@ def _from_text(name: str, cells: pl.Series, conventions: Conventions) -> Inferre
     filled = cells.filter(cells != "")
     spread = filled.gather_every(max(1, len(filled) // _SAMPLE))
     sample = [text for text in map(text_of, spread) if text]
+    if len(sample) < _FEW_VALUES < len(spread):  # mostly gaps, such as NA
+        sample = [text for text in map(text_of, filled.unique().sort().head(_SAMPLE)) if text]
     column = _likely_column(name, sample)
     if column is not None:
         column, doubt = conventions.settle(column, cells)
@@ -85,11 +87,10 @@ def _likely_column(name: str, sample: list[str]) -> Column | None:
         is_padded = len(lengths) == 1 and min(lengths) > 2 and any(t[0] == "0" for t in sample)
         if is_padded or max(map(int, (text[:20] for text in sample))) > _EXACT_INTEGERS:
             return None  # postcodes and account numbers
-    units = Counter(unit_of(text) for text in sample if " " in text or len(set(sample)) > 20)
-    column = Column(name, "number", unit=next((unit for unit in units if unit != ""), ""))
-    if column.unit == "%" or len(units.keys() - {""}) > 1:
-        column = replace(column, unit="")
-    parsed = [None if text.isalpha() else column.parse(text) for text in sample]
+    is_varied = len(set(sample)) > 2 * _FEW_VALUES  # or else 1A, 2A and 3A are categories
+    units = {unit_of(text) for text in sample if is_varied or " " in text} - {"", "%"}
+    column = Column(name, "number", unit=units.pop() if len(units) == 1 else "")
+    parsed = [None if text.lower() in ("true", "false") else column.parse(text) for text in sample]
     numbers = sum(value is not None and not math.isnan(value) for value in parsed)
     others = {text for text, value in zip(sample, parsed, strict=True) if value is None}
     return column if not sample or numbers > len(others) else None
@@ -108,7 +109,7 @@ def _are_slips(cells: int, spellings: int, values: Values) -> bool:
 def _stored(column: Column, values: Values) -> Inferred:
     missing = np.isnan(values)
     column = replace(column, missing=int(missing.sum()))
-    if column.kind == "number" and words_of(column.name)[-1:] == ["date"] and not missing.all():
+    if column.kind == "number" and names_date(column.name) and not missing.all():
         low, high = np.nanmin(values), np.nanmax(values)
         if 20_000 < low <= high < 60_000 or 19e6 < low <= high < 21e6:  # serials, or YYYYMMDD
             dates, unreadable = replace(column, kind="date").read(values)

@@ -26,6 +26,7 @@ Mask = NDArray[np.bool_]
 
 _HEAD_ROWS, _TAIL_ROWS = 100, 10
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
+_UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]")
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,10 @@ def named_layout(grid: Grid, names: Sequence[str]) -> Layout:
     return Layout(positions, np.ones(grid.height, bool), True, notices)
 
 
-def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str], *, delimited: bool = False) -> Layout:
+def find_layout(
+    grid: Grid, options: ReadOptions, expected: Collection[str], *, delimited: bool = False
+) -> Layout:
     width = len(grid.schema)
-    limits.check_shape(grid.height, width)
     is_data = _filled_rows(grid)
     filled = np.flatnonzero(is_data)[options.skip_rows or 0 :]
     if not len(filled):
@@ -65,14 +67,19 @@ def find_layout(grid: Grid, options: ReadOptions, expected: Collection[str], *, 
     is_data[slice(body[0], body[-1] + 1) if expected and len(body) else body] = True
 
     has_header = first > top
+    if has_header and len(set(head[top]) - {""}) > 1:
+        is_data &= ~_rows_like(grid, head[top])  # as in files that were joined end to end
     names = head[top] if has_header else [""] * width
     unnamed = [position for position, name in enumerate(names) if not name]
-    used = {at: _is_filled(cells) & is_data for at, cells in zip(unnamed, grid.columns(unnamed), strict=True)}
+    used = {
+        at: _is_filled(cells) & is_data
+        for at, cells in zip(unnamed, grid.columns(unnamed), strict=True)
+    }
     if delimited:
         fields = sum(cell is not None for cell in grid.rows(int(filled[top]), 1).row(0))
         names = _fit_long_rows(grid, names, fields, used, is_data)
     # Empty margins are no columns; but with no header, an empty column keeps the others' places.
-    last = width - 1 if expected else max((at for at in used if used[at].any()), default=0)
+    last = max((at for at in used if used[at].any() or default_name(at) in expected), default=0)
     positions, notices = _name_columns(
         {
             at: name
@@ -126,9 +133,20 @@ def _filled_rows(grid: Grid) -> Mask:
     filled = np.zeros(grid.height, bool)
     for cells in grid.columns(range(len(grid.schema))):
         filled |= _is_filled(cells)
-        if filled.all():
+        if (~filled).sum() <= _TAIL_ROWS:  # few enough to look at one by one
+            for at in np.flatnonzero(~filled):
+                filled[at] = any(_texts(grid, np.array([at]))[0])
             break
     return filled
+
+
+def _rows_like(grid: Grid, row: Row) -> Mask:
+    alike = np.ones(grid.height, bool)
+    for text, cells in zip(row, grid.columns(range(len(row))), strict=True):
+        alike &= (cells.fill_null("").str.strip_chars(PADDING) == text).to_numpy()
+        if alike.sum() <= 1:
+            return np.zeros(grid.height, bool)
+    return alike
 
 
 def _texts(grid: Grid, rows: NDArray[np.intp]) -> list[Row]:
@@ -165,12 +183,14 @@ def _find_top(head: list[Row], options: ReadOptions, expected: Collection[str]) 
     if has_header is None and expected:
         has_header = any(matches) or not all(re.fullmatch(r"column_\d+", n) for n in expected)
     if has_header is None:
-        has_header = words[top] > 0 or _names_without_words(head[top:], numeric)
+        has_header = _is_header(head[top:], numeric)
     if not has_header:
         return top, top
-    if top + 2 < len(head) and words[top + 1] and not any(kinds[top + 1]):
-        is_bracketed = any(re.fullmatch(r"[\[(].*[\])]", cell) for cell in head[top + 1])
-        if is_bracketed or words[top + 1] > 1:  # a row of units
+    if top + 2 < len(head) and not any(kinds[top + 1]):
+        units = [head[top + 1][at] for at in numeric if head[top + 1][at]]
+        is_marked = all(_UNIT.fullmatch(cell) for cell in head[top + 1] if cell)
+        # In a file to predict for, words among numbers are better refused than passed over.
+        if units and (is_marked or (words[top + 1] > 1 and not expected)):
             return top, top + 2
     return top, top + 1
 
@@ -192,27 +212,29 @@ def _first_full_row(head: list[Row], words: list[int]) -> int:
     return top
 
 
-def _names_without_words(rows: list[Row], numeric: list[int]) -> bool:
-    """Whether a first row is a header, though it has no word above a column of numbers."""
+def _is_header(rows: list[Row], numeric: list[int]) -> bool:
+    """Whether the first row holds names, which may be numbers, or data, which may have slips."""
     first, *others = rows
     if not others:
         return True
+    # A name does not recur in its own column, as a category does.
+    recurs = [
+        first[at] in cells
+        for at, cells in enumerate(zip(*others, strict=True))
+        if at not in numeric and first[at] and len(set(cells)) < len(cells) / 4
+    ]
+    if not numeric:
+        return sum(recurs) <= len(recurs) / 2
+    words = [first[at] for at in numeric if _is_value(first[at]) is False]
+    if words:
+        are_slips = any(recurs) or all(_is_value(word.split()[-1]) for word in words)
+        return not (are_slips and len(words) < len(numeric) / 2)
     numbers = [int(first[at]) for at in numeric if re.fullmatch(r"\d{1,4}", first[at])]
     if len(numbers) == len(numeric) > 1 and {b - a for a, b in pairwise(numbers)} == {1}:
         is_years = all(1800 < number < 2200 for number in numbers)
         if is_years or (numbers[0] == 0 and len(numbers) > 2):  # the latter as pandas writes
             return True
-    columns = [cells for at, cells in enumerate(zip(*others, strict=True)) if at not in numeric]
-    names = [cell for at, cell in enumerate(first) if at not in numeric]
-    # A name does not recur in its own column, as a category does.
-    recurs = [
-        name in cells
-        for name, cells in zip(names, columns, strict=True)
-        if name and len(set(cells)) < len(cells) / 2
-    ]
-    if numeric:
-        return len(recurs) > 1 and not any(recurs)
-    return sum(recurs) <= len(recurs) / 2
+    return bool(recurs) and not any(recurs)
 
 
 def _count_footer(tail: list[Row], body: list[Row]) -> int:
@@ -221,8 +243,8 @@ def _count_footer(tail: list[Row], body: list[Row]) -> int:
     usual = np.median([sum(map(bool, row)) for row in body]) if body else 0
     for count, row in enumerate(reversed(tail)):
         label, *rest = filter(None, row)
-        is_total = _TOTAL.fullmatch(label)
-        is_prose = _is_value(label) is False and (" " in label or label.startswith("#"))
+        is_total = _TOTAL.fullmatch(label) and all(_is_value(cell) is not False for cell in rest)
+        is_prose = _is_value(label) is False and bool(re.search(r"^#|:|( \S+){3}", label[:200]))
         is_note = not rest and ((is_prose and usual > 2) or label == "```")
         if seen[label] > 1 or not (is_total or is_note):
             return count

@@ -1,6 +1,7 @@
 """Columns that would make a score too good: those that give the target away, and entities."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ _FEWEST_ROWS = 20  # in fewer, chance alone makes such patterns
 # Honest columns can explain 90% of a simulated target, but seldom follow its every rise and fall.
 _LEAK_CORRELATION = 0.93
 _LEAK_SHARE = {"regression": 0.97, "binary": 0.8, "multiclass": 0.9}
-_FEWEST_ENTITIES = 10
+_LEADING_COLUMNS = 30  # where an entity that is not named as one is looked for
 
 
 def find_leaks(examples: Examples) -> list[Notice]:
@@ -49,13 +50,14 @@ def _sample(examples: Examples) -> Rows:
     random = np.random.default_rng(0)
     if targets.task == "regression":
         return random.choice(count, _SAMPLE_ROWS, replace=False)
-    chances = _SAMPLE_ROWS / targets.classes / np.bincount(targets.values)
-    return np.flatnonzero(random.random(count) < chances[targets.values])
+    classes = targets.values.astype(np.intp)
+    chances = _SAMPLE_ROWS / targets.classes / np.bincount(classes)
+    return np.flatnonzero(random.random(count) < chances[classes])
 
 
 def _leaks(examples: Examples) -> Iterator[Notice]:
     rows, task = _sample(examples), examples.targets.task
-    outputs = examples.targets.values[rows].reshape(len(rows), -1).T
+    outputs: list[NDArray[Any]] = list(examples.targets.values[rows].reshape(len(rows), -1).T)
     # Ranks keep one outlier from deciding the matter.
     outputs = [_ranks(each) if task == "regression" else each for each in outputs]
     for name, values, ordered in _columns(examples, rows):
@@ -86,9 +88,11 @@ def _ranks(values: Values) -> Values:
 
 
 def _bins(ranks: Values, ordered: bool) -> Codes:
-    """Rows with like values, about ten to a bin unless they tie. Missing values share one."""
-    step = min(10, len(ranks) // 10) if ordered else 0.5
-    return np.unique(np.floor(ranks / step), return_inverse=True)[1]
+    """A bin for each value, or for ten neighbours where values are many. Gaps share one."""
+    distinct, exact = np.unique(ranks, return_inverse=True)
+    if not ordered or len(distinct) <= np.isfinite(ranks).sum() / 3:
+        return exact
+    return np.unique(ranks // min(10, len(ranks) // 10), return_inverse=True)[1]
 
 
 def _correlation(a: Values, b: Values) -> float:
@@ -123,25 +127,27 @@ def _classes_explained(bins: Codes, classes: Codes) -> float:
 
 
 def _entities(examples: Examples) -> Iterator[Notice]:
+    kinds = {column.name: column.kind for column in examples.schema.columns}
     # The first rows, not a sample: an entity's rows tend to lie together.
-    columns = {name: values for name, values, _ in _columns(examples, slice(_SAMPLE_ROWS))}
-    whole = {
-        name: values for name, values, _ in _columns(examples, slice(None)) if names_entity(name)
-    }
-    dates = {column.name for column in examples.schema.columns if column.kind == "date"}
-    table = np.nan_to_num(np.column_stack(list(columns.values())), nan=-np.inf)
-    for name, values in (columns | whole).items():
-        known = values[~np.isnan(values)]
-        if name in dates or (known != np.floor(known)).any():
-            continue
-        distinct = len(np.unique(known))
-        if name in whole:
-            is_entity = _FEWEST_ENTITIES / 2 <= distinct <= 0.9 * len(known)
+    head = {name: values for name, values, _ in _columns(examples, slice(_SAMPLE_ROWS))}
+    leading = list(kinds)[:_LEADING_COLUMNS]
+    table = np.nan_to_num(np.column_stack([head[name] for name in leading]), nan=-np.inf)
+    for name, values, _ in _columns(examples, slice(None)):
+        if names_entity(name):
+            is_entity = _repeats(values, fewest=5, rows_each=1.1)
+        elif name in leading and kinds[name] != "date":
+            is_entity = _repeats(head[name], fewest=20, rows_each=3)
+            is_entity = is_entity and _has_attributes(head[name], table)
         else:
-            is_entity = 2 * _FEWEST_ENTITIES <= distinct <= len(known) / 3
-            is_entity = is_entity and _has_attributes(values, table)
+            continue
         if is_entity:
             yield group_notice(name)
+
+
+def _repeats(values: Values, fewest: int, rows_each: float) -> bool:
+    known = values[~np.isnan(values)]
+    is_whole = bool((known == np.floor(known)).all())
+    return is_whole and fewest <= len(np.unique(known)) <= len(known) / rows_each
 
 
 def _has_attributes(values: Values, table: Values) -> bool:

@@ -4,6 +4,8 @@ from foldwise.trainers.data import DataError
 
 MAX_UPLOAD_BYTES = 2 * 2**30
 MAX_UNPACKED_BYTES = 4 * 2**30
+MAX_PACKING_RATIO = 400  # for files that unpack to more than ANY_RATIO_BYTES
+ANY_RATIO_BYTES = 128 * 2**20
 MAX_COLUMNS = 10_000
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
@@ -25,6 +27,15 @@ def check_bytes(size: int, limit: int, what: str) -> None:
         )
 
 
+def check_unpacked(size: int, packed: int) -> None:
+    check_bytes(size, MAX_UNPACKED_BYTES, "The file, unpacked,")
+    if size > max(ANY_RATIO_BYTES, MAX_PACKING_RATIO * packed):
+        raise TooLarge(
+            f"The file unpacks to more than the limit of {MAX_PACKING_RATIO} times its size. If it "
+            "is a real table, send it uncompressed."
+        )
+
+
 def check_shape(rows: int, columns: int) -> None:
     for count, limit, what, fix in (
         (columns, MAX_COLUMNS, "columns", "Remove some, or check the `delimiter` option"),
@@ -32,4 +43,4 @@ def check_shape(rows: int, columns: int) -> None:
         (rows * columns, MAX_CELLS, "cells", "Use fewer rows or columns"),
     ):
         if count > limit:
-            raise TooLarge(f"The table has {count:,} {what}; the limit is {limit:,}. {fix}.")
+            raise TooLarge(f"The table has more than the limit of {limit:,} {what}. {fix}.")

@@ -31,6 +31,11 @@ def names_entity(name: str) -> bool:
     return bool(rest and rest <= _ENTITIES) or words[-1:] in (["id"], ["uuid"])
 
 
+def names_date(name: str) -> bool:
+    words = words_of(name)
+    return "date" in words and "to" not in words  # not `sales to date`
+
+
 def names_class(name: str) -> bool:
     return bool(_CLASSES.intersection(words_of(name)))
 

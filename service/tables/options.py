@@ -13,19 +13,24 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    encoding: str | None = Field(None, description="The text encoding, such as `cp1250`.")
+    encoding: str | None = Field(default=None, description="The text encoding, such as `cp1250`.")
     delimiter: str | None = Field(
-        None, description="The character between fields, or `tab` or `space`."
+        default=None, description="The character between fields, or `tab` or `space`."
     )
     decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark, which settles numbers such as 1,234."
+        default=None, description="The decimal mark, which settles numbers such as 1,234."
     )
-    day_first: bool | None = Field(None, description="Whether 01/02/2024 is the 1st of February.")
-    header: bool | None = Field(None, description="Whether a row names the columns.")
+    day_first: bool | None = Field(
+        default=None, description="Whether 01/02/2024 is the 1st of February."
+    )
+    header: bool | None = Field(default=None, description="Whether a row names the columns.")
     skip_rows: int | None = Field(
-        None, ge=0, le=1000, description="How many rows lie above the table, empty ones aside."
+        default=None,
+        ge=0,
+        le=1000,
+        description="How many rows lie above the table, empty ones aside.",
     )
-    sheet: str | None = Field(None, description="The name of the workbook's sheet to read.")
+    sheet: str | None = Field(default=None, description="The name of the workbook's sheet to read.")
 
     @field_validator("encoding")
     @classmethod

@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import io
 import re
 import shutil
 from collections import Counter
@@ -14,7 +15,7 @@ import charset_normalizer
 
 from foldwise.service.notices import Notice
 from foldwise.service.tables import limits
-from foldwise.service.tables.grid import BATCH_CELLS
+from foldwise.service.tables.grid import BATCH_CELLS, Grid
 from foldwise.trainers.data import DataError
 
 if TYPE_CHECKING:
@@ -24,12 +25,14 @@ _BLOCK = 2**20
 # Given every code page, the detector takes Western files for Central European ones.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _VOTING_LINES = 200
+_SPARE_ROWS = 2  # the header and the end mark
+_END_MARK = "\u200b"  # padding, so its row counts as empty
 
 
 def decode(source: Path, destination: Path, encoding: str | None) -> list[Notice]:
     """Copy a text file as UTF-8 with plain line ends."""
     notices = []
-    if encoding is None:
+    if not encoding:
         match = charset_normalizer.from_bytes(_sample(source), cp_isolation=_ENCODINGS).best()
         if match is None:
             raise DataError(
@@ -68,7 +71,7 @@ def _sample(source: Path) -> bytes:
 
 def is_json(text: Path) -> bool:
     with text.open(encoding="utf-8") as file:
-        return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', file.read(1000)))
+        return bool(re.match(r'((```|//).*\n)?\s*(\[\s*)?\{\s*["}]', file.read(1000)))
 
 
 def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
@@ -77,7 +80,7 @@ def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
     An empty field becomes "", and one that a short line lacks becomes null.
     """
     with text.open(encoding="utf-8") as file:
-        head = file.readlines(_BLOCK)
+        head = io.StringIO(file.read(_BLOCK)).readlines()
     hint = re.fullmatch(r'"?sep=(.)"?\n', head[0])  # Excel's
     delimiter = delimiter or (hint[1] if hint else _choose_delimiter(head[:_VOTING_LINES]))
     width = max(_widths(head, delimiter), default=1)
@@ -93,6 +96,9 @@ def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
         "delim": delimiter,
         "escape": '"',
     }
+    # DuckDB drops the rest of the file, with no error, after a quote that is never closed.
+    with text.open("a", encoding="utf-8", newline="") as file:
+        file.write(f"\n{_END_MARK}\n")
     fix = "Correct that line, or set the `delimiter` option."
     with _database(grid.parent, "delimited text", fix) as database:
         if any('\\"' in line for line in head):
@@ -100,6 +106,13 @@ def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
             if database.execute(sniff, [given["path"], delimiter]).fetchone() == ("\\",):
                 given["escape"] = "\\"
         _write(database, query, given, grid, width)
+    written = Grid(grid)
+    limits.check_shape(written.height - _SPARE_ROWS, width)
+    if not written.height or written.rows(written.height - 1, 1).item(0, 0) != _END_MARK:
+        raise DataError(
+            f"Line {written.height + 1:,} (not counting empty lines) opens a quote that is never "
+            "closed, or is longer than 2 MB. Correct that line."
+        )
     return delimiter
 
 
@@ -158,7 +171,7 @@ def unpacked_size(parquet: Path, scratch: Path) -> int:
 def _write(
     database: "DuckDBPyConnection", query: str, given: dict[str, Any], grid: Path, width: int
 ) -> None:
-    most = min(limits.MAX_ROWS, limits.MAX_CELLS // width) + 1  # enough to be refused
+    most = min(limits.MAX_ROWS, limits.MAX_CELLS // width) + _SPARE_ROWS + 1  # enough to be refused
     database.execute(
         f"COPY ({query} LIMIT {most}) TO $grid (FORMAT parquet, COMPRESSION uncompressed, "
         f"DICTIONARY_SIZE_LIMIT 256, ROW_GROUP_SIZE {max(2048, BATCH_CELLS // width)})",
@@ -180,7 +193,9 @@ def _database(scratch: Path, form: str, fix: str) -> Iterator["DuckDBPyConnectio
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
             yield database
-    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+    except duckdb.OperationalError:  # the disk or memory, not the file
+        raise
+    except duckdb.Error as error:
         # What follows the cause is advice about DuckDB's own options.
         cause = re.split(r"\n\s*(?:Possible|The search|Try |LINE )", str(error))[0]
         cause = re.sub(r"""^[\w ]+ Error: |(in )?(file )?["']/[^"']*["']""", "", cause)

@@ -72,7 +72,8 @@ def _choose_sheet(book: fastexcel.ExcelReader) -> tuple[str, list[Notice]]:
     sizes = {}
     for name in book.sheet_names:
         sheet = book.load_sheet(name, header_row=None, n_rows=1)
-        sizes[name] = sheet.total_height * (sheet.width - 0.9) * (sheet.visible == "visible")
+        is_candidate = sheet.visible == "visible" and sheet.width > 1
+        sizes[name] = sheet.total_height * sheet.width if is_candidate else 0
     chosen, *others = [name for name, size in sizes.items() if size >= max(sizes.values()) / 5]
     message = f"Sheet {chosen!r} was read, and not {listed(others)}. Set `sheet` for another."
     return chosen, [Notice(code="sheet", column=None, message=message)] if others else []

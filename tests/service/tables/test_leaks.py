@@ -1,0 +1,69 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from foldwise.service.tables.leaks import find_leaks
+
+
+def found(examples):
+    return {notice.column: notice.code for notice in find_leaks(examples)}
+
+
+@pytest.mark.parametrize("rows", [100, 5000])
+def test_columns_that_give_an_amount_away_are_named(load, rows):
+    y, noise = np.random.default_rng(0).normal(size=(2, rows))
+    leaks = {"copy": y, "monotone": np.exp(-3 * y), "near": y + 0.2 * noise}
+
+    examples = load(leaks | {"useful": y + noise, "noise": noise, "y": y})
+
+    assert found(examples) == dict.fromkeys(leaks, "leak")
+
+
+@pytest.mark.parametrize(("rows", "share"), [(200, 0.5), (8000, 0.01)])
+def test_columns_that_give_a_class_away_are_named(load, rows, share):
+    random = np.random.default_rng(0)
+    score, noise = random.random(rows), random.normal(size=rows)
+    y = score < share
+    leaks = {
+        "recoded": np.where(y, "closed", "open"),
+        "score": score,
+        "refund": pl.Series(np.where(y, noise, np.nan), nan_to_null=True),
+    }
+    honest = {"useful": y + noise, "shop": [f"s{n}" for n in random.integers(rows // 3, size=rows)]}
+
+    assert found(load(leaks | honest | {"y": y})) == dict.fromkeys(leaks, "leak")
+
+
+def test_a_shuffled_code_for_each_class_is_a_leak(load):
+    y = np.arange(130) % 26
+
+    examples = load({"code": y * 7 % 26, "y": [f"class {n}" for n in y]})
+
+    assert found(examples) == {"code": "leak"}
+
+
+def test_noise_in_a_small_wide_table_raises_no_alarm(load):
+    random = np.random.default_rng(0)
+    table = {f"x{n}": random.normal(size=40) for n in range(200)}
+
+    assert found(load(table | {"y": random.integers(2, size=40)})) == {}
+
+
+@pytest.mark.parametrize(("name", "attributes"), [("patient", False), ("unit", True)])
+def test_an_entity_is_known_by_its_name_or_its_attributes(load, name, attributes):
+    random = np.random.default_rng(0)
+    who = np.repeat(np.arange(30), 10)
+    table = {name: who, "x": random.normal(size=300), "y": random.normal(size=300)}
+    if attributes:
+        table |= {"age": random.integers(60, 70, 30)[who], "sex": random.integers(2, size=30)[who]}
+
+    assert found(load(table)) == {name: "group"}
+    assert found(load(table, group=name)) == {}
+
+
+def test_an_identifier_that_repeats_is_left_out_but_suggested_as_a_group(load):
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+
+    examples = load({"patient_id": np.arange(100) // 2, "x": x, "y": y})
+
+    assert [notice.code for notice in examples.warnings] == ["identifier", "group"]

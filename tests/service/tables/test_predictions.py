@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from foldwise.service.tables.predictions import predictions_csv, read_inputs
+from foldwise.service.tables.reading import ReadOptions
+from foldwise.trainers.columns import Column
+from foldwise.trainers.data import DataError
+from foldwise.trainers.schema import Feature, Schema
+
+FEATURES = (
+    Feature(Column("price", "number")),
+    Feature(Column("city", "category"), ("Oslo", "Paris")),
+)
+SCHEMA = Schema("regression", ("y",), (), FEATURES)
+
+
+@pytest.fixture
+def predict(save):
+    def predict(content, schema=SCHEMA, **options):
+        batches = read_inputs(save(content), schema, ReadOptions(**options))
+        rows = [np.hstack([batch.numbers, batch.categories]) for batch in batches]
+        return np.nan_to_num(np.vstack(rows), nan=-9).tolist() if rows else []
+
+    return predict
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "price,city\n1234.5,Paris",
+        "City;note;Price\nPARIS;x;1.234,5\n",
+        'Offers for May\n\nprice,city,y\n"1,234.5",Paris,\n,,\n',
+        '{"city": "Paris", "price": 1234.5}',
+    ],
+)
+def test_one_row_is_enough_in_any_spelling(predict, text):
+    assert predict(text) == [[1234.5, 1]]
+
+
+def test_every_row_keeps_its_place(predict):
+    assert predict("price,city\n,Oslo\n,\n2,Rome\n") == [[-9, 0], [-9, -1], [2, -1]]
+    assert predict("price,city\n") == []
+
+
+def test_a_sparse_last_row_is_not_taken_for_a_note(predict):
+    assert len(predict("city,price,a,b\nOslo,1,2,3\nParis,1,2,3\nNew York,,,\n")) == 3
+
+
+def test_a_long_file_comes_in_batches_and_errors_name_the_true_row(save):
+    text = "price,city\n" + "".join(f"{n},Oslo\n" for n in range(70_000))
+
+    batches = list(read_inputs(save(text), SCHEMA, ReadOptions()))
+
+    assert len(batches) > 1
+    assert np.vstack([batch.numbers for batch in batches]).ravel().tolist() == list(range(70_000))
+    with pytest.raises(DataError, match="row 70001 has 'cheap'"):
+        list(read_inputs(save(text + "cheap,Oslo"), SCHEMA, ReadOptions()))
+
+
+def test_a_missing_column_is_named(predict):
+    with pytest.raises(DataError, match=r"lacks the column 'city'.*Did you mean 'citty'"):
+        predict("price,citty\n1,Oslo\n")
+
+
+def test_a_number_that_may_not_read_as_in_training_needs_the_option(predict):
+    text = "price;city\n1,234;Oslo\n"
+
+    with pytest.raises(DataError, match=r"'1,234'.*`decimal`"):
+        predict(text)
+    assert predict(text, decimal=".") == [[1234, 0]]
+
+
+def test_a_date_in_doubt_reads_as_in_training(predict):
+    def schema(day_first):
+        return Schema(
+            "regression", ("y",), (), (Feature(Column("day", "date", day_first=day_first)),)
+        )
+
+    assert predict("day\n01/02/1970\n", schema(True)) == [[31]]
+    assert predict("day\n01/02/1970\n01/13/1970\n", schema(True)) == [[1], [12]]
+    with pytest.raises(DataError, match="`day_first`"):
+        predict("day\n01/02/1970\n", schema(None))
+
+
+def test_a_file_with_no_header_may_have_the_target_or_not(load, predict):
+    schema = load("1,2.5,7\n0,3.5,9\n1,1.5,8\n", target="column_1").schema
+
+    assert predict("1,2.5,7\n", schema) == predict("2.5,7\n", schema) == [[2.5, 7]]
+    assert predict("1,2.5,7,\n", schema) == [[2.5, 7]]
+    assert predict("2.5,\n", schema) == [[2.5, -9]]
+    with pytest.raises(DataError, match="no header and 1 columns"):
+        predict("2.5\n", schema)
+
+
+def test_text_stays_text_and_numbers_stay_numbers():
+    classes = Schema("multiclass", ("@y",), ("-1", "=1+1", "a,b"), FEATURES)
+    amounts = Schema("regression", ("a", "b"), (), FEATURES)
+
+    assert predictions_csv(classes, np.arange(3), np.eye(3), header=True).decode().splitlines() == [
+        '\'@y,probability_-1,probability_=1+1,"probability_a,b"',
+        "-1,1.0,0.0,0.0",
+        "'=1+1,0.0,1.0,0.0",
+        '"a,b",0.0,0.0,1.0',
+    ]
+    assert predictions_csv(amounts, np.array([[-1.5, 2]]), None, header=False) == b"-1.5,2.0\n"

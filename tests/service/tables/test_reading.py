@@ -1,0 +1,266 @@
+import csv
+import gzip
+import io
+import json
+import zipfile
+from datetime import datetime
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from foldwise.service.tables import limits
+from foldwise.service.tables.reading import ReadOptions, TableInfo
+from foldwise.trainers.data import DataError
+
+TABLE = {
+    "city": ["Zürich", "São Tomé", "Paris"],
+    "price": [1234.5, None, -0.25],
+    "rooms": [3, 1, 2],
+    "day": [datetime(2024, 1, 2), datetime(2024, 3, 15), datetime(2024, 12, 31)],
+}
+HEADER = "city,price,rooms,day\n"
+BODY = "Zürich,1234.5,3,2024-01-02\nSão Tomé,,1,2024-03-15\nParis,-0.25,2,2024-12-31\n"
+TEXT = HEADER + BODY
+RECORDS = [json.dumps(row, default=str) for row in pl.DataFrame(TABLE).to_dicts()]
+
+
+def parquet(columns):
+    file = io.BytesIO()
+    pl.DataFrame(columns).write_parquet(file)
+    return file.getvalue()
+
+
+def zipped(**members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return file.getvalue()
+
+
+def codes(info):
+    return [notice.code for notice in info.warnings]
+
+
+SAVED = {
+    "plain": TEXT,
+    "gzip": gzip.compress(TEXT.encode()),
+    "zip": zipped(table=TEXT),
+    "parquet": parquet(TABLE),
+    "json lines": "\n".join(RECORDS),
+    "json array": f"[{','.join(RECORDS)}]",
+    "byte order mark": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": TEXT.replace("\n", "\r"),
+    "tabs": TEXT.replace(",", "\t"),
+    "padded": TEXT.replace(",", " , "),
+    "german": "city;price;rooms;day\nZürich;1.234,5;3;02.01.2024\nSão Tomé;-;1;15.03.2024\n"
+    "Paris;-0,25;2;31.12.2024",
+    "american": HEADER + 'Zürich,"$1,234.50",3,1/2/24\nSão Tomé,N/A,1,3/15/24\n'
+    "Paris,($0.25),2,12/31/24",
+    "separator hint": "sep=|\n" + TEXT.replace(",", "|"),
+    "titles": "Flats; for sale\nExported,2024-05-01\n\n" + TEXT,
+    "group names": "where,what,what,when\n" + TEXT,
+    "units": HEADER + ",(EUR),-,\n" + BODY,
+    "empty rows": TEXT.replace("\n", "\n,,,\n \n\n"),
+    "empty margin": TEXT.replace("\n", ",\n"),
+    "header again": TEXT.replace("Paris", HEADER + "Paris"),
+    "total and note": TEXT + "Total,1234.25,6,\n\nSource: our own survey\n",
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(read, content):
+    info, stored = read(content)
+
+    assert stored == TABLE
+    assert info.rows == 3
+    assert [column.kind for column in info.columns] == ["category", "number", "number", "date"]
+    assert [column.missing for column in info.columns] == [0, 1, 0, 0]
+    assert TableInfo.model_validate_json(info.model_dump_json()) == info
+
+
+@settings(
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(
+    rows=st.lists(
+        st.tuples(st.text('ab,;|\t"\n ', max_size=6).map("x{}x".format), st.floats(-1e9, 1e9)),
+        min_size=1,
+        max_size=8,
+    ),
+    delimiter=st.sampled_from(",;\t|"),
+)
+def test_what_a_csv_writer_wrote_is_read_back(read, rows, delimiter):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter).writerows([("word", "value"), *rows])
+
+    _, stored = read(file.getvalue())
+
+    assert list(zip(stored["word"], stored["value"], strict=True)) == rows
+
+
+def test_semicolons_win_over_decimal_commas(read):
+    assert read("a;b\n1,5;2,5\n3,5;4,5\n")[1] == {"a": [1.5, 3.5], "b": [2.5, 4.5]}
+
+
+def test_skipped_rows_are_reported(read):
+    info, _ = read(SAVED["total and note"])
+
+    assert "Total" in info.warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1,a,2.5\n2,a,3.5\n3,b,1\n", ["column_1", "column_2", "column_3"]),
+        ("about 1,2,3\n" + "4,5,7\n" * 5, ["column_1", "column_2", "column_3"]),
+        ("a,x\n" + "a,y\nb,x\n" * 9, ["column_1", "column_2"]),
+        ("colour,size\nred,big\nblue,small\n", ["colour", "size"]),
+        ("land,2014,2015\nPeru,3,9\nMali,1,4\n", ["land", "2014", "2015"]),
+        ("0,1,2\n5,3,9\n7,1,4\n", ["0", "1", "2"]),
+        (",a,a,a_2\n1,5,6,7\n2,3,4,5\n", ["column_1", "a", "a_3", "a_2"]),
+        ('"a","b"\n"1",5,6\n"2",3,4\n', ["column_1", "a", "b"]),
+        ("*,^a.*$,A,a,x');--\n1,5,6,7,1\n2,3,4,5,1\n", ["*", "^a.*$", "A", "a", "x');--"]),
+    ],
+)
+def test_columns_get_their_names(read, text, names):
+    assert [column.name for column in read(text)[0].columns] == names
+
+
+def test_options_overrule_what_the_file_suggests(read):
+    text = "заметка\n7 город\n1 Омск\n".encode("cp1251")
+
+    _, stored = read(text, encoding="cp1251", delimiter="space", skip_rows=1, header=True)
+
+    assert stored == {"7": [1], "город": ["Омск"]}
+
+
+@pytest.mark.parametrize("options", [{"encoding": "zip"}, {"delimiter": "ab"}, {"sep": ","}])
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValidationError):
+        ReadOptions(**options)
+
+
+@pytest.mark.parametrize(
+    ("cell", "guess", "option", "settled"),
+    [
+        ('"1,234"', 1234, {"decimal": ","}, 1.234),
+        ("01/02/2024", datetime(2024, 1, 2), {"day_first": True}, datetime(2024, 2, 1)),
+    ],
+)
+def test_a_guess_is_reported_with_the_option_that_settles_it(read, cell, guess, option, settled):
+    text = f"a,b\n{cell},x\n"
+
+    info, stored = read(text)
+    assert stored["a"] == [guess]
+    assert f"`{next(iter(option))}`" in info.warnings[0].message
+
+    info, stored = read(text, **option)
+    assert (stored["a"], info.warnings) == ([settled], [])
+
+
+def test_other_columns_and_late_rows_settle_a_doubt(read):
+    info, stored = read("a\tb\tc\n" + "1.234\t0,5\t01/02/2024\n" * 9000 + "1\t1\t13/02/2024\n")
+
+    assert (stored["a"][0], stored["c"][0], info.warnings) == (1234, datetime(2024, 2, 1), [])
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([f"{n} kg" for n in range(30)], "number"),
+        (["NA"] * 500 + ["2024-01-01"] * 3, "date"),
+        (["1", "2", "3+"] * 10, "category"),
+        (["01234", "98765"] * 10, "category"),
+        ([str(10**17 + n) for n in range(30)], "category"),
+        (["true", "FALSE"] * 10, "category"),
+        ([f"this is sentence number {n}" for n in range(30)], "text"),
+    ],
+)
+def test_kinds_are_inferred(read, cells, kind):
+    assert read({"a": cells, "b": [0.5] * len(cells)})[0].columns[0].kind == kind
+
+
+def test_a_word_among_numbers_is_reported_and_counts_as_missing(read):
+    info, _ = read({"a": [*map(str, range(20)), "about 7"], "b": [0.5] * 21})
+
+    assert (info.columns[0].kind, info.columns[0].missing) == ("number", 1)
+    assert "'about 7', first in row 21" in info.warnings[0].message
+
+
+def test_nested_parquet_columns_are_blanked_with_a_warning(read):
+    info, stored = read(parquet({"a": [[1], [2]], "b": [1, 2]}))
+
+    assert (stored["a"], codes(info)) == ([None, None], ["unreadable"])
+
+
+def test_a_workbook_is_read_from_its_table_with_every_digit(read, workbook):
+    cells = {"B1": "Results", "B3": "dose", "C3": "ok", "B4": 1.25e-12, "C4": "yes"}
+    cells |= {"B5": 0.1234567890123, "C5": "#DIV/0!"}
+    book = workbook(notes={"A1": "Read me"}, data=cells)
+
+    assert read(book)[1] == {"dose": [1.25e-12, 0.1234567890123], "ok": ["yes", None]}
+    with pytest.raises(DataError, match="Did you mean 'data'"):
+        read(book, sheet="dat")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "but no rows"),
+        ("a,b,c\n1,x,2\n2,y,z,3\n3,w,4\n", "Row 2 .* has more fields"),
+        ('a,b\nw,0\n"x,1\ny,2\nz,3\n', "Line 3 .* never closed"),
+        ("a,b\n13/02/2024,1\n02/13/2024,2\n01/02/2024,3\n", "`day_first`"),
+        ('{"a": 1}\n{"a": }\n', "JSON Lines.*line"),
+        (bytes(range(256)) * 9, "`encoding`"),
+        (SAVED["gzip"][:-9], "cut short"),
+        (SAVED["parquet"][:-20], "Parquet"),
+        (SAVED["parquet"][:-200] + b"\xff" * 100 + SAVED["parquet"][-100:], "cannot be read"),
+        (zipped(a=TEXT, b=TEXT), "Send one table"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_a_broken_file_is_refused_with_its_cause(read, content, message, tmp_path):
+    with pytest.raises(DataError, match=message) as refusal:
+        read(content)
+
+    assert "foldwise-" not in str(refusal.value)  # no path on the server
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "form"),
+    [
+        ("MAX_UPLOAD_BYTES", 50, "plain"),
+        *(("MAX_UNPACKED_BYTES", 50, form) for form in ("gzip", "zip", "parquet")),
+        *(("MAX_COLUMNS", 3, form) for form in ("plain", "json lines", "parquet")),
+        *(("MAX_ROWS", 2, form) for form in ("plain", "json lines", "parquet")),
+        ("MAX_CELLS", 11, "plain"),
+    ],
+)
+def test_limits_are_kept(read, monkeypatch, limit, value, form):
+    monkeypatch.setattr(limits, limit, value)
+
+    with pytest.raises(limits.TooLarge, match="limit"):
+        read(SAVED[form])
+
+
+def test_a_small_file_that_unpacks_hugely_is_refused_early(read, monkeypatch):
+    monkeypatch.setattr(limits, "ANY_RATIO_BYTES", 2**20)
+
+    with pytest.raises(limits.TooLarge, match="times its size"):
+        read(gzip.compress(b"0" * 2**23))
+
+
+def test_a_sheet_with_one_far_cell_is_refused_before_it_is_allocated(read, workbook):
+    with pytest.raises(limits.TooLarge, match="XFD2000"):
+        read(workbook(data={"A1": "a", "XFD2000": 1}))
