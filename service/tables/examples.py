@@ -70,7 +70,7 @@ def load_examples(
     group: str | None,
     time: str | None,
 ) -> Examples:
-    """The warnings include the upload's own, except those about columns that go unused."""
+    """The warnings are about this job's use of the table; the upload's own are in `info`."""
     table = _Table(parquet, info)
     overrides = {table.find("columns", name).name: each for name, each in overrides.items()}
     names = [target] if isinstance(target, str) else target
@@ -97,8 +97,6 @@ def load_examples(
     if group_column:  # rows with no group may be of one entity, so they stay together
         codes = find_categories(group_column, table.cells(group_column)).codes
         groups = np.unique(codes[rows], return_inverse=True)[1]
-    used = {None, *reserved, *(each.column.name for each in features)}
-    used -= {name for name, each in overrides.items() if each.kind == "category"}
     return Examples(
         schema=schema,
         inputs=inputs if keep.all() else inputs.take(rows),
@@ -106,7 +104,7 @@ def load_examples(
         source_rows=rows,
         groups=groups,
         times=None if times is None else times[rows],
-        warnings=[notice for notice in info.warnings if notice.column in used] + notices,
+        warnings=notices,
     )
 
 

@@ -63,8 +63,13 @@ def find_layout(
 
     body = filled[first : len(filled) - len(footer)]
     is_data[:] = False
-    # Predictions are pasted beside their rows, so there an empty row keeps its place.
-    is_data[slice(body[0], body[-1] + 1) if expected and len(body) else body] = True
+    is_data[body] = True
+    if expected and len(body):
+        # Predictions are pasted beside their rows, so a row of empty cells keeps its place.
+        has_cells = np.ones(grid.height, bool)
+        if delimited and width > 1:  # unlike a line of spaces
+            has_cells = next(grid.columns([1])).is_not_null().to_numpy()
+        is_data[body[0] : body[-1]] |= has_cells[body[0] : body[-1]]
 
     has_header = first > top
     if has_header and len(set(head[top]) - {""}) > 1:
@@ -174,14 +179,17 @@ def _find_top(head: list[Row], options: ReadOptions, expected: Collection[str]) 
 
     keys = {name_key(name) for name in expected}
     matches = [len(keys & {name_key(cell) for cell in row}) for row in head] if keys else [0]
+    by_position = bool(expected) and not any(matches)
+    by_position = by_position and all(re.fullmatch(r"column_\d+", name) for name in expected)
+    top = int(np.argmax(matches)) if any(matches) else _first_full_row(head, words)
+    if by_position:  # a sparse row of data is no title
+        top = next((at for at in range(top) if any(kinds[at])), top)
     if options.skip_rows is not None:
         top = 0
-    else:
-        top = int(np.argmax(matches)) if any(matches) else _first_full_row(head, words)
 
     has_header = options.header
     if has_header is None and expected:
-        has_header = any(matches) or not all(re.fullmatch(r"column_\d+", n) for n in expected)
+        has_header = not by_position
     if has_header is None:
         has_header = _is_header(head[top:], numeric)
     if not has_header:

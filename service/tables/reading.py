@@ -8,13 +8,14 @@ from pydantic import BaseModel, Field
 from foldwise.service.notices import Notice
 from foldwise.service.tables.conventions import Conventions
 from foldwise.service.tables.formats import open_table
-from foldwise.service.tables.grid import BATCH_CELLS
 from foldwise.service.tables.kinds import infer_column
 from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.columns import Column, listed
 from foldwise.trainers.data import DataError
 
 __all__ = ["ReadOptions", "TableInfo", "ingest"]
+
+_ROW_GROUP_CELLS = 250_000  # small, since each of the writer's threads holds a few groups
 
 
 class TableInfo(BaseModel):
@@ -39,6 +40,6 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
             info.columns.append(column)
             info.warnings += notices
     with destination.open("wb") as file:
-        group = max(10_000, BATCH_CELLS // len(names))
+        group = max(1_000, _ROW_GROUP_CELLS // len(names))
         pl.DataFrame(stored).write_parquet(file, compression="lz4", row_group_size=group)
     return info

@@ -38,7 +38,7 @@ def test_one_row_is_enough_in_any_spelling(predict, text):
 
 
 def test_every_row_keeps_its_place(predict):
-    assert predict("price,city\n,Oslo\n,\n2,Rome\n") == [[-9, 0], [-9, -1], [2, -1]]
+    assert predict("price,city\n,Oslo\n,\n \n2,Rome\n") == [[-9, 0], [-9, -1], [2, -1]]
     assert predict("price,city\n") == []
 
 
