@@ -25,7 +25,7 @@ class Rotation:
 class Splits:
     rotations: tuple[Rotation, ...]
     holdout: Rows  # kept from the whole search
-    units: Rows  # each row's unit, numbered from 0
+    units: Rows  # each row's unit, numbered from 0, and in order of time if split by it
     kind: Literal["folds", "fixed", "leave_one_out"]
     by_time: bool = False
 
@@ -56,7 +56,7 @@ def make_splits(
         ]
         kind = "leave_one_out"
     rotations = tuple(Rotation(*map(dealer.rows_of, part)) for part in parts)
-    return Splits(rotations, dealer.rows_of(held), units, kind, times is not None)
+    return Splits(rotations, dealer.rows_of(held), dealer.units, kind, times is not None)
 
 
 class _Dealer:
@@ -67,8 +67,8 @@ class _Dealer:
     ) -> None:
         self._by_time = times is not None
         # Rows of one instant stay together, or a rotation would train on its own present.
-        self._units = units if times is None else np.unique(times, return_inverse=True)[1]
-        self._sizes = np.bincount(self._units)
+        self.units = units if times is None else np.unique(times, return_inverse=True)[1]
+        self._sizes = np.bincount(self.units)
         self._random = random
         count = len(self._sizes)
         if self._by_time:
@@ -79,14 +79,14 @@ class _Dealer:
     def _strata(self, targets: Targets) -> Rows:
         count = len(self._sizes)
         if targets.task == "regression":
-            means = np.bincount(self._units, targets.values[:, 0]) / self._sizes
+            means = np.bincount(self.units, targets.values[:, 0]) / self._sizes
             ranks = np.lexsort((self._random.random(count), means)).argsort()
             return ranks // max(20, count // 50)
         # A mixed unit goes with its rarest class, which most needs spreading over the folds.
         labels = targets.values.astype(np.int64)
         rarity = np.bincount(labels).argsort(kind="stable").argsort()
         strata = np.full(count, len(rarity))
-        np.minimum.at(strata, self._units, rarity[labels])
+        np.minimum.at(strata, self.units, rarity[labels])
         return strata
 
     def set_aside(self, line: Rows, share: float) -> tuple[Rows, Rows]:
@@ -119,4 +119,4 @@ class _Dealer:
     def rows_of(self, units: Rows) -> Rows:
         chosen = np.zeros(len(self._sizes), dtype=bool)
         chosen[units] = True
-        return np.flatnonzero(chosen[self._units]).astype(np.int32)
+        return np.flatnonzero(chosen[self.units]).astype(np.int32)

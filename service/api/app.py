@@ -1,0 +1,39 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from . import dataset_routes, job_routes, model_routes, service_routes
+from .context import Service
+from .guard import Guard
+from .problems import documented, handle_errors
+
+DESCRIPTION = """Upload a table, name a column, and get a model that works on raw rows with an
+honest estimate of how good it is.
+
+1. `POST /v1/datasets` with the file.
+2. `POST /v1/jobs` with the dataset's id and the target.
+3. Follow `/events`, then fetch `/result`, `/predict` or `/model`.
+
+Errors are RFC 9457 problem details, whose `detail` names the field, the value and the fix."""
+
+
+def create_app(service: Service, users: dict[str, str]) -> FastAPI:
+    # The docs pages' scripts are served from here, and not from a CDN.
+    app = FastAPIOffline(
+        title="Foldwise",
+        version=version("foldwise"),
+        description=DESCRIPTION,
+        responses=documented(
+            e401="The token is missing or wrong.", e422="The request cannot be carried out."
+        ),
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    for routes in (dataset_routes, job_routes, model_routes, service_routes):
+        app.include_router(routes.router)
+    handle_errors(app)
+    app.add_middleware(Guard, users=users)
+    return app

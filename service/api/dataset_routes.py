@@ -1,0 +1,34 @@
+"""/v1/datasets"""
+
+from fastapi import APIRouter
+
+from ..records import Dataset
+from .context import MyJobs, Scratch, UploadForm
+from .problems import documented
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+_MISSING = documented(e404="No such dataset.")
+
+
+@router.post("", status_code=201, responses=documented(e413="The table is over a limit."))
+def upload_dataset(upload: UploadForm, jobs: MyJobs, scratch: Scratch) -> Dataset:
+    """Upload a table. The other fields are needed only where the file is ambiguous."""
+    return jobs.datasets.add(upload.save(scratch), upload.file.filename or "table", upload.options)
+
+
+@router.get("")
+def list_datasets(jobs: MyJobs) -> list[Dataset]:
+    """Your datasets, oldest first."""
+    return jobs.datasets.all()
+
+
+@router.get("/{id}", responses=_MISSING)
+def get_dataset(id: str, jobs: MyJobs) -> Dataset:
+    """A dataset's rows, and the kind of each column."""
+    return jobs.datasets.get(id)
+
+
+@router.delete("/{id}", status_code=204, responses=_MISSING | documented(e409="A job uses it."))
+def delete_dataset(id: str, jobs: MyJobs) -> None:
+    """Delete a dataset that no job uses."""
+    jobs.datasets.delete(id)

@@ -1,0 +1,106 @@
+"""Who may call, and how much they may send."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..settings import LOCAL_USER
+from ..tables.limits import MAX_UPLOAD_BYTES
+from .problems import problem
+
+MOST_JOB_BYTES = 2 * 2**20
+MOST_ROWS_BYTES = 128 * 2**20
+OPEN_PATHS = ("/health", "/docs", "/redoc", "/openapi.json", "/static-offline-docs/")
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Guard:
+    """Puts the caller's name in the request's state, or refuses the request."""
+
+    def __init__(self, app: ASGIApp, users: dict[str, str]) -> None:
+        self._app = app
+        self._users = {token.encode(): user for token, user in users.items()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        headers, limit = Headers(scope=scope), _body_limit(scope["path"])
+        scope.setdefault("state", {})["user"] = user = self._user(headers)
+        refusal = self._refusal(scope["path"], headers, user, limit)
+        await (refusal or self._app)(scope, _limited(receive, limit), send)
+
+    def _user(self, headers: Headers) -> str | None:
+        if not self._users:
+            return LOCAL_USER
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        secret = given.strip().encode("latin-1")
+        matches = [
+            user for token, user in self._users.items() if hmac.compare_digest(token, secret)
+        ]
+        return matches[0] if matches and scheme.lower() == "bearer" else None
+
+    def _refusal(
+        self, path: str, headers: Headers, user: str | None, limit: int
+    ) -> Response | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        # Without tokens, any web page could otherwise reach us through a name that it controls.
+        if not self._users and not is_loopback(_host_name(host)):
+            return problem(
+                400, f"Host={host[:100]!r} is not this machine. Use 127.0.0.1 or localhost."
+            )
+        if origin is not None and origin.partition("://")[2] != host:
+            return problem(
+                403,
+                f"Origin={origin[:100]!r} is another site, whose pages may not call this service.",
+            )
+        if user is None and not path.startswith(OPEN_PATHS):
+            detail = "Send a valid token as `Authorization: Bearer TOKEN`, or set FOLDWISE_TOKEN for the command line."
+            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+        length = headers.get("content-length", "")
+        return (
+            problem(413, _too_large(limit)) if length.isdecimal() and int(length) > limit else None
+        )
+
+
+def _host_name(host: str) -> str | None:
+    try:
+        return urlsplit(f"//{host}").hostname
+    except ValueError:
+        return None
+
+
+def _body_limit(path: str) -> int:
+    if path.endswith(("/datasets", "/predict-file")):
+        return MAX_UPLOAD_BYTES
+    return MOST_ROWS_BYTES if path.endswith("/predict") else MOST_JOB_BYTES
+
+
+def _too_large(limit: int) -> str:
+    return f"The request is over this call's limit of {limit // 2**20:,} MiB. Send less at a time."
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    """For bodies that do not state their length."""
+    received = 0
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise HTTPException(413, _too_large(limit))
+        return message
+
+    return counting

@@ -1,0 +1,91 @@
+"""`foldwise serve`: the API in this process, and everything else in its engine."""
+
+import multiprocessing
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+
+from ..errors import FoldwiseError, Invalid
+from ..logs import configure_logging
+from ..processes.engine import Engine
+from ..settings import Settings, users_from_environment
+from ..store.store import Store
+from .app import create_app
+from .context import Service
+from .guard import is_loopback
+
+Announce = Callable[[str, Engine], None]
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, users: dict[str, str]) -> None:
+        app = create_app(service, users)
+        super().__init__(
+            uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+        )
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Uvicorn's own handler would raise the signal again, before the engine has stopped.
+        self.should_exit = self._service.is_stopping = True
+
+
+def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
+    users = users_from_environment()
+    if not users and not is_loopback(host):
+        raise Invalid(
+            f"--host {host} would open the service to the network. Set FOLDWISE_TOKENS first, "
+            "as in alice:TOKEN1,bob:TOKEN2."
+        )
+    configure_logging()
+    store = Store(settings)
+    with _listen(host, port) as listener, Engine(settings, is_service=True) as engine:
+        service = Service(settings, store, engine)
+        server = _Server(service, users)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, server.handle_exit)
+        name = f"[{host}]" if ":" in host else host
+        url = f"http://{name}:{listener.getsockname()[1]}"
+        failures: list[FoldwiseError] = []
+
+        def await_start() -> None:
+            warming = service.row_predictor.warm()
+            try:
+                while not (engine.is_ready and engine.has_settled and warming.done()):
+                    engine.check_starting()
+                    time.sleep(0.05)
+            except FoldwiseError as error:
+                failures.append(error)
+                server.should_exit = True
+            else:
+                announce(url, engine)
+                service.has_started.set()
+
+        threading.Thread(target=await_start, daemon=True).start()
+        try:
+            server.run([listener])
+        finally:
+            service.row_predictor.close()
+            service.file_predictor.close()
+            for child in multiprocessing.active_children():
+                child.kill()
+    if failures:
+        raise failures[0]
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Invalid(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
+        ) from None
+    # Connections inherit this; without it a reply in two writes waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

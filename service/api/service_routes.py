@@ -1,0 +1,38 @@
+"""What the service says about itself."""
+
+from fastapi import APIRouter
+
+from foldwise.search_spaces.settings import SETTINGS
+
+from ..errors import Unavailable
+from ..records import Health, Hyperparameter
+from .context import TheService
+from .problems import documented
+
+router = APIRouter(tags=["service"])
+
+
+@router.get("/health", responses=documented(e503="Ray or its workers are still starting."))
+async def health(service: TheService) -> Health:
+    """200 once a job would start at once."""
+    engine = service.engine
+    if not (service.has_started.is_set() and engine.is_ready):
+        raise Unavailable(
+            "Ray and its workers are starting. Jobs submitted now will wait for them."
+        )
+    return Health(ray_dashboard=engine.dashboard_url, mlflow=engine.mlflow_url)
+
+
+@router.get("/v1/hyperparameters")
+async def list_hyperparameters() -> list[Hyperparameter]:
+    """Every entry that a job's `space` may have."""
+    return [
+        Hyperparameter(
+            name=setting.name,
+            meaning=setting.meaning,
+            default=setting.default,
+            range=setting.allowed,
+            applies_when=setting.need and setting.need.text,
+        )
+        for setting in SETTINGS.values()
+    ]

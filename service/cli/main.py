@@ -1,0 +1,242 @@
+"""The commands. Each imports what it needs, so that `--help` and `jobs` answer at once."""
+
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ..errors import FoldwiseError, Invalid
+from ..settings import Settings
+from . import display
+from .requests import job_body, read_options
+
+if TYPE_CHECKING:
+    from ..processes.engine import Engine
+    from .remote import Remote
+
+app = typer.Typer(
+    help="Hyperparameter search for tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+INTERRUPTED = 130
+
+File = Annotated[
+    Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, gzip, Parquet, xlsx or JSON Lines.")
+]
+JobId = Annotated[str, Argument(metavar="JOB", help="The job's id.")]
+Target = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="The column to predict. Repeat for several.")
+]
+Spec = Annotated[
+    Path | None,
+    Option(exists=True, dir_okay=False, metavar="JOB.yaml", help="The job's other fields."),
+]
+Time = Annotated[float | None, Option(metavar="SECONDS", help="How long the search may take.")]
+Trials = Annotated[int | None, Option(metavar="N", help="The most configurations to train.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Decides folds, draws and initial weights.")]
+Read = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="How to read an ambiguous file, as in decimal=,"),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+PlanOnly = Annotated[bool, Option("--plan", help="Show the resolved job and run nothing.")]
+Url = Annotated[
+    str | None,
+    Option(
+        "--url",
+        envvar="FOLDWISE_URL",
+        metavar="URL",
+        help="The service; http://127.0.0.1:8000 if not given.",
+    ),
+]
+
+
+@app.command()
+def run(
+    file: File,
+    target: Target = None,
+    spec: Spec = None,
+    time: Time = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    read: Read = None,
+    plan: PlanOnly = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search for a model, with nothing started beforehand."""
+    from ..processes.engine import Engine
+
+    body, reading = job_body(spec, target, time, trials, seed), read_options(read)
+    settings = Settings.from_environment()
+    engine = Engine(settings, is_service=False)
+    display.err.print(display.plain(f"Reading {file}" + ("" if plan else " and starting Ray")))
+    # A plan needs Ray only to hear whether the resources that it asks for are there.
+    with contextlib.nullcontext() if plan and "resources" not in body else engine:
+        from .local import LocalSearch
+
+        search = LocalSearch(settings, engine, file, reading, body)
+        if plan:
+            (display.print_json if as_json else display.print_plan)(search.plan())
+            return
+        _print_result(*search.run(), as_json)
+    if search.was_interrupted:
+        raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, Option(help="Any but loopback needs FOLDWISE_TOKENS.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+) -> None:
+    """Start the API, Ray with its dashboard, and MLflow."""
+    display.err.print("Starting the API, Ray and MLflow")
+    from ..api import server
+
+    server.serve(Settings.from_environment(), host, port, _announce)
+
+
+@app.command()
+def submit(
+    file: File,
+    target: Target = None,
+    spec: Spec = None,
+    time: Time = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    read: Read = None,
+    plan: PlanOnly = False,
+    wait: Annotated[bool, Option("--watch", help="Follow the job and print its result.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Send a search to a running service, and print the job's id."""
+    body, remote = job_body(spec, target, time, trials, seed), _remote(url)
+    body["dataset"] = remote.upload(file, read_options(read))["id"]
+    request: dict[str, Any] = {
+        "content": json.dumps(body, default=str),
+        "headers": {"Content-Type": "application/json"},
+    }
+    if plan:
+        (display.print_json if as_json else display.print_plan)(
+            remote.call("POST", "/v1/plans", **request)
+        )
+        return
+    job = remote.call("POST", "/v1/jobs", **request)
+    display.print_warnings(display.err, job["warnings"])
+    if wait:
+        watch(job["id"], as_json, url)
+    elif as_json:
+        display.print_json(job)
+    else:
+        print(job["id"])
+
+
+@app.command()
+def jobs(
+    limit: Annotated[int, Option(min=1, max=1000, help="How many to show.")] = 50,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """List the service's jobs, newest first."""
+    items = _remote(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
+    (display.print_json if as_json else display.print_jobs)(items)
+
+
+@app.command()
+def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
+    """Follow a job to its end and print its result. Ctrl-C leaves the job running."""
+    remote = _remote(url)
+    ended = display.follow(remote.events(_checked(job)))
+    _print_result(remote.call("GET", f"/v1/jobs/{job}/result"), ended, as_json)
+
+
+@app.command()
+def cancel(job: JobId, url: Url = None) -> None:
+    """Stop a job. Its best model so far is kept."""
+    remote = _remote(url)
+    remote.call("POST", f"/v1/jobs/{_checked(job)}/cancel")
+    display.follow(remote.events(job))
+
+
+@app.command()
+def extend(job: JobId, time: Time = None, trials: Trials = None, url: Url = None) -> None:
+    """Continue a job that has ended, for that much more."""
+    more = {"time": time, "trials": trials}
+    print(_remote(url).call("POST", f"/v1/jobs/{_checked(job)}/extend", json=more)["id"])
+
+
+@app.command()
+def delete(job: JobId, url: Url = None) -> None:
+    """Delete a job that has ended, with its model and its MLflow runs."""
+    _remote(url).call("DELETE", f"/v1/jobs/{_checked(job)}")
+
+
+@app.command()
+def predict(job: JobId, file: File, read: Read = None, url: Url = None) -> None:
+    """Print predictions as CSV, a row for each row of the file.
+
+    A job in the home folder needs no service.
+    """
+    settings, reading = Settings.from_environment(), read_options(read)
+    if settings.job_folder(_checked(job)).exists():
+        from . import local
+
+        pieces = local.predict(settings, job, file, reading)
+    else:
+        pieces = _remote(url).predict(job, file, reading)
+    sys.stdout.buffer.writelines(pieces)
+
+
+@app.command()
+def dashboard_token() -> None:
+    """Print the token that the Ray dashboard asks for."""
+    from ..processes.environment import ray_token_file
+
+    print(ray_token_file(Settings.from_environment()).read_text().strip())
+
+
+def _announce(url: str, engine: "Engine") -> None:
+    lines = (
+        f"API            {url} (docs at /docs)",
+        f"Ray dashboard  {engine.dashboard_url or 'not running'} (log in with the output of `foldwise dashboard-token`)",
+        f"MLflow         {engine.mlflow_url or 'not running'}",
+    )
+    print("\n".join(lines), flush=True)
+
+
+def _print_result(result: display.Json, job: display.Json, as_json: bool) -> None:
+    if as_json:
+        display.print_json(result)
+    else:
+        display.print_result(result, job)
+
+
+def _remote(url: str | None) -> "Remote":
+    from .remote import Remote
+
+    return Remote(url)
+
+
+def _checked(job: str) -> str:
+    """It becomes part of a path or an address."""
+    if not (job.isascii() and job.isalnum()):
+        raise Invalid(f"{job!r} is not a job's id. `foldwise jobs` lists them.")
+    return job
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:
+        os._exit(1)
+    except (FoldwiseError, OSError) as error:
+        display.err.print(f"Error: {display.plain(error)}", style="red")
+        sys.exit(1)

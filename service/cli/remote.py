@@ -1,0 +1,75 @@
+"""Calls to a running service."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from ..errors import FoldwiseError, Unavailable
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+Json = dict[str, Any]
+
+
+class Remote:
+    def __init__(self, url: str | None) -> None:
+        self._url = url or DEFAULT_URL
+        token = os.environ.get("FOLDWISE_TOKEN")
+        address = httpx.URL(self._url if "://" in self._url else f"http://{self._url}")
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(None, connect=10),
+            # A proxy that is set for the internet cannot reach this machine's loopback.
+            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+        )
+
+    def call(self, method: str, path: str, **options: Any) -> Json:
+        with self._stream(method, path, **options) as response:
+            return json.loads(response.read() or b"{}")
+
+    def upload(self, file: Path, reading: Json) -> Json:
+        with file.open("rb") as content:
+            return self.call(
+                "POST", "/v1/datasets", files={"file": (file.name, content)}, data=reading
+            )
+
+    def events(self, job: str) -> Iterator[Json]:
+        with self._stream("GET", f"/v1/jobs/{job}/events") as response:
+            pending = b""
+            # Not `iter_lines`, which also breaks at Unicode separators inside a column's name.
+            for chunk in response.iter_bytes():
+                *lines, pending = (pending + chunk).split(b"\n")
+                yield from (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+
+    def predict(self, job: str, file: Path, reading: Json) -> Iterator[bytes]:
+        path = f"/v1/jobs/{job}/predict-file"
+        with (
+            file.open("rb") as content,
+            self._stream("POST", path, files={"file": content}, data=reading) as response,
+        ):
+            yield from response.iter_bytes()
+
+    @contextmanager
+    def _stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **options) as response:
+                if not response.is_success:
+                    raise FoldwiseError(_detail(response))
+                yield response
+        except httpx.TransportError as error:
+            raise Unavailable(
+                f"No service answers at {self._url} ({error}). Start one with `foldwise serve`, "
+                "or name it with --url or FOLDWISE_URL."
+            ) from None
+
+
+def _detail(response: httpx.Response) -> str:
+    response.read()
+    if response.headers.get("content-type", "").startswith("application/problem+json"):
+        return response.json()["detail"]
+    return f"{response.url} answered {response.status_code}. Is it a Foldwise service?"

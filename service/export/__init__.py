@@ -1,0 +1,1 @@
+"""The delivered model as an MLflow model that needs no Foldwise."""

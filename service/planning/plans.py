@@ -1,0 +1,124 @@
+"""Resolving a job against its table, before anything is trained."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from foldwise.search_spaces.auto import Situation, auto_folds
+from foldwise.search_spaces.presets import ALGORITHM_OF_PRESET
+from foldwise.trainers.metrics import TASKS_OF_METRIC
+from foldwise.trainers.splits import Splits
+
+from ..cluster import Cluster
+from ..errors import Invalid
+from ..records import Plan
+from ..spec import JobSpec, metric_of
+from ..tables.examples import Examples, load_examples
+from ..tables.leaks import find_leaks
+from ..tables.reading import TableInfo
+from .cost import check_size, guess_trial_seconds
+from .searching import planned_trials, resolve_budget, resolve_space, space_notices, usual_seconds
+from .splitting import Splitter
+
+USUAL_FOLDS = 10
+MOST_LEVELS_COUNTED = 256
+SHARE_TRAINED_UNDER_A_SCHEDULER = 0.4
+
+
+@dataclass(frozen=True)
+class Table:
+    file: Path
+    info: TableInfo
+
+
+def make_plan(asked: JobSpec, table: Table, cluster: Cluster) -> Plan:
+    examples = _examples(asked, table)
+    task, rows = examples.targets.task, len(examples.inputs)
+    choice = asked.metric or ("rmse" if task == "regression" else "log_loss")
+    metric = metric_of(choice)
+    if task not in TASKS_OF_METRIC[metric.name]:
+        usable = ", ".join(name for name, tasks in TASKS_OF_METRIC.items() if task in tasks)
+        raise Invalid(
+            f"metric={metric.name} does not apply to a {task} task. Use one of: {usable}."
+        )
+
+    preset = asked.preset or ("auto" if asked.space is None else "plain")
+    is_auto, given = preset == "auto", asked.space or {}
+    algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "tpe")
+    search = asked.search.model_copy(update={"algorithm": algorithm})
+    slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
+    seconds = search.time or (None if search.trials else usual_seconds(rows))
+    situation = situation_of(examples, seconds, slots)
+    space = resolve_space(preset, given, situation, search)
+    size = space.size()
+    search = resolve_budget(search, size, is_auto, rows)
+
+    splitter = Splitter(examples, asked.validation, metric)
+    validation = splitter.resolve(auto_folds(situation) if is_auto else USUAL_FOLDS)
+    splits = splitter.split(validation, search.seed)
+    check_size(space, situation, splits)
+
+    trials = planned_trials(search, size)
+    expected = search.time or np.inf
+    if trials:
+        share = 1 if asked.scheduler == "none" else SHARE_TRAINED_UNDER_A_SCHEDULER
+        rounds = max(1, share * trials / slots)
+        expected = min(expected, rounds * guess_trial_seconds(space, situation, splits))
+    resolved = {
+        "task": task,
+        "metric": choice,
+        "search": search,
+        "validation": validation,
+        "preset": preset,
+        "space": space.to_json(),
+        "ensemble": is_auto if asked.ensemble is None else asked.ensemble,
+    }
+    return Plan(
+        spec=asked.model_copy(update=resolved).model_dump(mode="json"),
+        trials=trials,
+        split=splitter.describe(splits),
+        warnings=[
+            *find_leaks(examples),
+            *table.info.warnings,
+            *examples.warnings,
+            *splitter.notices(validation),
+            *space_notices(space, given, search, size),
+        ],
+        estimated_seconds=round(max(0.1, expected), 1),
+    )
+
+
+def load_job(spec: JobSpec, table: Table) -> tuple[Examples, Splits]:
+    """The rows and splits of a resolved job: the same that its plan described."""
+    examples = _examples(spec, table)
+    splitter = Splitter(examples, spec.validation, metric_of(spec.metric))
+    return examples, splitter.split(spec.validation, spec.search.seed)
+
+
+def situation_of(examples: Examples, seconds: float | None, slots: int) -> Situation:
+    inputs, targets = examples.inputs, examples.targets
+    levels = np.minimum(inputs.categories.max(axis=0) + 1, MOST_LEVELS_COUNTED)
+    return Situation(
+        rows=len(inputs),
+        numbers=inputs.numbers.shape[1],
+        levels=int(levels.sum()),
+        outputs=targets.outputs,
+        is_regression=targets.task == "regression",
+        core_seconds=seconds and seconds * slots,
+    )
+
+
+def _examples(spec: JobSpec, table: Table) -> Examples:
+    # A metric of amounts settles whether a few small integers are classes.
+    implied = spec.metric and TASKS_OF_METRIC[metric_of(spec.metric).name] == ("regression",)
+    has_amounts = any(c.name == spec.target and c.kind == "number" for c in table.info.columns)
+    return load_examples(
+        table.file,
+        table.info,
+        target=spec.target,
+        task=spec.task or ("regression" if implied and has_amounts else None),
+        overrides=spec.columns,
+        group=spec.validation.group,
+        time=spec.validation.time,
+    )

@@ -1,0 +1,191 @@
+"""Settling a job's `validation` block, and refusing splits that its rows cannot fill."""
+
+import numpy as np
+
+from foldwise.trainers.data import Rows
+from foldwise.trainers.metrics import Metric
+from foldwise.trainers.splits import Scheme, Splits, make_splits
+
+from ..errors import Invalid
+from ..notices import Notice
+from ..records import Split
+from ..spec import Validation
+from ..tables.examples import Examples
+from .repeats import copies, join_groups
+
+LEAST_ROWS_FOR_HOLDOUT = 2_000
+LEAST_UNITS_FOR_HOLDOUT = 500
+HOLDOUT_SHARE, LEAST_HOLDOUT_ROWS, MOST_HOLDOUT_ROWS = 0.1, 400, 20_000
+LEAST_HOLDOUT_POSITIVES = 40
+MOST_LEAVE_ONE_OUT = 1_000
+MOST_RARE_CLASSES_NAMED = 10
+
+
+class Splitter:
+    def __init__(self, examples: Examples, validation: Validation, metric: Metric) -> None:
+        if validation.group and validation.time:
+            raise Invalid(
+                f"validation.group={validation.group!r} cannot be combined with validation.time="
+                f"{validation.time!r}, since a group may span all of time. Keep the one that "
+                "describes your new rows: unseen groups, or later dates."
+            )
+        if validation.fixed is not None and validation.folds is not None:
+            raise Invalid(
+                f"validation.fixed={validation.fixed} is one rotation, so it cannot be combined "
+                f"with validation.folds={validation.folds}. Remove one."
+            )
+        self._examples, self._asked, self._metric = examples, validation, metric
+        self._rows = len(examples.inputs)
+        self._copies = copies(examples.inputs)
+        if examples.times is not None:
+            self._units, self._noun = np.unique(examples.times, return_inverse=True)[1], "times"
+        elif examples.groups is not None:
+            self._units, self._noun = join_groups(examples.groups, self._copies), "groups"
+        else:
+            self._units = self._copies
+            self._noun = "rows" if self._units.max() + 1 == self._rows else "distinct rows"
+        self._count = int(self._units.max()) + 1
+        self._class_units = self._units_of_classes()
+
+    def resolve(self, usual_folds: int) -> Validation:
+        asked = self._asked
+        folds = asked.folds
+        if folds is None and asked.fixed is None:
+            most = self._count - 2 if asked.time else self._count
+            if self._metric.name == "r2":
+                most = min(most, self._rows // 2)
+            if self._examples.targets.task == "binary":
+                most = min(most, int(self._class_units.min()))
+            folds = max(3, min(usual_folds, most))
+        holdout = self._usual_holdout() if asked.holdout == "auto" else asked.holdout
+        return asked.model_copy(update={"folds": folds, "holdout": holdout})
+
+    def split(self, validation: Validation, seed: int) -> Splits:
+        assert validation.holdout != "auto", "resolve() settles the holdout"
+        self._check_counts(validation, validation.holdout)
+        scheme = Scheme(validation.folds, validation.fixed, validation.holdout)
+        examples = self._examples
+        splits = make_splits(examples.targets, self._units, examples.times, scheme, seed)
+        self._check_parts(splits, validation)
+        return splits
+
+    def notices(self, validation: Validation) -> list[Notice]:
+        notices = []
+        repeated = self._rows - int(self._copies.max()) - 1
+        if repeated and not validation.time:
+            message = (
+                f"{repeated:,} row(s) repeat the inputs of an earlier row. Copies are kept on one "
+                "side of every split, so that no row is scored by a model that saw it."
+            )
+            notices.append(Notice(code="duplicates", message=message))
+        if self._class_units.size:
+            folds = validation.folds if isinstance(validation.folds, int) else 5
+            counts = np.bincount(self._examples.targets.values.astype(np.int64))
+            rare = np.flatnonzero(counts < max(folds, 10))
+            if rare.size:
+                schema = self._examples.schema
+                named = [
+                    f"{schema.labels[c]!r} ({counts[c]})" for c in rare[:MOST_RARE_CLASSES_NAMED]
+                ]
+                more = f" and {len(rare) - len(named)} more" if len(rare) > len(named) else ""
+                message = (
+                    f"These classes have very few rows: {', '.join(named)}{more}. The model will "
+                    "seldom predict them, and the scores say little about them."
+                )
+                notices.append(Notice(code="rare_class", column=schema.targets[0], message=message))
+        return notices
+
+    def describe(self, splits: Splits) -> Split:
+        how = {
+            "folds": f"{len(splits.rotations)} folds",
+            "fixed": "one fixed split",
+            "leave_one_out": "leave-one-out",
+        }[splits.kind]
+        by = self._asked.time or self._asked.group
+        return Split(
+            method=f"{how}, {'ordered' if splits.by_time else 'grouped'} by {by}"
+            if by
+            else f"{how}, stratified",
+            rows=self._rows,
+            holdout=len(splits.holdout),
+            train=[len(rotation.train) for rotation in splits.rotations],
+            validation=[len(rotation.validation) for rotation in splits.rotations],
+            test=[len(rotation.test) for rotation in splits.rotations],
+        )
+
+    def _units_of_classes(self) -> Rows:
+        targets = self._examples.targets
+        if targets.task == "regression":
+            return np.zeros(0, dtype=int)
+        pairs = np.unique(self._units * targets.classes + targets.values.astype(np.int64))
+        return np.bincount(pairs % targets.classes, minlength=targets.classes)
+
+    def _usual_holdout(self) -> float:
+        """None where it would be too noisy; the choice is then nested in the rotations."""
+        is_small = self._rows < LEAST_ROWS_FOR_HOLDOUT
+        has_few_units = self._count < (50 if self._asked.time else LEAST_UNITS_FOR_HOLDOUT)
+        if is_small or has_few_units or self._asked.folds == "leave_one_out":
+            return 0.0
+        rows = np.clip(HOLDOUT_SHARE * self._rows, LEAST_HOLDOUT_ROWS, MOST_HOLDOUT_ROWS)
+        share = round(float(rows) / self._rows, 4)
+        if self._examples.targets.task == "binary":
+            positives = np.bincount(self._examples.targets.values.astype(np.int64)).min()
+            # One fixed split would score even fewer of them than a holdout.
+            if positives * share < LEAST_HOLDOUT_POSITIVES and self._asked.fixed is None:
+                return 0.0
+        return share
+
+    def _check_counts(self, validation: Validation, holdout: float) -> None:
+        folds, count = validation.folds, int(self._count * (1 - holdout))
+        have = f"{count:,} {self._noun}" + (" outside the holdout" if holdout else "")
+        if isinstance(folds, int) and folds + 2 * bool(validation.time) > count:
+            most = count - 2 * bool(validation.time)
+            fix = f"Set folds to at most {most}, or add" if most >= 3 else "Add"
+            raise Invalid(f"validation.folds={folds} is too many for {have}. {fix} more rows.")
+        if folds == "leave_one_out" and validation.time:
+            raise Invalid(
+                "validation.folds=leave_one_out would train on later rows than it tests on, which "
+                "validation.time forbids. Give a number of folds."
+            )
+        if folds == "leave_one_out" and not 6 <= count <= MOST_LEAVE_ONE_OUT:
+            raise Invalid(
+                f"validation.folds=leave_one_out takes from 6 to {MOST_LEAVE_ONE_OUT:,} "
+                f"{self._noun}, and there are {have}. Give a number of folds, such as 10."
+            )
+        if self._examples.targets.task == "binary" and self._class_units.min() < 3:
+            label = self._examples.schema.labels[int(self._class_units.argmin())]
+            raise Invalid(
+                f"target: the class {label!r} is in only {self._class_units.min()} {self._noun}, "
+                "and training, stopping and testing need one each. Add more rows of that class."
+            )
+
+    def _check_parts(self, splits: Splits, validation: Validation) -> None:
+        field = "fixed" if validation.fixed else "folds"
+        setting = f"validation.{field}={getattr(validation, field)}"
+        fix = "Change that share" if validation.fixed else "Use fewer folds"
+        if validation.holdout:
+            held = f"validation.holdout={validation.holdout}"
+            self._check_part(splits.holdout, f"{held} leaves the holdout", "Raise it, set it to 0")
+        for rotation in splits.rotations:
+            self._check_part(rotation.validation, f"{setting} leaves a validation fold", fix)
+            if splits.kind != "leave_one_out":
+                self._check_part(rotation.test, f"{setting} leaves a test fold", fix)
+            self._check_part(rotation.train, f"{setting} leaves a training set", fix, trains=True)
+
+    def _check_part(self, rows: Rows, cause: str, fix: str, trains: bool = False) -> None:
+        targets, name = self._examples.targets, self._metric.name
+        if len(rows) < (2 if name == "r2" else 1):
+            raise Invalid(
+                f"{cause} with {len(rows)} row(s), of {self._count:,} {self._noun} in all. "
+                f"{fix}, or add more rows."
+            )
+        if targets.classes and (trains or name in ("auroc", "tpr_at_ppv")):
+            counts = np.bincount(targets.values[rows].astype(np.int64), minlength=targets.classes)
+            if np.count_nonzero(counts) < 2:
+                lacking = int(counts.argmin())
+                raise Invalid(
+                    f"{cause} without the class {self._examples.schema.labels[lacking]!r}, which is "
+                    f"in {self._class_units[lacking]:,} {self._noun}, and "
+                    f"{'training' if trains else name} needs two classes. "
+                    f"{fix}, or add rows of that class."
+                )

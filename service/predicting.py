@@ -1,0 +1,73 @@
+"""Answering with a delivered model. This loads torch, so the API runs it in another process."""
+
+import functools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pydantic_core
+
+from foldwise.trainers.model import Model
+
+from .spec import Rows
+from .strict import parse_json
+from .tables.options import ReadOptions
+from .tables.predictions import predictions_csv, read_inputs
+
+MOST_MODELS_KEPT = 8
+
+
+def predict_rows(folder: Path, body: bytes) -> bytes:
+    """From the request's JSON to the response's."""
+    rows = parse_json(Rows, body).rows
+    model = _model(folder)
+    schema, answer = model.schema, model.predict(model.schema.inputs_from_rows(rows))
+    response: dict[str, Any]
+    if answer.probabilities is None:
+        numbers = answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
+        response = {"predictions": numbers.tolist()}
+    else:
+        keys = [
+            label if isinstance(label, str) else pydantic_core.to_json(label).decode()
+            for label in schema.labels
+        ]
+        response = {
+            "predictions": [schema.labels[position] for position in answer.predictions.tolist()],
+            "probabilities": [
+                dict(zip(keys, row, strict=True)) for row in answer.probabilities.tolist()
+            ],
+        }
+    return pydantic_core.to_json(response)
+
+
+def predict_file(folder: Path, source: Path, options: ReadOptions) -> Iterator[bytes]:
+    """CSV, in pieces of bounded size."""
+    model = _model(folder)
+    for position, inputs in enumerate(read_inputs(source, model.schema, options)):
+        answer = model.predict(inputs)
+        yield predictions_csv(
+            model.schema, answer.predictions, answer.probabilities, header=position == 0
+        )
+
+
+def write_predictions(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
+    with destination.open("wb") as file:
+        file.writelines(predict_file(folder, source, options))
+
+
+def write_model_zip(folder: Path, scratch: Path) -> Path:
+    from .export.package import export_model
+
+    export_model(folder, scratch / "model")
+    return Path(shutil.make_archive(str(scratch / "model"), "zip", scratch / "model"))
+
+
+def _model(folder: Path) -> Model:
+    # Extending a job replaces its model.
+    return _load(folder, (folder / "model.json").stat().st_mtime_ns)
+
+
+@functools.lru_cache(MOST_MODELS_KEPT)
+def _load(folder: Path, version: int) -> Model:
+    return Model(folder)

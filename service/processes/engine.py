@@ -1,0 +1,99 @@
+"""The processes that run jobs, for one `foldwise serve` or one `foldwise run`."""
+
+import secrets
+from collections.abc import Iterator
+from types import TracebackType
+
+from filelock import FileLock, Timeout
+
+from ..cluster import Cluster, Shape
+from ..errors import Conflict, Unavailable
+from ..settings import Settings
+from .supervised import Supervised
+
+SERVICE = "serve"
+MOST_FAILED_STARTS = 2
+
+
+class Engine:
+    """Each job belongs to one engine. An engine is alive while it holds its lock file."""
+
+    def __init__(self, settings: Settings, is_service: bool) -> None:
+        self._settings, self._is_service = settings, is_service
+        self.id = SERVICE if is_service else f"run-{secrets.token_hex(4)}"
+        self._lock = FileLock(settings.folder("engines") / self.id, thread_local=False)
+        self._children: dict[str, Supervised] = {}
+
+    def __enter__(self) -> "Engine":
+        try:
+            self._lock.acquire(timeout=1)
+        except Timeout:
+            raise Conflict(
+                f"Another `foldwise serve` is using {self._settings.home}. Stop it, or set "
+                "FOLDWISE_HOME to another folder."
+            ) from None
+        modules = {"runner": "runner.main", "tracker": "tracking.main"}
+        if self._is_service and not self._settings.mlflow_uri:
+            modules["mlflow"] = "tracking.server"
+        for name, module in modules.items():
+            self._children[name] = Supervised(
+                name, f"foldwise.service.{module}", self._settings, self.id, self._is_service
+            )
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        for child in self._children.values():
+            child.stop()
+        self._lock.release()
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a job would start at once."""
+        return self._children["runner"].is_ready
+
+    @property
+    def has_settled(self) -> bool:
+        """Whether every process has come up or failed to."""
+        return all(child.is_ready or child.failed_starts for child in self._children.values())
+
+    @property
+    def dashboard_url(self) -> str | None:
+        return self._children["runner"].status.get("url")
+
+    @property
+    def mlflow_url(self) -> str | None:
+        server = self._children.get("mlflow")
+        return server.status.get("url") if server else self._settings.public_mlflow_url
+
+    @property
+    def tracking_error(self) -> str | None:
+        tracker = self._children["tracker"]
+        return tracker.status.get("trouble") or (
+            tracker.last_error if tracker.failed_starts else None
+        )
+
+    @property
+    def known_cluster(self) -> Cluster | None:
+        runner = self._children.get("runner")
+        nodes = runner.status.get("nodes") if runner else None
+        return None if nodes is None else Cluster(tuple(Shape(**node) for node in nodes))
+
+    def wake(self) -> None:
+        self._children["runner"].wake()
+
+    def check_starting(self) -> None:
+        """Raise if the runner keeps failing to start."""
+        runner = self._children["runner"]
+        if runner.failed_starts >= MOST_FAILED_STARTS:
+            raise Unavailable(f"Ray did not start: {runner.last_error}. See {runner.log_file}.")
+
+
+def ended_engines(settings: Settings) -> Iterator[str]:
+    """Each `foldwise run` that is over, once. The service takes on what they left undone."""
+    for file in settings.folder("engines").glob("run-*"):
+        try:
+            with FileLock(file, blocking=False):
+                yield file.name
+                file.unlink(missing_ok=True)
+        except Timeout:
+            continue

@@ -1,0 +1,67 @@
+"""The environment of the processes that we start. It keeps Ray and MLflow off the network."""
+
+import os
+import secrets
+import site
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..settings import Settings
+
+QUIET_MLFLOW = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+}
+_FIXED = {
+    **QUIET_MLFLOW,
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # The dispatcher decides how many trials there are, and the store keeps their record.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**12),
+    # Trials have the cores; idle pools of threads would spin against them.
+    "OPENBLAS_NUM_THREADS": "1",
+    "MPLBACKEND": "agg",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def child_environment(settings: Settings) -> dict[str, str]:
+    home = settings.folder("private")
+    # Without this file in its home folder, Ray asks cloud metadata addresses where it is.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    environment = os.environ | _FIXED | settings.to_environment()
+    # Packages installed with `pip --user` must still be found once HOME has moved.
+    environment |= {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    environment.pop("FOLDWISE_TOKENS", None)
+    if not settings.ray_address:
+        # Despite its name, this is what binds Ray to loopback.
+        environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        environment["RAY_AUTH_MODE"] = "token"
+    if not settings.ray_address or "RAY_AUTH_TOKEN" not in environment:
+        environment.pop("RAY_AUTH_TOKEN", None)
+        environment["RAY_AUTH_TOKEN_PATH"] = str(ray_token_file(settings))
+    return environment
+
+
+def ray_token_file(settings: Settings) -> Path:
+    """The secret that Ray's ports and dashboard ask for."""
+    given = os.environ.get("RAY_AUTH_TOKEN_PATH")
+    if settings.ray_address and given:
+        return Path(given).expanduser().resolve()
+    file = settings.folder("private") / "ray_token"
+    with FileLock(settings.folder("locks") / "ray_token"):
+        if not file.exists() or not file.stat().st_size:
+            file.touch(mode=0o600)
+            file.write_text(secrets.token_hex(32))
+    return file

@@ -1,0 +1,126 @@
+"""A child process that is started again whenever it dies."""
+
+import contextlib
+import json
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ..settings import Settings
+from .child import kill_all
+from .environment import child_environment
+
+# Ray puts sockets below this folder, and their paths may be only about 100 bytes long.
+LONGEST_TEMP_FOLDER = 20
+LONGEST_PAUSE = 10
+MOST_LOG_BYTES = 50 * 2**20
+
+logger = logging.getLogger(__name__)
+
+
+class Supervised:
+    def __init__(
+        self, name: str, module: str, settings: Settings, engine: str, has_pages: bool
+    ) -> None:
+        self.name, self.log_file = name, settings.log_file(name)
+        self._module, self._settings = module, settings
+        self._engine, self._has_pages = engine, has_pages
+        self.status: dict[str, Any] = {}
+        self.failed_starts = 0  # in a row
+        self.last_error: str | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_alive, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.status.get("is_ready"))
+
+    def wake(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if self._process and self._process.stdin:
+                os.write(self._process.stdin.fileno(), b".")
+
+    def stop(self) -> None:
+        with self._lock, contextlib.suppress(psutil.Error):
+            self._stopping.set()
+            if self._process:
+                root = psutil.Process(self._process.pid)
+                # Held still, so that it starts nothing between the listing and the killing.
+                root.suspend()
+                family = root.children(recursive=True)
+                kill_all([root, *family])
+                _wait_until_gone(family)
+        self._thread.join()
+
+    def _keep_alive(self) -> None:
+        while not self._stopping.wait(min(LONGEST_PAUSE, 2**self.failed_starts - 1)):
+            base = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
+            try:
+                with tempfile.TemporaryDirectory(
+                    prefix="fw", dir=base, ignore_cleanup_errors=True
+                ) as scratch:
+                    self._run_once(Path(scratch))
+            except OSError as error:
+                self.last_error = str(error)
+            self.failed_starts = 0 if self.is_ready else min(self.failed_starts + 1, 10)
+            self.status = {}
+            if not self._stopping.is_set():
+                fields = {"process": self.name, "log": self.log_file, "error": self.last_error}
+                logger.warning(
+                    "The %s process ended; starting it again", self.name, extra={"fields": fields}
+                )
+
+    def _run_once(self, scratch: Path) -> None:
+        if self.log_file.exists() and self.log_file.stat().st_size > MOST_LOG_BYTES:
+            shutil.move(self.log_file, self.log_file.with_suffix(".old.log"))
+        arguments = [
+            self._module,
+            self._engine,
+            str(scratch),
+            "pages" if self._has_pages else "none",
+        ]
+        with self._lock, self.log_file.open("ab") as log:
+            if self._stopping.is_set():
+                return
+            # In a group of its own, a terminal's Ctrl-C reaches only the engine.
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "foldwise.service.processes.child", *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=self._settings.folder("private"),
+                env=child_environment(self._settings),
+                process_group=0,
+            )
+        assert process.stdin
+        assert process.stdout
+        os.set_blocking(process.stdin.fileno(), False)
+        with process:
+            for line in process.stdout:
+                with contextlib.suppress(ValueError):
+                    self.status = self.status | json.loads(line)
+            self.last_error = self.status.get("error")
+            with self._lock, contextlib.suppress(OSError):
+                self._process = None
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _wait_until_gone(processes: list[psutil.Process], seconds: float = 5) -> None:
+    """Unlike `psutil.wait_procs`, this does not wait for init to collect them."""
+    deadline = time.monotonic() + seconds
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.01)

@@ -1,0 +1,175 @@
+"""Sharing the cluster's slots among the running jobs.
+
+Tune's thread asks for work and brings reports; other threads add and cancel jobs. One lock covers
+all of it, and the searches too.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from foldwise.trainers.config import Precision
+
+from ..cluster import Cluster
+from .search import JobSearch
+from .work import JobWork, Report, Wait, Work
+
+# Tune keeps every trial that it ever ran, so an idle Tuner is replaced after this many.
+TRIALS_A_TUNER = 3_000
+
+logger = logging.getLogger(__name__)
+Conclude = Callable[[JobSearch, Exception | None], None]
+
+
+class Dispatcher:
+    def __init__(self, board: Any, cluster: Cluster, conclude: Conclude) -> None:
+        self._board, self.cluster, self._conclude = board, cluster, conclude
+        self._lock = threading.RLock()
+        self._searches: dict[str, JobSearch] = {}  # the least recently served first
+        self._works: dict[str, Work] = {}  # by Tune's trial id
+        self._owners: dict[str, JobSearch] = {}
+        self._warm: set[str] = set()
+        self._precisions: set[Precision] = set()
+        self._rings = self._issued = 0
+        self.has_warmed = threading.Event()
+
+    @property
+    def precision(self) -> Precision:
+        """The fastest that suits every worker seen."""
+        return "mixed" if self._precisions == {"mixed"} else "float32"
+
+    def add(self, search: JobSearch) -> None:
+        with self._lock:
+            self._searches = {search.context.job.id: search} | self._searches
+            self._review(search)
+
+    def cancel(self, job: str) -> None:
+        with self._lock:
+            if (search := self._searches.get(job)) and not search.is_cancelled:
+                search.is_cancelled = True
+                self._review(search)
+
+    def resize(self, cluster: Cluster) -> None:
+        with self._lock:
+            if cluster != self.cluster:
+                self.cluster = cluster
+                self._ring()
+            for search in list(self._searches.values()):
+                # A deadline can pass while a job has no slot.
+                self._review(search, may_ring=False)
+
+    def is_worn(self) -> bool:
+        """Whether the Tuner should end now, to be replaced."""
+        with self._lock:
+            if self._issued < TRIALS_A_TUNER or self._searches:
+                return False
+            self._issued = 0
+            self._ring()
+            return True
+
+    def next_work(self, key: str) -> Work | None:
+        with self._lock:
+            work = self._job_work(key) or self._wait()
+            if work:
+                self._works[key] = work
+                self._issued += 1
+            return work
+
+    def on_report(self, key: str, report: Report) -> bool:
+        """Whether the work should go on."""
+        with self._lock:
+            work = self._works[key]
+            if isinstance(work, JobWork):
+                goes_on = self._guarded(self._owners[key], lambda s: s.on_report(work, report))
+            else:
+                goes_on = not report.is_over
+                self._on_warm(key, report)
+            if not goes_on:
+                self._release(key)
+            return bool(goes_on)
+
+    def on_loss(self, key: str, cause: str) -> None:
+        with self._lock:
+            work = self._works.get(key)
+            if isinstance(work, JobWork):
+                logger.warning("Lost the worker of %s: %s", work.title, cause)
+                self._guarded(self._owners[key], lambda search: search.on_loss(work, cause))
+            if work:
+                self._release(key)
+                self._ring()
+
+    def _job_work(self, key: str) -> JobWork | None:
+        """From the job that holds the least, which keeps its turn until there is room for it."""
+        wanting = [search for search in self._searches.values() if search.has_work]
+        for search in sorted(wanting, key=lambda s: s.busy * s.context.shape.cpus):
+            if not self.cluster.slots(search.context.shape):
+                continue
+            if not self._has_room(Work(shape=search.context.shape)):
+                return None
+            work = self._guarded(search, JobSearch.next_work)
+            if work:
+                self._searches[work.job] = self._searches.pop(work.job)
+                self._owners[key] = search
+                self._board.show.options(name=f"job {work.job}", enable_task_events=True).remote(
+                    key
+                )
+                return work
+            self._review(search, may_ring=False)
+        return None
+
+    def _wait(self) -> Wait | None:
+        wait = Wait(shape=self.cluster.shape(), rings=self._rings)
+        # A waiting worker could take the room that a trial of another shape needs.
+        is_in_the_way = any(
+            search.context.shape != wait.shape and self.cluster.slots(search.context.shape)
+            for search in self._searches.values()
+        )
+        return wait if self._has_room(wait) and not is_in_the_way else None
+
+    def _has_room(self, work: Work) -> bool:
+        if not self.cluster.slots(work.shape):
+            return False
+        shapes = [held.shape for held in (work, *self._works.values())]
+        slots = {shape: max(1, self.cluster.slots(shape)) for shape in set(shapes)}
+        return sum(1 / slots[shape] for shape in shapes) <= 1 + 1e-9
+
+    def _on_warm(self, key: str, report: Report) -> None:
+        if report.precision and not self.has_warmed.is_set():
+            self._warm.add(key)
+            if len(self._warm) >= self.cluster.slots(self.cluster.shape()):
+                self.has_warmed.set()
+        if report.precision:
+            self._precisions.add(report.precision)
+
+    def _release(self, key: str) -> None:
+        del self._works[key]
+        if search := self._owners.pop(key, None):
+            self._board.end.remote(key)
+            self._review(search, may_ring=False)
+
+    def _review(self, search: JobSearch, may_ring: bool = True) -> None:
+        job = search.context.job.id
+        if self._searches.get(job) is not search:
+            return
+        if search.is_settled:
+            del self._searches[job]
+            self._conclude(search, None)
+        elif may_ring:
+            self._ring()
+
+    def _guarded(self, search: JobSearch, action: Callable[[JobSearch], Any]) -> Any:
+        """One job's fault, such as a full disk, must not end the Tuner that all jobs share."""
+        job = search.context.job.id
+        if self._searches.get(job) is not search:
+            return None
+        try:
+            return action(search)
+        except Exception as error:
+            del self._searches[job]
+            self._conclude(search, error)
+            return None
+
+    def _ring(self) -> None:
+        self._rings += 1
+        self._board.ring.remote(self._rings)

@@ -1,0 +1,106 @@
+"""Moving jobs from the store to the dispatcher, and their endings back."""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import ray
+
+from foldwise.trainers.data import DataError
+
+from ..cluster import Cluster
+from ..errors import FoldwiseError
+from ..processes.child import Link
+from ..processes.engine import SERVICE, ended_engines
+from ..store.store import Store
+from .context import load_context
+from .delivery import deliver
+from .dispatcher import Dispatcher
+from .search import JobSearch
+
+MOST_RUNNING_JOBS = 8
+
+logger = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, link: Link, board: Any, cluster: Cluster) -> None:
+        self._link, self._board = link, board
+        self._store = Store(link.settings)
+        self._threads = ThreadPoolExecutor(MOST_RUNNING_JOBS)
+        self._taken: set[str] = set()
+        self.dispatcher = Dispatcher(board, cluster, self._conclude_later)
+
+    def sync(self) -> None:
+        """Take up the oldest waiting jobs, interrupted ones among them, and pass on cancels."""
+        if self._link.engine == SERVICE:
+            for engine in ended_engines(self._link.settings):
+                self._store.hand_over(engine, SERVICE)
+        # Read before the store, so that a job which ends in between is not taken up again.
+        taken = set(self._taken)
+        for job, is_cancelled in self._store.open_jobs(self._link.engine):
+            if job in taken:
+                if is_cancelled:
+                    self.dispatcher.cancel(job)
+            elif len(self._taken) < MOST_RUNNING_JOBS or is_cancelled:
+                self._taken.add(job)
+                self._threads.submit(self._start, job)
+
+    def _start(self, job_id: str) -> None:
+        began, store, dispatcher = time.time(), self._store, self.dispatcher
+        try:
+            job = store.move_job(job_id, ("queued", "running"), "running") and store.job(job_id)
+            if not job:
+                self._taken.discard(job_id)
+                return
+            logger.info("Job %s started", job_id)
+            context = load_context(
+                job, store, self._link.settings, dispatcher.cluster, dispatcher.precision
+            )
+            search = JobSearch(context, store, began)
+            ray.get(self._board.post.remote(context.problem_key, [ray.put(context.problem)]))
+            dispatcher.add(search)
+        except Exception as error:
+            self._fail(job_id, error)
+
+    def _conclude_later(self, search: JobSearch, error: Exception | None) -> None:
+        self._board.take_down.remote(search.context.problem_key)
+        if error:
+            self._threads.submit(self._fail, search.context.job.id, error)
+        else:
+            self._threads.submit(self._conclude, search)
+
+    def _conclude(self, search: JobSearch) -> None:
+        job = search.context.job.id
+        try:
+            result, progress = deliver(search), search.ledger.progress
+            progress.stopped, progress.running = progress.stopped + progress.running, 0
+            self._end(
+                job,
+                "cancelled" if search.is_cancelled else "succeeded",
+                result=result,
+                progress=progress,
+            )
+        except Exception as error:
+            self._fail(job, error)
+
+    def _fail(self, job: str, error: Exception) -> None:
+        if isinstance(error, FoldwiseError | DataError):
+            message = str(error)
+        else:
+            logger.error("Job %s failed", job, exc_info=error)
+            message = f"{type(error).__name__}: {getattr(error, 'orig', error)}"
+        while True:
+            try:
+                return self._end(job, "failed", error=message)
+            except Exception:
+                # The fault may be the store's own, as when its disk is full.
+                logger.exception("Cannot yet record that job %s failed", job)
+                time.sleep(1)
+
+    def _end(self, job: str, state: Any, **values: Any) -> None:
+        self._store.move_job(job, ("running",), state, **values)
+        logger.info("Job %s %s", job, state)
+        self._taken.discard(job)
+        self._link.wake()

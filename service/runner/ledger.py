@@ -1,0 +1,82 @@
+"""A job's trials and progress, kept in step with the store."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from foldwise.search_spaces.distributions import Config
+from foldwise.trainers.outcome import Outcome
+
+from ..records import Progress, Scores, TrialState
+from ..store.rows import StoredJob, StoredTrial
+from ..store.store import Store
+
+MOST_CURVE_POINTS = 1_000
+
+
+class Ledger:
+    def __init__(self, store: Store, job: StoredJob, sign: int, began: float) -> None:
+        self._store, self._job, self._sign = store, job.id, sign
+        self.began = began - job.progress.seconds
+        self.trials = {trial.id: trial for trial in store.trials_without_curves(job.id)}
+        self._progress = Progress(trials=job.progress.trials)
+        for trial in self.trials.values():
+            self._count(trial)
+
+    @property
+    def progress(self) -> Progress:
+        self._progress.seconds = round(time.time() - self.began, 3)
+        return self._progress
+
+    def loss(self, trial: StoredTrial) -> float | None:
+        return trial.validation and self._sign * trial.validation.mean
+
+    def in_state(self, *states: TrialState) -> Iterable[StoredTrial]:
+        return (trial for trial in self.trials.values() if trial.state in states)
+
+    def open(self, config: Config) -> StoredTrial:
+        trial = StoredTrial(
+            id=len(self.trials) + 1, state="running", config=config, started_at=time.time()
+        )
+        self.trials[trial.id] = trial
+        self._count(trial)
+        self._store.save_trial(self._job, trial, self.progress, is_new=True)
+        return trial
+
+    def advance(self, trial: StoredTrial, epochs: list[dict[str, float]], seconds: float) -> None:
+        trial.seconds += seconds
+        if epochs:
+            trial.epochs = int(epochs[-1]["number"])
+            trial.curve += epochs
+            if len(trial.curve) > MOST_CURVE_POINTS:
+                stride = -(-2 * trial.epochs // MOST_CURVE_POINTS)
+                by_stretch = {point["number"] // stride: point for point in trial.curve}
+                trial.curve = list(by_stretch.values())
+
+    def save(self, trial: StoredTrial) -> None:
+        self._store.save_trial(self._job, trial, self.progress)
+
+    def close(
+        self, trial: StoredTrial, state: TrialState, outcome: Outcome | None, error: str | None
+    ) -> None:
+        trial.state, trial.error = state, error
+        if outcome:
+            trial.weights = outcome.weights
+            trial.train, trial.validation, trial.test = (
+                Scores(**asdict(scores))
+                for scores in (outcome.train, outcome.validation, outcome.test)
+            )
+        self._progress.running -= 1
+        self._count(trial)
+        self.save(trial)
+        trial.curve = []
+
+    def _count(self, trial: StoredTrial) -> None:
+        progress = self._progress
+        setattr(progress, trial.state, getattr(progress, trial.state) + 1)
+        if trial.validation is None:
+            return
+        # The earlier trial wins a tie, whichever finished first.
+        rank = (self._sign * trial.validation.mean, trial.id)
+        if progress.best is None or rank < (self._sign * progress.best, progress.best_trial):
+            progress.best, progress.best_trial = trial.validation.mean, trial.id

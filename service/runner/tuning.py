@@ -1,0 +1,78 @@
+"""One Tuner for all jobs, which lives on between them so that its workers stay warm."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+from ray.tune.search import Searcher
+
+from .dispatcher import Dispatcher
+from .worker import Worker
+
+
+class _Searcher(Searcher):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+
+    def suggest(self, trial_id: str) -> Any:
+        if self._dispatcher.is_worn():
+            return Searcher.FINISHED
+        work = self._dispatcher.next_work(trial_id)
+        return work and {"work": work}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The scheduler has already seen all there is."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """The store is the record."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        goes_on = self._dispatcher.on_report(trial.trial_id, result["report"].pop())
+        return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        cause = (trial.get_error() and str(trial.get_error())) or "unknown"
+        self._dispatcher.on_loss(trial.trial_id, cause.strip()[-600:])
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        # Tune starts pending trials without being told. Naming one would scan all past trials,
+        # and hand it a free actor in place of the one that is being started for it.
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+def run_tuner(dispatcher: Dispatcher, storage: Path) -> None:
+    """Returns when the dispatcher asks for a fresh Tuner."""
+    tune.Tuner(
+        Worker,
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(dispatcher),
+            scheduler=_Scheduler(dispatcher),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="foldwise",
+            storage_path=str(storage),
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    ).fit()
+    for folder in (storage, *storage.parent.glob("session_latest/artifacts")):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,29 @@
+"""The Tune trainable. One actor serves many trials, of any job."""
+
+from typing import Any
+
+from ray import tune
+
+from .work import Work
+
+
+class Worker(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        work: Work = config["work"]
+        return tune.PlacementGroupFactory([{"CPU": work.shape.cpus, "GPU": work.shape.gpus}])
+
+    def setup(self, config: dict[str, Any]) -> None:
+        # Imported here, so that the runner can name this class without loading torch.
+        from .workshop import Workshop
+
+        self._workshop = Workshop(config["work"].shape)
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._reports = self._workshop.perform(new_config["work"])
+        return True
+
+    def step(self) -> dict[str, Any]:
+        # Tune keeps every trial's last result; the runner empties the list to free the arrays.
+        return {"report": [next(self._reports)]}

@@ -1,0 +1,94 @@
+"""The `FOLDWISE_*` variables, and where things lie in the home folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import platformdirs
+
+from .errors import Invalid
+
+# Owns everything while no tokens are set, and whatever `foldwise run` makes.
+LOCAL_USER = "local"
+
+
+def users_from_environment() -> dict[str, str]:
+    """The user that each token names. Messages never repeat a token."""
+    users: dict[str, str] = {}
+    entries = os.environ.get("FOLDWISE_TOKENS", "").replace(",", " ").split()
+    for position, entry in enumerate(entries, 1):
+        match = re.fullmatch(r"([\w.@-]+)[:=]([!-~]+)", entry)
+        if not match or match[2] in users:
+            raise Invalid(
+                f"Entry {position} of FOLDWISE_TOKENS must be name:token, with a token of its "
+                "own, as in alice:TOKEN1,bob:TOKEN2."
+            )
+        users[match[2]] = match[1]
+    return users
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    database: str | None = None
+    ray_address: str | None = None
+    mlflow_uri: str | None = None
+    cpus: int | None = None
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        home = os.environ.get("FOLDWISE_HOME") or platformdirs.user_data_dir("foldwise")
+        cpus = os.environ.get("FOLDWISE_CPUS")
+        if cpus and not cpus.isdecimal():
+            raise Invalid(f"FOLDWISE_CPUS={cpus!r} must be a whole number of cores.")
+        return cls(
+            home=Path(home).expanduser().resolve(),
+            database=os.environ.get("FOLDWISE_DATABASE_URL") or None,
+            ray_address=os.environ.get("FOLDWISE_RAY_ADDRESS") or None,
+            mlflow_uri=os.environ.get("FOLDWISE_MLFLOW_URI") or None,
+            cpus=int(cpus) if cpus else None,
+        )
+
+    def to_environment(self) -> dict[str, str]:
+        return {
+            "FOLDWISE_HOME": str(self.home),
+            "FOLDWISE_DATABASE_URL": self.database or "",
+            "FOLDWISE_RAY_ADDRESS": self.ray_address or "",
+            "FOLDWISE_MLFLOW_URI": self.mlflow_uri or "",
+            "FOLDWISE_CPUS": "" if self.cpus is None else str(self.cpus),
+        }
+
+    @property
+    def public_mlflow_url(self) -> str | None:
+        """An outside MLflow's address, without the password that it may hold."""
+        parts = urlsplit(self.mlflow_uri or "")
+        if parts.scheme not in ("http", "https"):
+            return None
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+
+    def redact(self, text: str) -> str:
+        for url in (self.database, self.mlflow_uri):
+            if url and (password := urlsplit(url).password):
+                text = text.replace(password, "***")
+        return text
+
+    def folder(self, *names: str) -> Path:
+        """A folder in the home, made if need be. The home is private to its owner."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.home.joinpath(*names)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    def dataset_file(self, dataset: str) -> Path:
+        return self.folder("datasets") / f"{dataset}.parquet"
+
+    def job_folder(self, job: str) -> Path:
+        return self.home / "jobs" / job
+
+    def model_folder(self, job: str) -> Path:
+        return self.job_folder(job) / "model"
+
+    def log_file(self, name: str) -> Path:
+        return self.folder("logs") / f"{name}.log"

@@ -1,0 +1,73 @@
+"""Opening the database, and bringing it up to date."""
+
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from filelock import FileLock
+
+from ..errors import Invalid, Unavailable
+from ..settings import Settings
+
+LATEST_REVISION = "0001"
+
+
+def open_database(settings: Settings) -> sql.Engine:
+    engine = _connect(settings)
+    try:
+        with FileLock(settings.folder("locks") / "migration"), engine.begin() as connection:
+            if _revision(connection) != LATEST_REVISION:
+                _migrate(connection)
+    except sql.exc.OperationalError as error:
+        raise Unavailable(f"Cannot open the database at {engine.url}: {error.orig}") from None
+    return engine
+
+
+def _connect(settings: Settings) -> sql.Engine:
+    default = sql.URL.create("sqlite", database=str(settings.folder() / "foldwise.db"))
+    try:
+        url = sql.make_url(settings.database or default)
+        if url.get_backend_name() != "sqlite":
+            return sql.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+    except (sql.exc.ArgumentError, ValueError):
+        raise Invalid(
+            "FOLDWISE_DATABASE_URL is not a URL like postgresql://user:password@host/name."
+        ) from None
+    except ImportError as error:
+        raise Invalid(
+            f"FOLDWISE_DATABASE_URL needs the module {error.name}. For PostgreSQL, install "
+            "Foldwise with its `postgres` extra."
+        ) from None
+    engine = sql.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+
+    @sql.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        # With a write-ahead log, readers never wait for the runner and a commit needs no sync.
+        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _revision(connection: sql.Connection) -> str | None:
+    """Read without Alembic, whose import every command would otherwise wait for."""
+    if not sql.inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
+
+
+def _migrate(connection: sql.Connection) -> None:
+    from alembic import command, config, util
+
+    if connection.dialect.name == "sqlite":
+        # The driver opens no transaction for DDL, and half a migration could never be finished.
+        connection.exec_driver_sql("BEGIN")
+    alembic = config.Config(attributes={"connection": connection})
+    scripts = str(Path(__file__).with_name("migrations"))
+    alembic.set_main_option("script_location", scripts.replace("%", "%%"))
+    try:
+        command.upgrade(alembic, "head")
+    except util.CommandError as error:
+        raise Invalid(
+            f"The database is from a newer Foldwise ({error}). Upgrade to open it."
+        ) from None

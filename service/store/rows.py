@@ -1,0 +1,38 @@
+"""Stored rows, with what the service keeps to itself beside what it shows."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..records import Estimate, Job, MlflowLinks, Trial
+
+
+class StoredDataset(BaseModel):
+    id: str
+    owner: str
+    name: str
+    info: dict[str, Any]
+    created_at: datetime
+
+
+class StoredJob(Job):
+    number: int
+    owner: str
+    dataset: str
+    engine: str
+    is_cancelled: bool
+    baselines: dict[str, Estimate] | None
+    result: dict[str, Any] | None
+    request_digest: str
+    ended_at: datetime | None
+    revision: int
+    published_revision: int
+    mlflow: MlflowLinks | None
+
+
+class StoredTrial(Trial):
+    weights: int | None = None
+    rungs: list[float] = []  # the signed scores that the scheduler saw
+    curve: list[dict[str, float]] = []
+    started_at: float

@@ -1,0 +1,199 @@
+"""Every query. Safe to share between threads, and between processes on one database.
+
+A job goes queued -> running -> succeeded | failed | cancelled, and back to queued when extended.
+Only its engine's runner moves it out of `running`.
+"""
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sql
+from pydantic_core import to_jsonable_python
+
+from ..records import ENDED, JobState, MlflowLinks, Plan, Progress, Trial
+from ..settings import Settings
+from .database import open_database
+from .rows import StoredDataset, StoredJob, StoredTrial
+from .tables import datasets, discarded_runs, jobs, trials
+
+# Built once: these run for every poll and every report of a trial.
+_JOB = sql.select(jobs).where(jobs.c.id == sql.bindparam("job_id"))
+_UPDATE_JOB = sql.update(jobs).where(jobs.c.id == sql.bindparam("job_id"))
+_INSERT_TRIAL = sql.insert(trials)
+_UPDATE_TRIAL = sql.update(trials).where(
+    trials.c.job == sql.bindparam("job_id"), trials.c.id == sql.bindparam("trial_id")
+)
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._engine = open_database(settings)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def add_dataset(self, dataset: str, owner: str, name: str, info: dict[str, Any]) -> None:
+        """Does nothing if it is already there."""
+        row = {"id": dataset, "owner": owner, "name": name, "info": info, "created_at": time.time()}
+        self._try(sql.insert(datasets).values(row))
+
+    def dataset(self, dataset: str) -> StoredDataset | None:
+        rows = self._read(sql.select(datasets).where(datasets.c.id == dataset))
+        return StoredDataset(**rows[0]) if rows else None
+
+    def datasets(self, owner: str) -> list[StoredDataset]:
+        query = sql.select(datasets).where(datasets.c.owner == owner)
+        return [StoredDataset(**row) for row in self._read(query.order_by(datasets.c.created_at))]
+
+    def delete_dataset(self, dataset: str) -> bool:
+        """False while a job uses it."""
+        return self._try(sql.delete(datasets).where(datasets.c.id == dataset))
+
+    def add_job(
+        self, plan: Plan, owner: str, engine: str, key: str | None, digest: str
+    ) -> str | None:
+        """None if the owner has used the key before, or the dataset is gone."""
+        job = secrets.token_hex(5)
+        row = {
+            "id": job,
+            "owner": owner,
+            "dataset": plan.spec["dataset"],
+            "engine": engine,
+            "state": "queued",
+            "is_cancelled": False,
+            "spec": plan.spec,
+            "warnings": plan.warnings,
+            "progress": Progress(trials=plan.trials),
+            "idempotency_key": key,
+            "request_digest": digest,
+            "created_at": time.time(),
+            "revision": 0,
+            "published_revision": 0,
+        }
+        return job if self._try(sql.insert(jobs).values(to_jsonable_python(row))) else None
+
+    def job(self, job: str) -> StoredJob | None:
+        rows = self._read(_JOB, {"job_id": job})
+        return StoredJob(**rows[0]) if rows else None
+
+    def job_with_key(self, owner: str, key: str) -> StoredJob | None:
+        return next(iter(self._jobs(jobs.c.owner == owner, jobs.c.idempotency_key == key)), None)
+
+    def jobs_of_dataset(self, dataset: str) -> list[str]:
+        return [
+            row["id"] for row in self._read(sql.select(jobs.c.id).where(jobs.c.dataset == dataset))
+        ]
+
+    def newest_jobs(self, owner: str, before: int | None, limit: int) -> list[StoredJob]:
+        query = sql.select(jobs).where(jobs.c.owner == owner).order_by(jobs.c.number.desc())
+        if before is not None:
+            query = query.where(jobs.c.number < before)
+        return [StoredJob(**row) for row in self._read(query.limit(limit))]
+
+    def open_jobs(self, engine: str) -> list[tuple[str, bool]]:
+        """The engine's jobs that have not ended, oldest first, and whether each is cancelled."""
+        query = sql.select(jobs.c.id, jobs.c.is_cancelled).order_by(jobs.c.number)
+        rows = self._read(
+            query.where(jobs.c.state.in_(("queued", "running")), jobs.c.engine == engine)
+        )
+        return [(row["id"], row["is_cancelled"]) for row in rows]
+
+    def update_job(self, job: str, **values: Any) -> None:
+        """For changes that MLflow need not hear of."""
+        with self._engine.begin() as connection:
+            connection.execute(_UPDATE_JOB, to_jsonable_python(values) | {"job_id": job})
+
+    def move_job(
+        self, job: str, sources: Sequence[JobState], state: JobState, **values: Any
+    ) -> bool:
+        """Change the state if it is one of `sources`. A job that ends leaves no trial running."""
+        values |= {"state": state, "ended_at": time.time() if state in ENDED else None}
+        change = sql.update(jobs).where(jobs.c.id == job, jobs.c.state.in_(sources))
+        change = change.values(to_jsonable_python(values) | {"revision": jobs.c.revision + 1})
+        with self._engine.begin() as connection:
+            moved = connection.execute(change).rowcount == 1
+            if moved and state in ENDED:
+                running = sql.update(trials).where(trials.c.job == job, trials.c.state == "running")
+                connection.execute(running.values(state="stopped"))
+        return moved
+
+    def hand_over(self, engine: str, heir: str) -> None:
+        self._try(sql.update(jobs).where(jobs.c.engine == engine).values(engine=heir))
+
+    def delete_job(self, job: str) -> bool:
+        """False unless it has ended."""
+        with self._engine.begin() as connection:
+            ended = sql.delete(jobs).where(jobs.c.id == job, jobs.c.state.in_(ENDED))
+            deleted = connection.execute(ended).rowcount == 1
+            if deleted:
+                connection.execute(sql.insert(discarded_runs).values(job=job))
+        return deleted
+
+    def save_trial(
+        self, job: str, trial: StoredTrial, progress: Progress, is_new: bool = False
+    ) -> None:
+        # A curve grows with every report, and nothing reads it until the trial has ended.
+        is_running = trial.state == "running" and not is_new
+        row = trial.model_dump(exclude={"curve"} if is_running else None)
+        with self._engine.begin() as connection:
+            if is_new:
+                connection.execute(_INSERT_TRIAL, row | {"job": job, "is_published": False})
+            else:
+                connection.execute(_UPDATE_TRIAL, row | {"job_id": job, "trial_id": trial.id})
+            connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress.model_dump()})
+
+    def trial_page(self, job: str, after: int, limit: int | None) -> list[Trial]:
+        query = sql.select(*(trials.c[name] for name in Trial.model_fields)).order_by(trials.c.id)
+        query = query.where(trials.c.job == job, trials.c.id > after).limit(limit)
+        return [Trial(**row) for row in self._read(query)]
+
+    def trials_without_curves(self, job: str) -> list[StoredTrial]:
+        query = sql.select(*(column for column in trials.c if column.name != "curve"))
+        rows = self._read(query.where(trials.c.job == job).order_by(trials.c.id))
+        return [StoredTrial(**row) for row in rows]
+
+    def trials(self, job: str, ids: Sequence[int]) -> list[StoredTrial]:
+        query = sql.select(trials).where(trials.c.job == job, trials.c.id.in_(ids))
+        return [StoredTrial(**row) for row in self._read(query.order_by(trials.c.id))]
+
+    def jobs_to_publish(self, engine: str) -> list[StoredJob]:
+        is_behind = (jobs.c.published_revision < jobs.c.revision) | (jobs.c.state == "running")
+        return self._jobs(jobs.c.engine == engine, is_behind)
+
+    def trials_to_publish(self, job: str, limit: int) -> list[StoredTrial]:
+        query = sql.select(trials).where(
+            trials.c.job == job, trials.c.state != "running", ~trials.c.is_published
+        )
+        return [StoredTrial(**row) for row in self._read(query.order_by(trials.c.id).limit(limit))]
+
+    def mark_trials_published(self, job: str, ids: Sequence[int]) -> None:
+        chosen = sql.update(trials).where(trials.c.job == job, trials.c.id.in_(ids))
+        self._try(chosen.values(is_published=True))
+
+    def mark_job_published(self, job: str, revision: int, links: MlflowLinks | None) -> None:
+        self.update_job(job, published_revision=revision, mlflow=links)
+
+    def discarded_jobs(self) -> list[str]:
+        return [row["job"] for row in self._read(sql.select(discarded_runs))]
+
+    def forget_discarded(self, job: str) -> None:
+        self._try(sql.delete(discarded_runs).where(discarded_runs.c.job == job))
+
+    def _jobs(self, *conditions: sql.ColumnElement[bool]) -> list[StoredJob]:
+        query = sql.select(jobs).where(*conditions).order_by(jobs.c.number)
+        return [StoredJob(**row) for row in self._read(query)]
+
+    def _read(self, query: sql.Executable, values: dict[str, Any] | None = None) -> Sequence[Any]:
+        with self._engine.connect() as connection:
+            return connection.execute(query, values).mappings().all()
+
+    def _try(self, statement: sql.Executable) -> bool:
+        """False if a constraint forbids it."""
+        try:
+            with self._engine.begin() as connection:
+                connection.execute(statement)
+        except sql.exc.IntegrityError:
+            return False
+        return True

@@ -1,0 +1,73 @@
+"""The tables as they stand after the last migration."""
+
+import sqlalchemy as sql
+
+metadata = sql.MetaData()
+_Json = sql.JSON(none_as_null=True)
+
+datasets = sql.Table(
+    "datasets",
+    metadata,
+    sql.Column("id", sql.String(32), primary_key=True),
+    sql.Column("owner", sql.Text, nullable=False),
+    sql.Column("name", sql.Text, nullable=False),
+    sql.Column("info", _Json, nullable=False),
+    sql.Column("created_at", sql.Double, nullable=False),
+)
+
+jobs = sql.Table(
+    "jobs",
+    metadata,
+    sql.Column("number", sql.Integer, primary_key=True),
+    sql.Column("id", sql.String(32), nullable=False, unique=True),
+    sql.Column("owner", sql.Text, nullable=False),
+    sql.Column("dataset", sql.String(32), sql.ForeignKey("datasets.id"), nullable=False),
+    # The `foldwise serve` or `foldwise run` whose runner and tracker look after the job.
+    sql.Column("engine", sql.String(32), nullable=False),
+    sql.Column("state", sql.String(16), nullable=False, index=True),
+    sql.Column("is_cancelled", sql.Boolean, nullable=False),
+    sql.Column("spec", _Json, nullable=False),
+    sql.Column("warnings", _Json, nullable=False),
+    sql.Column("progress", _Json, nullable=False),
+    sql.Column("baselines", _Json),
+    sql.Column("result", _Json),
+    sql.Column("error", sql.Text),
+    sql.Column("idempotency_key", sql.String(255)),
+    sql.Column("request_digest", sql.String(64), nullable=False),
+    sql.Column("created_at", sql.Double, nullable=False),
+    sql.Column("ended_at", sql.Double),
+    # The outbox: MLflow is behind while `published_revision` is less than `revision`.
+    sql.Column("revision", sql.Integer, nullable=False),
+    sql.Column("published_revision", sql.Integer, nullable=False),
+    sql.Column("mlflow", _Json),
+    sql.UniqueConstraint("owner", "idempotency_key", name="one_job_a_key"),
+)
+
+trials = sql.Table(
+    "trials",
+    metadata,
+    sql.Column(
+        "job", sql.String(32), sql.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True
+    ),
+    sql.Column("id", sql.Integer, primary_key=True, autoincrement=False),
+    sql.Column("state", sql.String(16), nullable=False),
+    sql.Column("config", _Json, nullable=False),
+    sql.Column("epochs", sql.Integer, nullable=False),
+    sql.Column("seconds", sql.Double, nullable=False),
+    sql.Column("error", sql.Text),
+    sql.Column("train", _Json),
+    sql.Column("validation", _Json),
+    sql.Column("test", _Json),
+    sql.Column("weights", sql.BigInteger),
+    sql.Column("rungs", _Json, nullable=False),
+    sql.Column("curve", _Json, nullable=False),
+    sql.Column("started_at", sql.Double, nullable=False),
+    sql.Column("is_published", sql.Boolean, nullable=False),
+)
+
+# Runs of deleted jobs, until MLflow has dropped them too.
+discarded_runs = sql.Table(
+    "discarded_runs",
+    metadata,
+    sql.Column("job", sql.String(32), primary_key=True),
+)

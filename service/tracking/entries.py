@@ -1,0 +1,98 @@
+"""The metrics, parameters and tags of each run."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from mlflow.entities import Metric, Param, RunTag
+
+from ..records import Result, Trial
+from ..store.rows import StoredJob, StoredTrial
+
+Entries = tuple[list[Metric], list[Param], list[RunTag]]
+LONGEST_VALUE = 5_000
+# Past this, as with leave-one-out, folds are steps of one metric and not a column each.
+MOST_FOLD_COLUMNS = 20
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def metric_name(job: StoredJob) -> str:
+    metric = job.spec["metric"]
+    return metric if isinstance(metric, str) else next(iter(metric))
+
+
+def of_trial(job: StoredJob, trial: StoredTrial) -> Entries:
+    stamp = milliseconds(trial.started_at)
+    names = {
+        "train_loss": "curve/train_loss",
+        "validation_loss": "curve/validation_loss",
+        "validation": f"curve/validation_{metric_name(job)}",
+    }
+    metrics = [
+        Metric(name, point[key], stamp, int(point["number"]))
+        for point in trial.curve
+        for key, name in names.items()
+    ]
+    metrics += [Metric(name, value, stamp, step) for name, value, step in _scores(trial)]
+    metrics += [Metric(name, getattr(trial, name), stamp, 0) for name in ("epochs", "seconds")]
+    tags = {"state": trial.state, "metric": metric_name(job), "error": trial.error}
+    return metrics, _params(trial.config), _tags(tags)
+
+
+def of_job(job: StoredJob) -> Entries:
+    spec, search = job.spec, job.spec["search"]
+    fixed = {
+        name: spec[name] for name in ("dataset", "target", "task", "metric", "preset", "scheduler")
+    }
+    fixed |= {"algorithm": search["algorithm"], "seed": search["seed"]}
+    fixed |= {f"validation.{name}": v for name, v in spec["validation"].items() if v is not None}
+    # MLflow's parameters cannot change, and extending a job changes these.
+    tags = {
+        "state": job.state,
+        "error": job.error,
+        "trials": search["trials"],
+        "time": search["time"],
+    }
+    metrics = []
+    if job.result and job.ended_at:
+        result, stamp = Result(**job.result), milliseconds(job.ended_at.timestamp())
+        values = {
+            "estimate": result.estimate.value,
+            "estimate_low": result.estimate.low,
+            "estimate_high": result.estimate.high,
+            **{f"baseline_{name}": each.value for name, each in (result.baselines or {}).items()},
+        }
+        scores = [*_scores(result.best), *((name, value, 0) for name, value in values.items())]
+        metrics = [Metric(name, value, stamp, step) for name, value, step in scores]
+        tags |= {"best_trial": result.best.id, "best_config": result.best.config}
+    return metrics, _params(fixed), _tags(tags)
+
+
+def _scores(trial: Trial) -> Iterator[tuple[str, float, int]]:
+    for part in ("train", "validation", "test"):
+        if scores := getattr(trial, part):
+            yield f"{part}_mean", scores.mean, 0
+            yield f"{part}_std", scores.std, 0
+            has_columns = len(scores.folds) <= MOST_FOLD_COLUMNS
+            for fold, value in enumerate(scores.folds):
+                if value is not None:
+                    yield (
+                        (f"{part}_fold_{fold}", value, 0)
+                        if has_columns
+                        else (f"{part}_fold", value, fold)
+                    )
+
+
+def _params(values: dict[str, Any]) -> list[Param]:
+    return [Param(name, _text(value)) for name, value in values.items()]
+
+
+def _tags(values: dict[str, Any]) -> list[RunTag]:
+    return [RunTag(f"foldwise.{name}", _text(v)) for name, v in values.items() if v is not None]
+
+
+def _text(value: Any) -> str:
+    return (value if isinstance(value, str) else json.dumps(value))[-LONGEST_VALUE:]

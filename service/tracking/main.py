@@ -1,0 +1,36 @@
+"""The tracker process: brings MLflow up to date with the store, whenever MLflow can be reached."""
+
+import logging
+import os
+
+from ..processes.child import Link
+from ..store.store import Store
+from .publisher import Publisher
+
+POLL_SECONDS, RETRY_SECONDS = 0.5, 3
+NICENESS = 15
+
+logger = logging.getLogger(__name__)
+
+
+def main(link: Link) -> None:
+    # Trials come first; MLflow gets the time that they leave.
+    os.nice(NICENESS)
+    store = Store(link.settings)
+    publisher: Publisher | None = None
+    trouble: str | None = None
+    while True:
+        try:
+            if publisher is None:
+                publisher = Publisher(link.settings, store)
+                link.tell(is_ready=True)
+            publisher.publish_all(link.engine)
+            if trouble:
+                link.tell(trouble=(trouble := None))
+        except Exception as error:
+            if not trouble:
+                logger.warning("MLflow is behind: %s", link.settings.redact(repr(error)))
+            # A new publisher first asks MLflow what it already has.
+            publisher, trouble = None, link.settings.redact(f"{type(error).__name__}: {error}")
+            link.tell(is_ready=True, trouble=trouble[:300])
+        link.sleep(RETRY_SECONDS if trouble else POLL_SECONDS)
