@@ -1,9 +1,19 @@
 """One configuration, as the trainer reads it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Precision = Literal["float32", "mixed", "bfloat16"]
+
+ANNEALED_AVERAGING = 0.1
+
+
+class Coding(NamedTuple):
+    """The settings that decide a network's inputs."""
+
+    number_encoding: str = "standard"
+    bins: int = 0
+    cuts: int = 0
 
 
 @dataclass(frozen=True)
@@ -21,3 +31,21 @@ class TrainConfig:
     optimizer: str
     momentum: float
     schedule: str
+    beta2: float
+    weight_decay: float
+    dropout: float
+    averaging: float | None
+    input_gain_rate: float
+    number_encoding: str
+    bins: int
+    cuts: int
+
+    @property
+    def coding(self) -> Coding:
+        return Coding(self.number_encoding, self.bins, self.cuts)
+
+    @property
+    def averaged_share(self) -> float:
+        if self.averaging is not None:
+            return self.averaging
+        return 0.0 if self.schedule == "constant" else ANNEALED_AVERAGING

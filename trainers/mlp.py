@@ -9,11 +9,12 @@ from torch import Tensor
 
 from .activations import ACTIVATIONS
 from .config import TrainConfig
+from .dropout import Masks
 from .stack import Layout, Stack
 
 Views = Mapping[str, Tensor]
-# For each layer, its input and the tensor that its activation was given.
-Tape = list[tuple[Tensor, Tensor]]
+# For each layer: its input, the tensor that its activation was given, and its dropout mask.
+Tape = list[tuple[Tensor, Tensor, Tensor | None]]
 
 
 class Mlp:
@@ -21,9 +22,11 @@ class Mlp:
         self.widths = [inputs, *[config.units] * config.layers, outputs]
         shapes = list(itertools.pairwise(self.widths))
         self._names = [(f"weight{i}", f"bias{i}") for i in range(len(shapes))]
+        self._gain_rate = config.input_gain_rate
+        gains = {"gain": (inputs, 1)} if self._gain_rate else {}
         self.layout = Layout(
             weights={f"weight{i}": shape for i, shape in enumerate(shapes)},
-            biases={f"bias{i}": (1, shape[1]) for i, shape in enumerate(shapes)},
+            biases={f"bias{i}": (1, shape[1]) for i, shape in enumerate(shapes)} | gains,
         )
         self._activation = ACTIVATIONS[config.activation]
 
@@ -42,24 +45,45 @@ class Mlp:
             stack.views[weight][member, :fan_in] = drawn[1:]
             stack.views[bias][member] = drawn[:1]
 
-    def forward(self, views: Views, x: Tensor, tape: Tape | None = None) -> Tensor:
+    def forward(
+        self, views: Views, x: Tensor, tape: Tape | None = None, masks: Masks | None = None
+    ) -> Tensor:
         """(members, rows, inputs) to (members, rows, outputs). With a tape, it is training."""
         last = len(self._names) - 1
         for layer, (weight, bias) in enumerate(self._names):
-            z = torch.baddbmm(views[bias], x, views[weight])
+            has_gains = layer == 0 and self._gain_rate
+            matrix = views[weight] * self._gains(views) if has_gains else views[weight]
+            z = torch.baddbmm(views[bias], x, matrix)
+            mask = masks.draw(*z.shape[1:]) if masks and layer < last else None
             if tape is not None:
-                tape.append((x, z))
+                tape.append((x, z, mask))
             x = z if layer == last else self._activation.forward(z)
+            if mask is not None:
+                x = x * mask
         return x
 
     def backward(self, views: Views, tape: Tape, delta: Tensor, gradients: Views) -> None:
         """Fill `gradients`, given the loss's gradient `delta` at the outputs."""
         for layer in range(len(tape) - 1, -1, -1):
             weight, bias = self._names[layer]
-            torch.bmm(tape[layer][0].mT, delta, out=gradients[weight])
+            x, has_one_output = tape[layer][0], delta.shape[2] == 1
+            # `bmm` is slow at a product with one column, and slower at an outer product.
+            if has_one_output:
+                torch.bmm(delta.mT, x, out=gradients[weight].view(len(x), 1, -1))
+            else:
+                torch.bmm(x.mT, delta, out=gradients[weight])
             torch.sum(delta, dim=1, keepdim=True, out=gradients[bias])
             if layer:
                 transposed = views[weight].mT
-                # With one output the product is an outer one, which `bmm` is slow at.
-                delta = delta * transposed if delta.shape[2] == 1 else delta.bmm(transposed)
-                delta = self._activation.backward(delta, tape[layer - 1][1])
+                delta = delta * transposed if has_one_output else delta.bmm(transposed)
+                _, z, mask = tape[layer - 1]
+                delta = self._activation.backward(delta if mask is None else delta.mul_(mask), z)
+        if self._gain_rate:
+            first = gradients["weight0"]  # (members, inputs, units), so far of the scaled weights
+            torch.sum(first * views["weight0"], dim=2, keepdim=True, out=gradients["gain"])
+            gradients["gain"].mul_(self._gain_rate)
+            first.mul_(self._gains(views))
+
+    def _gains(self, views: Views) -> Tensor:
+        """(members, inputs, 1). Scaling weights, not inputs, spares a product going backward."""
+        return views["gain"].mul(self._gain_rate).add_(1)

@@ -2,6 +2,16 @@
 
 from .config import TrainConfig
 
+SHARES_OF_EPOCHS = (1 / 15, 3 / 15, 7 / 15)
+
 
 def rung_epochs(config: TrainConfig) -> list[int]:
-    return sorted({round(config.epochs * part / 15) for part in (1, 3, 7)} - {0, config.epochs})
+    """Ascending, and all before the last epoch.
+
+    Until a schedule has annealed, the raw weights are noisier than they will end, the more so at
+    the high rates that often win. Averaging removes that noise; a trial without it is not judged.
+    """
+    if config.schedule != "constant" and not config.averaged_share:
+        return []
+    epochs = {max(1, round(config.epochs * share)) for share in SHARES_OF_EPOCHS}
+    return sorted(epochs - {config.epochs})

@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Layout:
-    """One member's parameter shapes. L2 acts on `weights` and spares `biases`."""
+    """One member's parameter shapes. L2 and decay act on `weights` and spare `biases`."""
 
     weights: dict[str, tuple[int, ...]]
     biases: dict[str, tuple[int, ...]]
@@ -37,8 +37,9 @@ class Stack:
 
     def to(self, dtype: torch.dtype) -> "Stack":
         """Itself if it already has that type, otherwise a copy."""
-        if dtype == self.flat.dtype:
-            return self
+        return self if dtype == self.flat.dtype else self.copy(dtype)
+
+    def copy(self, dtype: torch.dtype = torch.float32) -> "Stack":
         copy = self.zeros(dtype)
         copy.flat.copy_(self.flat)
         return copy

@@ -11,12 +11,14 @@ from torch import Tensor
 
 from .config import TrainConfig
 from .data import Floats, Rows
+from .dropout import Masks
 from .feed import Workbench
 from .hardware import compute_type
+from .last_fit import last_fit_rows, witnesses
 from .learners import Learners
 from .mlp import Mlp
-from .optimizers import SCHEDULES
-from .outcome import Outcome, Predictions, Scores, score_rotations
+from .outcome import Arrays, Outcome, Predictions, Scores, score_rotations, section
+from .schedules import SCHEDULES
 from .stack import Stack
 
 # An untrained network's loss is near 1, since numeric targets are standardised.
@@ -25,7 +27,7 @@ EXPLODED_LOSS = 1e3
 VALUES_A_CHUNK = 2**20
 MULTIPLICATIONS_A_CHUNK = 2**30
 MOST_STEPS_A_CHUNK = 128
-MOST_SCORED_TRAINING_ROWS = 20_000
+MOST_SCORED_TRAINING_ROWS = 5_000
 
 
 class Diverged(ArithmeticError):
@@ -44,29 +46,42 @@ class Epoch:
 
 
 class Training:
-    """Iterate over `run()` to train; call `outcome()` between any two of its items."""
+    """Iterate over `run()` to train; call `outcome()` between any two of its items.
 
-    def __init__(self, bench: Workbench, config: TrainConfig, deadline: float = math.inf) -> None:
+    The schedule runs out by `deadline`, a `time.time()`, even if the epochs do not. Given `start`,
+    an earlier outcome's networks, this is their last fit (see `last_fit`).
+    """
+
+    def __init__(
+        self,
+        bench: Workbench,
+        config: TrainConfig,
+        deadline: float = math.inf,
+        start: Arrays | None = None,
+    ) -> None:
         self._bench, self._config, self._deadline = bench, config, deadline
         self._problem = problem = bench.problem
         self._rotations = problem.splits.rotations
         members = len(self._rotations)
-        self._network = Mlp(config, bench.encoder.width, problem.targets.outputs)
-        self._weights = self._network.count_weights(bench.encoder.width)
+        self._encoder = bench.encoder(config.coding)
+        self._network = Mlp(config, self._encoder.width, problem.targets.outputs)
+        self._weights = self._network.count_weights(self._encoder.width)
 
-        self._epoch_rows = max(len(rotation.train) for rotation in self._rotations)
+        self._is_last_fit = start is not None
+        own_rows = [rotation.train for rotation in self._rotations]
+        self._rows = last_fit_rows(problem.splits) if self._is_last_fit else own_rows
+        self._epoch_rows = max(map(len, self._rows))
         wanted = self._epoch_rows if config.batch_size == "full" else config.batch_size
         self._batch_rows = min(wanted, self._epoch_rows)
         self._dtype = compute_type(problem.precision, self._batch_rows * self._weights)
-        self._feed = bench.feed(self._dtype)
+        self._feed = bench.feed(config.coding, self._dtype)
 
         # Each member draws from its own stream: shared initial weights flatter the test scores.
         self._random = [np.random.default_rng([problem.seed, m]) for m in range(members)]
-        self._best = Stack(self._network.layout, members, bench.device)
-        for member, inputs in enumerate(bench.encoder.state["width"].tolist()):
-            self._network.initialise(self._best, member, inputs, self._random[member])
-        start = self._best.select(torch.arange(members, device=bench.device))
-        self._learners = Learners(config, self._network, bench.head, start, self._dtype)
+        self._best = self._initial_weights(start)
+        self._learners = Learners(
+            config, self._network, bench.head, self._best.copy(), self._dtype, self._masks()
+        )
 
         self.epochs = 0
         self.was_cut = False
@@ -75,6 +90,26 @@ class Training:
         self._train_loss = np.zeros(members)
         self._best_epoch = np.zeros(members, dtype=int)
         self._rows_trained, self._seconds_trained = 0, 0.0
+        if self._is_last_fit:
+            self._validate()
+        self._began = time.time()
+
+    def _initial_weights(self, start: Arrays | None) -> Stack:
+        stack = Stack(self._network.layout, len(self._rotations), self._bench.device)
+        if start is None:
+            for member, inputs in enumerate(self._encoder.state["width"].tolist()):
+                self._network.initialise(stack, member, inputs, self._random[member])
+        else:
+            for name, array in section(start, "parameters").items():
+                stack.views[name].copy_(torch.tensor(array))
+        return stack
+
+    def _masks(self) -> Masks | None:
+        config = self._config
+        if not (config.dropout and config.layers):
+            return None
+        values = self._batch_rows * config.units
+        return Masks(config.dropout, values, self._problem.seed, self._bench.device, self._dtype)
 
     @property
     def is_over(self) -> bool:
@@ -90,7 +125,7 @@ class Training:
     def _train_epoch(self) -> Iterator[None]:
         members, size = self._learners.members, self._batch_rows
         # Members with fewer rows start theirs again, so that all take the same steps.
-        shuffled = (self._random[m].permutation(self._rotations[m].train) for m in members)
+        shuffled = (self._random[m].permutation(self._rows[m]) for m in members)
         order = _padded(list(shuffled), self._epoch_rows)
         chunk = size * min(MOST_STEPS_A_CHUNK, max(1, self._chunk_rows(len(members)) // size))
         schedule = SCHEDULES[self._config.schedule]
@@ -101,11 +136,12 @@ class Training:
             began = time.time()
             rows = order[:, seen : seen + chunk]
             x, target = self._feed.take(rows, members), self._targets(rows, members)
-            outputs = []
+            outputs, allowance = [], self._allowance()
             for batch, batch_target in zip(x.split(size, 1), target.split(size, 1), strict=True):
-                progress = (self.epochs + seen / self._epoch_rows) / self._config.epochs
-                rate = self._config.learning_rate * schedule(progress)
-                outputs.append(self._learners.step(batch, batch_target, rate))
+                by_epochs = (self.epochs + seen / self._epoch_rows) / self._config.epochs
+                by_clock = min(1.0, (time.time() - self._began) / allowance)
+                share = schedule(max(by_epochs, by_clock))
+                outputs.append(self._learners.step(batch, batch_target, share))
                 seen += batch.shape[1]
             loss += self._bench.head.losses(torch.cat(outputs, dim=1), target).sum(dim=1)
             self._check_loss(float(loss.max()) / seen, EXPLODED_LOSS)
@@ -118,7 +154,7 @@ class Training:
         members, head, metric = self._learners.members, self._bench.head, self._problem.metric
         parts = [self._rotations[member].validation for member in members]
         rows = _padded(parts)
-        outputs = self._forward(self._learners.working, rows, members)
+        outputs = self._forward(self._learners.scored.to(self._dtype), rows, members)
         losses = head.losses(outputs, self._targets(rows, members)).cpu().numpy()
         self._check_loss(float(losses.max()), math.inf)
         predicted, truth = head.predict(outputs, members), self._problem.targets.values
@@ -127,7 +163,7 @@ class Training:
             self._latest[member] = score, losses[position, : len(part)].mean()
             if self._latest[member].tolist() < self._lowest[member].tolist():
                 self._lowest[member], self._best_epoch[member] = self._latest[member], self.epochs
-                self._best.copy_member(member, self._learners.parameters, position)
+                self._best.copy_member(member, self._learners.scored, position)
         if self._config.patience is not None:
             is_hopeful = self.epochs - self._best_epoch[members] < self._config.patience
             if not is_hopeful.all():
@@ -141,6 +177,8 @@ class Training:
         """Score every member at its best epoch so far."""
         problem, best = self._problem, self._best.to(self._dtype)
         holdout = self._predict(best, [problem.splits.holdout] * len(self._rotations))
+        if self._is_last_fit:
+            holdout = [holdout[member] for member in witnesses(problem.splits)]
         predictions = Predictions(
             validation=self._predict(best, [rotation.validation for rotation in self._rotations]),
             test=self._predict(best, [rotation.test for rotation in self._rotations]),
@@ -152,7 +190,7 @@ class Training:
             for rows, predicted in zip(sampled, self._predict(best, sampled), strict=True)
         ]
         sections = {
-            "encoder": self._bench.encoder.state,
+            "encoder": self._encoder.state,
             "head": self._bench.head.state,
             "parameters": {name: v.cpu().numpy().copy() for name, v in self._best.views.items()},
         }
@@ -194,7 +232,11 @@ class Training:
         rows = len(self._rotations) * (
             train + 2 * len(last.validation) + len(last.test) + len(holdout)
         )
-        return 0.4 * rows * self._seconds_trained / self._rows_trained
+        return 0.4 * rows * self._seconds_trained / max(1, self._rows_trained)
+
+    def _allowance(self) -> float:
+        """The seconds that training as a whole may take."""
+        return max(1e-6, self._deadline - self._seconds_to_score() - self._began)
 
     def _check_loss(self, loss: float, limit: float) -> None:
         if not loss < limit:
