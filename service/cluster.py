@@ -26,7 +26,7 @@ class Cluster:
         return cls((Shape(cpus or len(usable) or os.cpu_count() or 1, 0),))
 
     def shape(self, cpus: float = 1, gpus: float | None = None) -> Shape:
-        """Unless told otherwise, each GPU is shared among the trials that its node has cores for."""
+        """By default, a GPU is shared among the trials that its node has cores for."""
         if gpus is None:
             sharers = [math.ceil(node.cpus / cpus / node.gpus) for node in self.nodes if node.gpus]
             gpus = math.floor(1000 / max(1, *sharers)) / 1000 if sharers else 0

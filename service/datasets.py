@@ -3,7 +3,6 @@
 import hashlib
 import tempfile
 from pathlib import Path
-from typing import BinaryIO
 
 from foldwise.search_spaces.parsing import shown
 
@@ -27,8 +26,7 @@ class Datasets:
 
     def add(self, source: Path, name: str, options: ReadOptions) -> Dataset:
         """The same bytes read the same way are parsed once and keep their id."""
-        with source.open("rb") as file:
-            dataset = self._identify(file, options)
+        dataset = self._identify(source, options)
         destination = self._settings.dataset_file(dataset)
         if not (self._store.dataset(dataset) and destination.exists()):
             with tempfile.TemporaryDirectory(dir=self._settings.folder("scratch")) as scratch:
@@ -56,8 +54,9 @@ class Datasets:
             raise Conflict(f"Dataset {dataset} is used by these jobs: {users}. Delete them first.")
         self._settings.dataset_file(dataset).unlink(missing_ok=True)
 
-    def _identify(self, file: BinaryIO, options: ReadOptions) -> str:
-        content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    def _identify(self, source: Path, options: ReadOptions) -> str:
+        with source.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
         whole = f"{content} {options.model_dump_json(exclude_none=True)} {self._owner}"
         return hashlib.sha256(whole.encode()).hexdigest()[:16]
 

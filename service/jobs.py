@@ -151,7 +151,7 @@ class Jobs:
 def require_result(job: StoredJob) -> StoredJob:
     if job.state not in ENDED:
         raise Conflict(
-            f"Job {job.id} is {job.state}. Wait for it to end, or cancel it to keep its best so far."
+            f"Job {job.id} is {job.state}. Wait for it, or cancel it to keep its best so far."
         )
     if job.result is None:
         cause = job.error or "It was cancelled before any trial had a score."

@@ -66,7 +66,7 @@ class Guard:
                 f"Origin={origin[:100]!r} is another site, whose pages may not call this service.",
             )
         if user is None and not path.startswith(OPEN_PATHS):
-            detail = "Send a valid token as `Authorization: Bearer TOKEN`, or set FOLDWISE_TOKEN for the command line."
+            detail = "Send a valid `Authorization: Bearer TOKEN`. Commands read FOLDWISE_TOKEN."
             return problem(401, detail, {"WWW-Authenticate": "Bearer"})
         length = headers.get("content-length", "")
         return (

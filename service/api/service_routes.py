@@ -32,7 +32,7 @@ async def list_hyperparameters() -> list[Hyperparameter]:
             meaning=setting.meaning,
             default=setting.default,
             range=setting.allowed,
-            applies_when=setting.need and setting.need.text,
+            applies_when=setting.need.text if setting.need else None,
         )
         for setting in SETTINGS.values()
     ]

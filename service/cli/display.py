@@ -80,11 +80,8 @@ def print_result(result: Json, job: Json) -> None:
             if threshold["ppv"] is None
             else f"precision {number(threshold['ppv'])}"
         )
-        out.print(
-            plain(
-                f"  Predicts {threshold['label']} from a probability of {number(threshold['value'])} ({reached})"
-            )
-        )
+        label, least = plain(threshold["label"]), number(threshold["value"])
+        out.print(f"  Predicts {label} from a probability of {least} ({reached})")
     if len(result["ensemble"]) > 1:
         out.print(
             "  The model blends trials "
@@ -120,7 +117,8 @@ def print_plan(plan: Json) -> None:
     out.print(plain(f"  {split['rows']:,} rows{held}; {split['method']}"))
     trials = f"{plan['trials']:,} trial(s)" if plan["trials"] else "as many trials as fit"
     out.print(
-        f"  {spec['search']['algorithm']} search, scheduler {spec['scheduler']}: {trials}, about {number(plan['estimated_seconds'])} s"
+        f"  {spec['search']['algorithm']} search, scheduler {spec['scheduler']}: "
+        f"{trials}, about {number(plan['estimated_seconds'])} s"
     )
     out.print(f"Space (preset {spec['preset']})", style="bold")
     for name, entry in spec["space"].items():

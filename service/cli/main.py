@@ -206,7 +206,8 @@ def dashboard_token() -> None:
 def _announce(url: str, engine: "Engine") -> None:
     lines = (
         f"API            {url} (docs at /docs)",
-        f"Ray dashboard  {engine.dashboard_url or 'not running'} (log in with the output of `foldwise dashboard-token`)",
+        f"Ray dashboard  {engine.dashboard_url or 'not running'} "
+        "(log in with the output of `foldwise dashboard-token`)",
         f"MLflow         {engine.mlflow_url or 'not running'}",
     )
     print("\n".join(lines), flush=True)

@@ -37,6 +37,7 @@ class Splitter:
         self._examples, self._asked, self._metric = examples, validation, metric
         self._rows = len(examples.inputs)
         self._copies = copies(examples.inputs)
+        self._units: Rows
         if examples.times is not None:
             self._units, self._noun = np.unique(examples.times, return_inverse=True)[1], "times"
         elif examples.groups is not None:
@@ -184,8 +185,8 @@ class Splitter:
             if np.count_nonzero(counts) < 2:
                 lacking = int(counts.argmin())
                 raise Invalid(
-                    f"{cause} without the class {self._examples.schema.labels[lacking]!r}, which is "
-                    f"in {self._class_units[lacking]:,} {self._noun}, and "
+                    f"{cause} without the class {self._examples.schema.labels[lacking]!r}, which "
+                    f"is in {self._class_units[lacking]:,} {self._noun}, and "
                     f"{'training' if trains else name} needs two classes. "
                     f"{fix}, or add rows of that class."
                 )

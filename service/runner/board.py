@@ -39,7 +39,7 @@ class Board:
         self._posted.pop(key, None)
 
     async def show(self, key: str) -> None:
-        """Lasts until `end`. Tune cannot name its calls, so this stands for them in the dashboard."""
+        """Lasts until `end`: a named task for the dashboard, since Tune cannot name its calls."""
         await self._ended[key].wait()
         del self._ended[key]
 

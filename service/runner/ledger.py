@@ -29,7 +29,7 @@ class Ledger:
         return self._progress
 
     def loss(self, trial: StoredTrial) -> float | None:
-        return trial.validation and self._sign * trial.validation.mean
+        return self._sign * trial.validation.mean if trial.validation else None
 
     def in_state(self, *states: TrialState) -> Iterable[StoredTrial]:
         return (trial for trial in self.trials.values() if trial.state in states)

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 import ray
 
@@ -86,7 +87,7 @@ class Workshop:
         if bench is None:
             for key in list(self._benches)[: 1 - MOST_WORKBENCHES]:
                 del self._benches[key]
-            (problem,) = ray.get(self._board.read.remote(work.problem))
-            bench = Workbench(ray.get(problem), self._device)
+            posted: list[Any] = ray.get(self._board.read.remote(work.problem))
+            bench = Workbench(ray.get(posted[0]), self._device)
         self._benches[work.problem] = bench
         return bench

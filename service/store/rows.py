@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..records import Estimate, Job, MlflowLinks, Trial
 
@@ -33,6 +33,6 @@ class StoredJob(Job):
 
 class StoredTrial(Trial):
     weights: int | None = None
-    rungs: list[float] = []  # the signed scores that the scheduler saw
-    curve: list[dict[str, float]] = []
+    rungs: list[float] = Field(default_factory=list)  # the signed scores that the scheduler saw
+    curve: list[dict[str, float]] = Field(default_factory=list)
     started_at: float

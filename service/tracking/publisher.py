@@ -113,7 +113,9 @@ class Publisher:
         # A file's address loads without a tracking server; `runs:/` needs the one it is on.
         root = f"runs:/{run_id}" if self._settings.mlflow_uri else run.info.artifact_uri
         page = f"/#/experiments/{self._experiment}/runs/{run_id}"
-        return MlflowLinks(run_id=run_id, model_uri=job.result and f"{root}/model", url=page)
+        return MlflowLinks(
+            run_id=run_id, model_uri=f"{root}/model" if job.result else None, url=page
+        )
 
     def _discard(self, job: str) -> None:
         for run in self._existing_runs(job).values():

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from running import RunningService
+from samples import loans
+
+from foldwise.service.processes.environment import QUIET_MLFLOW
+
+# The tests call MLflow's client too.
+os.environ.update(QUIET_MLFLOW)
+
+
+@pytest.fixture(scope="session")
+def loans_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("tables") / "loans.csv"
+    loans().write_csv(file)
+    return file
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    with RunningService(tmp_path_factory.mktemp("home"), FOLDWISE_CPUS="2") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def dataset(service, loans_file):
+    return service.upload(loans_file)

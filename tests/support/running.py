@@ -1,0 +1,129 @@
+"""A real `foldwise serve`, driven over REST. The benchmarks use it too."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+FOLDWISE = str(Path(sys.executable).with_name("foldwise"))
+ENDED = ("succeeded", "failed", "cancelled")
+
+
+def environment(home, **variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("FOLDWISE_")}
+    return inherited | {"FOLDWISE_HOME": str(home)} | variables
+
+
+def until(condition, seconds=180, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {seconds} s")
+        time.sleep(pause)
+    return value
+
+
+def processes_of(home):
+    """Every live process that works in this home, whoever its parent now is."""
+    found = []
+    for process in psutil.process_iter():
+        try:
+            # Ray's process titles overwrite the environment, but the folder stays.
+            is_ours = process.cwd().startswith(str(home))
+            is_ours = is_ours or process.environ().get("FOLDWISE_HOME") == str(home)
+            if is_ours and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+class RunningService:
+    def __init__(self, home, *arguments, token=None, **variables):
+        self.home, self.environment = Path(home), environment(home, **variables)
+        self._arguments = arguments or ("--port", "0")
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def start(self):
+        command = [FOLDWISE, "serve", *self._arguments]
+        self.process = subprocess.Popen(
+            command, env=self.environment, stdout=subprocess.PIPE, text=True
+        )
+        self.announcement = "".join(self.process.stdout.readline() for _ in range(3))
+        self.url = re.search(r"API +(\S+)", self.announcement)[1]
+        self.http = httpx.Client(
+            base_url=self.url, headers=self._headers, timeout=300, trust_env=False
+        )
+        until(lambda: self.http.get("/health").is_success)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        self.process.communicate(timeout=60)
+        self.http.close()
+        return self.process.returncode
+
+    def command(self, *arguments):
+        variables = self.environment | {"FOLDWISE_URL": self.url}
+        return subprocess.run(
+            [FOLDWISE, *map(str, arguments)], env=variables, capture_output=True, text=True
+        )
+
+    def call(self, method, path, **options):
+        response = self.http.request(method, path, **options)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def upload(self, file):
+        return self.call("POST", "/v1/datasets", files={"file": (file.name, file.read_bytes())})[
+            "id"
+        ]
+
+    def submit(self, **spec):
+        return self.call("POST", "/v1/jobs", json=spec)["id"]
+
+    def job(self, job):
+        return self.call("GET", f"/v1/jobs/{job}")
+
+    def wait(self, job):
+        with self.http.stream("GET", f"/v1/jobs/{job}/events") as events:
+            for _ in events.iter_raw():
+                pass
+        return self.job(job)
+
+    def search(self, **spec):
+        """The id of a job that has succeeded."""
+        job = self.wait(self.submit(**spec))
+        assert job["state"] == "succeeded", job["error"]
+        return job["id"]
+
+    def trials(self, job):
+        items, cursor = [], ""
+        while cursor is not None:
+            page = self.call(
+                "GET", f"/v1/jobs/{job}/trials", params={"limit": 1000, "cursor": cursor}
+            )
+            items, cursor = items + page["items"], page["next"]
+        return items
+
+    def result(self, job):
+        return self.call("GET", f"/v1/jobs/{job}/result")
+
+    def tracked_result(self, job, seconds=180):
+        until(lambda: self.result(job)["mlflow"], seconds, pause=0.2)
+        return self.result(job)
+
+    def predict(self, job, rows):
+        return self.call("POST", f"/v1/jobs/{job}/predict", json={"rows": rows})
