@@ -42,7 +42,7 @@ class Setting:
 
 _HIDDEN_LAYER = Need("layers", lambda layers: layers != 0, "layers is above 0")
 _SGD = Need("optimizer", lambda optimizer: optimizer == "sgd", "optimizer is sgd")
-_ADAPTIVE = Need("optimizer", lambda optimizer: optimizer != "sgd", "optimizer is adam or muon")
+_ADAM = Need("optimizer", lambda optimizer: optimizer == "adam", "optimizer is adam")
 _BINNED = Need(
     "number_encoding",
     lambda encoding: encoding == "piecewise_linear",
@@ -93,13 +93,7 @@ _ALL = (
         0.95,
         need=_HIDDEN_LAYER,
     ),
-    Setting(
-        "optimizer",
-        "How a gradient becomes a step. muon is adam, but with orthogonalised steps between "
-        "hidden layers.",
-        "adam",
-        words=("adam", "muon", "sgd"),
-    ),
+    Setting("optimizer", "How a gradient becomes a step.", "adam", words=("adam", "sgd")),
     Setting(
         "beta2",
         "How much of Adam's mean squared gradient each step keeps.",
@@ -107,7 +101,7 @@ _ALL = (
         "real",
         0,
         0.999999,
-        need=_ADAPTIVE,
+        need=_ADAM,
     ),
     Setting("learning_rate", "The step size.", 0.001, "real", excludes_low=True),
     Setting(

@@ -10,7 +10,12 @@ from .data import Floats
 
 @dataclass(frozen=True)
 class Blend:
-    shares: dict[int, float]  # by trial id; they sum to 1
+    shares: dict[int, float]  # by trial id, largest first; they sum to 1
+    sharpness: float = 1.0  # the power that calibrates the mean of class probabilities
 
     def combine(self, predicted: Mapping[int, Floats]) -> Floats:
-        return np.sum([share * predicted[trial] for trial, share in self.shares.items()], axis=0)
+        mean = np.sum([share * predicted[trial] for trial, share in self.shares.items()], axis=0)
+        if self.sharpness == 1:
+            return mean
+        powers = mean.astype(np.float64) ** self.sharpness
+        return powers / powers.sum(axis=1, keepdims=True)

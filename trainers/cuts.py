@@ -42,7 +42,7 @@ def find_cuts(groups: Rows, targets: Targets, most: int) -> Rows:
 
 
 def _group_sums(groups: Rows, targets: Targets) -> tuple[Floats, float]:
-    """Each group's sums of the standardised targets or one-hot classes, and their total variance."""
+    """Each group's sums of standardised targets or one-hot classes, and their total variance."""
     if targets.task == "regression":
         centred, std = targets.values - targets.values.mean(axis=0), targets.values.std(axis=0)
         columns = (centred / np.where(std > 0, std, 1)).T

@@ -1,4 +1,4 @@
-"""Dropout masks, read from a bank at random offsets: drawing each afresh costs more than a layer."""
+"""Dropout masks, read from a bank at random offsets, since drawing them is slow on a CPU."""
 
 import numpy as np
 import torch

@@ -4,9 +4,14 @@ A member still stops on its validation rows, and keeps its old weights unless ne
 there. So its validation predictions stay out of fold, while its test predictions mean nothing.
 """
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
+from .config import TrainConfig
 from .data import Rows
+from .outcome import Arrays
 from .splits import Splits
 
 
@@ -33,3 +38,16 @@ def last_fit_rows(splits: Splits) -> list[Rows]:
     for member in witnesses(splits):
         allowed[member, splits.holdout] = False
     return [np.flatnonzero(each).astype(np.int32) for each in allowed]
+
+
+def last_fit_config(config: TrainConfig, networks: Arrays) -> TrainConfig:
+    """Members that peaked early get a short, gentle anneal; those still learning get a full one."""
+    epochs, progress = (float(networks[f"best/{name}"].mean()) for name in ("epoch", "progress"))
+    return replace(
+        config,
+        epochs=max(1, math.ceil(epochs * (0.4 + progress**2))),
+        learning_rate=config.learning_rate * (0.3 + 0.7 * progress),
+        schedule="warm_cosine",
+        # Scores get worse before they get better.
+        patience=None,
+    )

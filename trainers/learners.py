@@ -25,7 +25,7 @@ class Learners:
     ) -> None:
         self._config, self._network, self._head = config, network, head
         self._dtype, self._masks = dtype, masks
-        self._optimizer = OPTIMIZERS[config.optimizer](config, parameters, dtype)
+        self._optimizer = OPTIMIZERS[config.optimizer](config, parameters)
         self.members: Rows = np.arange(parameters.members)
         self._average = parameters.copy() if config.averaged_share else None
         self._steps = 0

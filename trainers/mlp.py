@@ -23,10 +23,11 @@ class Mlp:
         shapes = list(itertools.pairwise(self.widths))
         self._names = [(f"weight{i}", f"bias{i}") for i in range(len(shapes))]
         self._gain_rate = config.input_gain_rate
+        biases = {f"bias{i}": (1, shape[1]) for i, shape in enumerate(shapes)}
         gains = {"gain": (inputs, 1)} if self._gain_rate else {}
         self.layout = Layout(
             weights={f"weight{i}": shape for i, shape in enumerate(shapes)},
-            biases={f"bias{i}": (1, shape[1]) for i, shape in enumerate(shapes)} | gains,
+            biases={**biases, **gains},
         )
         self._activation = ACTIVATIONS[config.activation]
 

@@ -2,7 +2,8 @@
 
 from .config import TrainConfig
 
-SHARES_OF_EPOCHS = (1 / 15, 3 / 15, 7 / 15)
+# Any earlier, and a warm-up has barely ended: the scores say little about the final ones.
+SHARES_OF_EPOCHS = (1 / 8, 1 / 4, 1 / 2)
 
 
 def rung_epochs(config: TrainConfig) -> list[int]:

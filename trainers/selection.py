@@ -1,13 +1,26 @@
 """Choosing the delivered model from the trials, on validation rows alone."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .blend import Blend
 from .outcome import Pooled, Predictions, Scores, pool_tests
 from .problem import Problem
+from .weighting import fit_blend
+
+# An ensemble is picked from this many of the best trials.
+POOL = 12
+# A handful of weights are settled long before this many predicted values.
+MOST_WEIGHTING_VALUES = 200_000
+# Out-of-fold predictions come from one member each. The mean of several members is less sure of
+# itself without being more often wrong, so it wants this much more sharpness.
+SHARPNESS_OF_A_MEAN = 1.05
+
+# A view is the rotations whose validation rows make one choice.
+Views = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -29,21 +42,37 @@ def shortlist(problem: Problem, scores: Mapping[int, Scores], ensemble: bool) ->
     views: list[Sequence[int]] = [everywhere]
     if not len(problem.splits.holdout):
         views += [[rotation] for rotation in everywhere]
-    return {_ranked(problem, scores, rotations)[0] for rotations in views}
+    kept = POOL if ensemble else 1
+    return {trial for ranking in _rankings(problem, scores, views) for trial in ranking[:kept]}
 
 
-def select(problem: Problem, candidates: Mapping[int, Candidate], ensemble: bool) -> Selection:
+def select(
+    problem: Problem,
+    candidates: Mapping[int, Candidate],
+    ensemble: bool,
+    last_fits: Mapping[int, Candidate] | None = None,
+) -> Selection:
+    """A trial in `last_fits` is judged, and must be delivered, as its last fit left it."""
     everywhere = range(len(problem.splits.rotations))
-    blend = _choose(problem, candidates, everywhere)
-    # A rotation's test rows are validation rows of another, so without a holdout each rotation
-    # makes its own choice, and that procedure is what the estimate measures.
-    has_holdout = len(problem.splits.holdout) > 0
-    own = [blend if has_holdout else _choose(problem, candidates, [i]) for i in everywhere]
-    delivered = _blended(candidates, [blend] * len(everywhere), blend)
-    threshold, unseen = unseen_rows(problem, _blended(candidates, own, blend))
-    if not has_holdout:
-        threshold = unseen_rows(problem, delivered)[0]
+    latest = {**candidates, **(last_fits or {})}
+    (blend,) = _choose(problem, latest, [everywhere], ensemble)
+    threshold, unseen = unseen_rows(problem, _blended(latest, [blend] * len(everywhere), blend))
+    if not len(problem.splits.holdout):
+        # A rotation's test rows are validation rows of another, so each rotation makes its own
+        # choice, and that procedure is what the estimate measures. Last fits have seen those rows.
+        own = _choose(problem, candidates, [[i] for i in everywhere], ensemble)
+        unseen = pool_tests(problem, _blended(candidates, own, own[0]))
     return Selection(blend, threshold, unseen)
+
+
+def last_fit_order(
+    problem: Problem, candidates: Mapping[int, Candidate], ensemble: bool
+) -> list[int]:
+    """The trials that most deserve a last fit come first: the chosen ones, then the next best."""
+    everywhere = [range(len(problem.splits.rotations))]
+    (blend,) = _choose(problem, candidates, everywhere, ensemble)
+    (ranking,) = _rankings(problem, _scores(candidates), everywhere)
+    return list(dict.fromkeys([*blend.shares, *ranking]))
 
 
 def unseen_rows(problem: Problem, predictions: Predictions) -> tuple[float | None, Pooled]:
@@ -60,20 +89,44 @@ def unseen_rows(problem: Problem, predictions: Predictions) -> tuple[float | Non
 
 
 def _choose(
-    problem: Problem, candidates: Mapping[int, Candidate], rotations: Sequence[int]
-) -> Blend:
-    scores = {trial: candidate.validation for trial, candidate in candidates.items()}
-    return Blend({_ranked(problem, scores, rotations)[0]: 1.0})
+    problem: Problem, candidates: Mapping[int, Candidate], views: Views, ensemble: bool
+) -> list[Blend]:
+    rankings = _rankings(problem, _scores(candidates), views)
+    if not ensemble:
+        return [Blend({ranking[0]: 1.0}) for ranking in rankings]
+    return [
+        _weigh(problem, {trial: candidates[trial] for trial in ranking[:POOL]}, view)
+        for ranking, view in zip(rankings, views, strict=True)
+    ]
 
 
-def _ranked(problem: Problem, scores: Mapping[int, Scores], rotations: Sequence[int]) -> list[int]:
-    """Best first on those rotations' validation rows; the earlier trial wins a tie."""
+def _weigh(problem: Problem, pool: Mapping[int, Candidate], view: Sequence[int]) -> Blend:
+    targets = problem.targets
+    rows = np.concatenate([problem.splits.rotations[i].validation for i in view])
+    stride = math.ceil(len(rows) * max(4, targets.outputs) / MOST_WEIGHTING_VALUES)
+    predicted = {
+        trial: np.concatenate([each.predictions.validation[i] for i in view])[::stride]
+        for trial, each in pool.items()
+    }
+    truth = replace(targets, values=targets.values[rows[::stride]])
+    blend = fit_blend(predicted, truth, problem.metric)
+    if targets.task == "regression" or len(view) == 1:
+        return blend
+    return replace(blend, sharpness=blend.sharpness * SHARPNESS_OF_A_MEAN)
 
-    def loss(trial: int) -> float:
-        folds = np.array(scores[trial].folds, dtype=float)
-        return problem.metric.sign * float(folds[list(rotations)].mean())
 
-    return sorted(sorted(scores), key=loss)
+def _scores(candidates: Mapping[int, Candidate]) -> dict[int, Scores]:
+    return {trial: candidate.validation for trial, candidate in candidates.items()}
+
+
+def _rankings(problem: Problem, scores: Mapping[int, Scores], views: Views) -> list[list[int]]:
+    """For each view, the trials from best to worst; the earlier trial wins a tie."""
+    trials = np.array(sorted(scores))
+    folds = np.array([scores[trial].folds for trial in trials.tolist()], dtype=float)
+    # A fold that cannot define the metric does so for no trial, and so favours none.
+    losses = np.nan_to_num(problem.metric.sign * folds)  # (trials, rotations)
+    orders = (losses[:, list(view)].mean(axis=1).argsort(kind="stable") for view in views)
+    return [trials[order].tolist() for order in orders]
 
 
 def _blended(

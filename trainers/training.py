@@ -14,7 +14,7 @@ from .data import Floats, Rows
 from .dropout import Masks
 from .feed import Workbench
 from .hardware import compute_type
-from .last_fit import last_fit_rows, witnesses
+from .last_fit import last_fit_config, last_fit_rows, witnesses
 from .learners import Learners
 from .mlp import Mlp
 from .outcome import Arrays, Outcome, Predictions, Scores, score_rotations, section
@@ -59,6 +59,7 @@ class Training:
         deadline: float = math.inf,
         start: Arrays | None = None,
     ) -> None:
+        config = config if start is None else last_fit_config(config, start)
         self._bench, self._config, self._deadline = bench, config, deadline
         self._problem = problem = bench.problem
         self._rotations = problem.splits.rotations
@@ -89,6 +90,7 @@ class Training:
         self._latest, self._lowest = np.full((2, members, 2), np.inf)
         self._train_loss = np.zeros(members)
         self._best_epoch = np.zeros(members, dtype=int)
+        self._progress, self._best_progress = 0.0, np.zeros(members)  # through the schedule
         self._rows_trained, self._seconds_trained = 0, 0.0
         if self._is_last_fit:
             self._validate()
@@ -140,8 +142,8 @@ class Training:
             for batch, batch_target in zip(x.split(size, 1), target.split(size, 1), strict=True):
                 by_epochs = (self.epochs + seen / self._epoch_rows) / self._config.epochs
                 by_clock = min(1.0, (time.time() - self._began) / allowance)
-                share = schedule(max(by_epochs, by_clock))
-                outputs.append(self._learners.step(batch, batch_target, share))
+                self._progress = max(by_epochs, by_clock)
+                outputs.append(self._learners.step(batch, batch_target, schedule(self._progress)))
                 seen += batch.shape[1]
             loss += self._bench.head.losses(torch.cat(outputs, dim=1), target).sum(dim=1)
             self._check_loss(float(loss.max()) / seen, EXPLODED_LOSS)
@@ -163,6 +165,7 @@ class Training:
             self._latest[member] = score, losses[position, : len(part)].mean()
             if self._latest[member].tolist() < self._lowest[member].tolist():
                 self._lowest[member], self._best_epoch[member] = self._latest[member], self.epochs
+                self._best_progress[member] = self._progress
                 self._best.copy_member(member, self._learners.scored, position)
         if self._config.patience is not None:
             is_hopeful = self.epochs - self._best_epoch[members] < self._config.patience
@@ -191,6 +194,7 @@ class Training:
         ]
         sections = {
             "encoder": self._encoder.state,
+            "best": {"epoch": self._best_epoch.copy(), "progress": self._best_progress.copy()},
             "head": self._bench.head.state,
             "parameters": {name: v.cpu().numpy().copy() for name, v in self._best.views.items()},
         }
