@@ -75,6 +75,10 @@ class Learners:
             weight = min(1.0, 1 / (config.averaged_share * self._steps))
             self._average.flat.lerp_(self.parameters.flat, weight)
 
+    def compute_in(self, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._hold(self.parameters)
+
     def keep(self, positions: Rows) -> None:
         """Drop the other members, so that they cost nothing further."""
         self.members = self.members[positions]

@@ -2,32 +2,29 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from .config import TrainConfig
-from .data import Floats, Rows
+from .data import Rows
 from .dropout import Masks
 from .feed import Workbench
-from .hardware import compute_type
+from .hardware import LEAST_BFLOAT16_LOSS
 from .last_fit import last_fit_config, last_fit_rows, witnesses
 from .learners import Learners
-from .mlp import Mlp
 from .outcome import Arrays, Outcome, Predictions, Scores, score_rotations, section
+from .passes import Passes, padded
 from .schedules import SCHEDULES
 from .stack import Stack
 
 # An untrained network's loss is near 1, since numeric targets are standardised.
 EXPLODED_LOSS = 1e3
-# A chunk is the work between two looks at the clock.
-VALUES_A_CHUNK = 2**20
-MULTIPLICATIONS_A_CHUNK = 2**30
 MOST_STEPS_A_CHUNK = 128
-MOST_SCORED_TRAINING_ROWS = 5_000
+# For each member. An outcome's validation and test scores still use every row.
+MOST_SCORED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
 
 
 class Diverged(ArithmeticError):
@@ -59,29 +56,25 @@ class Training:
         deadline: float = math.inf,
         start: Arrays | None = None,
     ) -> None:
-        config = config if start is None else last_fit_config(config, start)
-        self._bench, self._config, self._deadline = bench, config, deadline
+        self._config = config = config if start is None else last_fit_config(config, start)
+        self._bench, self._deadline, self._is_last_fit = bench, deadline, start is not None
         self._problem = problem = bench.problem
         self._rotations = problem.splits.rotations
         members = len(self._rotations)
-        self._encoder = bench.encoder(config.coding)
-        self._network = Mlp(config, self._encoder.width, problem.targets.outputs)
-        self._weights = self._network.count_weights(self._encoder.width)
 
-        self._is_last_fit = start is not None
         own_rows = [rotation.train for rotation in self._rotations]
         self._rows = last_fit_rows(problem.splits) if self._is_last_fit else own_rows
+        self._stopping = [self._sample(r.validation, MOST_STOPPING_ROWS) for r in self._rotations]
         self._epoch_rows = max(map(len, self._rows))
         wanted = self._epoch_rows if config.batch_size == "full" else config.batch_size
         self._batch_rows = min(wanted, self._epoch_rows)
-        self._dtype = compute_type(problem.precision, self._batch_rows * self._weights)
-        self._feed = bench.feed(config.coding, self._dtype)
+        self._passes = passes = Passes(bench, config, self._batch_rows)
 
         # Each member draws from its own stream: shared initial weights flatter the test scores.
         self._random = [np.random.default_rng([problem.seed, m]) for m in range(members)]
         self._best = self._initial_weights(start)
         self._learners = Learners(
-            config, self._network, bench.head, self._best.copy(), self._dtype, self._masks()
+            config, passes.network, bench.head, self._best.copy(), passes.dtype, self._masks()
         )
 
         self.epochs = 0
@@ -96,23 +89,6 @@ class Training:
             self._validate()
         self._began = time.time()
 
-    def _initial_weights(self, start: Arrays | None) -> Stack:
-        stack = Stack(self._network.layout, len(self._rotations), self._bench.device)
-        if start is None:
-            for member, inputs in enumerate(self._encoder.state["width"].tolist()):
-                self._network.initialise(stack, member, inputs, self._random[member])
-        else:
-            for name, array in section(start, "parameters").items():
-                stack.views[name].copy_(torch.tensor(array))
-        return stack
-
-    def _masks(self) -> Masks | None:
-        config = self._config
-        if not (config.dropout and config.layers):
-            return None
-        values = self._batch_rows * config.units
-        return Masks(config.dropout, values, self._problem.seed, self._bench.device, self._dtype)
-
     @property
     def is_over(self) -> bool:
         return self.was_cut or self.epochs == self._config.epochs or not len(self._learners.members)
@@ -124,21 +100,68 @@ class Training:
             self.epochs += 1
             yield self._validate()
 
+    def outcome(self) -> Outcome:
+        """Score every member at its best epoch so far."""
+        problem, passes, best = self._problem, self._passes, self._best
+        holdout = passes.predict(best, [problem.splits.holdout] * len(self._rotations))
+        if self._is_last_fit:
+            holdout = [holdout[member] for member in witnesses(problem.splits)]
+        predictions = Predictions(
+            validation=passes.predict(best, [rotation.validation for rotation in self._rotations]),
+            test=passes.predict(best, [rotation.test for rotation in self._rotations]),
+            holdout=np.mean(holdout, axis=0),
+        )
+        sampled = [self._sample(rows, MOST_SCORED_TRAINING_ROWS) for rows in self._rows]
+        train = [
+            problem.metric.score(problem.targets.values[rows], predicted)
+            for rows, predicted in zip(sampled, passes.predict(best, sampled), strict=True)
+        ]
+        sections = {
+            "encoder": passes.encoder.state,
+            "head": self._bench.head.state,
+            "parameters": {name: view.cpu().numpy().copy() for name, view in best.views.items()},
+            "best": {"epoch": self._best_epoch.copy(), "progress": self._best_progress.copy()},
+        }
+        networks = {
+            f"{s}/{name}": a for s, arrays in sections.items() for name, a in arrays.items()
+        }
+        validation, test = score_rotations(problem, predictions)
+        return Outcome(Scores.over(train), validation, test, predictions, networks, passes.weights)
+
+    def _initial_weights(self, start: Arrays | None) -> Stack:
+        network = self._passes.network
+        stack = Stack(network.layout, len(self._rotations), self._bench.device)
+        if start is None:
+            for member, inputs in enumerate(self._passes.encoder.state["width"].tolist()):
+                network.initialise(stack, member, inputs, self._random[member])
+        else:
+            for name, array in section(start, "parameters").items():
+                stack.views[name].copy_(torch.tensor(array))
+        return stack
+
+    def _masks(self) -> Masks | None:
+        config, seed = self._config, self._problem.seed
+        if not (config.dropout and config.layers):
+            return None
+        values = self._batch_rows * config.units
+        return Masks(config.dropout, values, seed, self._bench.device, self._passes.dtype)
+
     def _train_epoch(self) -> Iterator[None]:
-        members, size = self._learners.members, self._batch_rows
+        members, size, passes = self._learners.members, self._batch_rows, self._passes
         # Members with fewer rows start theirs again, so that all take the same steps.
-        shuffled = (self._random[m].permutation(self._rows[m]) for m in members)
-        order = _padded(list(shuffled), self._epoch_rows)
-        chunk = size * min(MOST_STEPS_A_CHUNK, max(1, self._chunk_rows(len(members)) // size))
+        shuffled = [self._random[m].permutation(self._rows[m]) for m in members]
+        order = padded(shuffled, self._epoch_rows)
+        chunk = size * min(MOST_STEPS_A_CHUNK, max(1, passes.chunk_rows(len(members)) // size))
         schedule = SCHEDULES[self._config.schedule]
         loss, seen = torch.zeros(len(members), device=self._bench.device), 0
         while seen < self._epoch_rows and not self.was_cut:
             if seen:
                 yield None
             began = time.time()
+            allowance = max(1e-6, self._deadline - self._seconds_to_score() - self._began)
             rows = order[:, seen : seen + chunk]
-            x, target = self._feed.take(rows, members), self._targets(rows, members)
-            outputs, allowance = [], self._allowance()
+            x, target = passes.feed.take(rows, members), passes.targets(rows, members)
+            outputs = []
             for batch, batch_target in zip(x.split(size, 1), target.split(size, 1), strict=True):
                 by_epochs = (self.epochs + seen / self._epoch_rows) / self._config.epochs
                 by_clock = min(1.0, (time.time() - self._began) / allowance)
@@ -154,10 +177,10 @@ class Training:
 
     def _validate(self) -> Epoch:
         members, head, metric = self._learners.members, self._bench.head, self._problem.metric
-        parts = [self._rotations[member].validation for member in members]
-        rows = _padded(parts)
-        outputs = self._forward(self._learners.scored.to(self._dtype), rows, members)
-        losses = head.losses(outputs, self._targets(rows, members)).cpu().numpy()
+        parts = [self._stopping[member] for member in members]
+        rows = padded(parts)
+        outputs = self._passes.outputs(self._learners.scored, rows, members)
+        losses = head.losses(outputs, self._passes.targets(rows, members)).cpu().numpy()
         self._check_loss(float(losses.max()), math.inf)
         predicted, truth = head.predict(outputs, members), self._problem.targets.values
         for position, (member, part) in enumerate(zip(members, parts, strict=True)):
@@ -172,75 +195,33 @@ class Training:
             if not is_hopeful.all():
                 self._learners.keep(np.flatnonzero(is_hopeful))
         score, loss = self._latest.mean(axis=0).tolist()
+        self._raise_precision(loss)
         best = float(self._lowest[:, 0].mean())
         train_loss = float(self._train_loss.mean())
         return Epoch(self.epochs, train_loss, loss, metric.sign * score, metric.sign * best)
 
-    def outcome(self) -> Outcome:
-        """Score every member at its best epoch so far."""
-        problem, best = self._problem, self._best.to(self._dtype)
-        holdout = self._predict(best, [problem.splits.holdout] * len(self._rotations))
-        if self._is_last_fit:
-            holdout = [holdout[member] for member in witnesses(problem.splits)]
-        predictions = Predictions(
-            validation=self._predict(best, [rotation.validation for rotation in self._rotations]),
-            test=self._predict(best, [rotation.test for rotation in self._rotations]),
-            holdout=np.mean(holdout, axis=0),
-        )
-        sampled = [self._scored_training_rows(rotation.train) for rotation in self._rotations]
-        train = [
-            problem.metric.score(problem.targets.values[rows], predicted)
-            for rows, predicted in zip(sampled, self._predict(best, sampled), strict=True)
-        ]
-        sections = {
-            "encoder": self._encoder.state,
-            "best": {"epoch": self._best_epoch.copy(), "progress": self._best_progress.copy()},
-            "head": self._bench.head.state,
-            "parameters": {name: v.cpu().numpy().copy() for name, v in self._best.views.items()},
-        }
-        networks = {
-            f"{s}/{name}": a for s, arrays in sections.items() for name, a in arrays.items()
-        }
-        validation, test = score_rotations(problem, predictions)
-        return Outcome(Scores.over(train), validation, test, predictions, networks, self._weights)
+    def _raise_precision(self, loss: float) -> None:
+        """Leave bfloat16 once a regression's errors come near its rounding."""
+        problem = self._problem
+        is_rounded = problem.precision == "mixed" and self._passes.dtype == torch.bfloat16
+        if is_rounded and problem.targets.task == "regression" and loss < LEAST_BFLOAT16_LOSS:
+            self._passes.compute_in(torch.float32)
+            self._learners.compute_in(torch.float32)
 
-    def _scored_training_rows(self, rows: Rows) -> Rows:
-        if len(rows) <= MOST_SCORED_TRAINING_ROWS:
+    def _sample(self, rows: Rows, most: int) -> Rows:
+        if len(rows) <= most:
             return rows
-        random = np.random.default_rng(self._problem.seed)
-        return random.choice(rows, MOST_SCORED_TRAINING_ROWS, replace=False)
-
-    def _predict(self, stack: Stack, parts: Sequence[Rows]) -> list[Floats]:
-        members = np.arange(len(parts))
-        predicted = self._bench.head.predict(self._forward(stack, _padded(parts), members), members)
-        return [predicted[member, : len(part)] for member, part in enumerate(parts)]
-
-    def _forward(self, stack: Stack, rows: Rows, members: Rows) -> Tensor:
-        chunk = self._chunk_rows(len(members))
-        parts = np.split(rows, range(chunk, rows.shape[1], chunk), axis=1)
-        outputs = [self._network.forward(stack.views, self._feed.take(p, members)) for p in parts]
-        return torch.cat(outputs, dim=1).float()
-
-    def _targets(self, rows: Rows, members: Rows) -> Tensor:
-        values = self._problem.targets.values[rows]
-        return self._bench.head.encode(values, members).to(self._bench.device)
-
-    def _chunk_rows(self, members: int) -> int:
-        by_memory = VALUES_A_CHUNK // max(self._network.widths)
-        return max(1, min(by_memory, MULTIPLICATIONS_A_CHUNK // self._weights) // members)
+        return np.random.default_rng(self._problem.seed).choice(rows, most, replace=False)
 
     def _seconds_to_score(self) -> float:
-        """What stopping now would still take. A forward pass is under half a training step."""
+        """What stopping now would still take."""
         last, holdout = self._rotations[-1], self._problem.splits.holdout
         train = min(len(last.train), MOST_SCORED_TRAINING_ROWS)
-        rows = len(self._rotations) * (
-            train + 2 * len(last.validation) + len(last.test) + len(holdout)
-        )
-        return 0.4 * rows * self._seconds_trained / max(1, self._rows_trained)
-
-    def _allowance(self) -> float:
-        """The seconds that training as a whole may take."""
-        return max(1e-6, self._deadline - self._seconds_to_score() - self._began)
+        scored = len(self._stopping[-1]) + len(last.validation) + len(last.test) + len(holdout)
+        rows = len(self._rotations) * (train + scored)
+        # A forward pass is under half a step, but encoding on demand costs the same for both.
+        share = 0.4 if self._passes.feed.cached_bytes else 0.7
+        return share * rows * self._seconds_trained / max(1, self._rows_trained)
 
     def _check_loss(self, loss: float, limit: float) -> None:
         if not loss < limit:
@@ -248,9 +229,3 @@ class Training:
                 f"Training diverged: the loss reached {loss:.3g} with "
                 f"learning_rate={self._config.learning_rate:g}. Lower the learning rate."
             )
-
-
-def _padded(parts: Sequence[Rows], length: int | None = None) -> Rows:
-    """(members, length), each part repeated as far as it takes."""
-    length = max(map(len, parts)) if length is None else length
-    return np.stack([part if len(part) == length else np.resize(part, length) for part in parts])

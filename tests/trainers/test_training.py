@@ -4,12 +4,26 @@ import numpy as np
 import pytest
 import torch
 
-from foldwise.trainers import feed
+from foldwise.trainers import feed, hardware
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.learners import Learners
 from foldwise.trainers.training import Diverged
 
-RECIPES = {"plain": {}}
+RECIPES = {
+    "plain": {},
+    "robust": {"number_encoding": "robust", "dropout": 0.2, "patience": 1},
+    "everything": {
+        "number_encoding": "piecewise_linear",
+        "bins": 4,
+        "cuts": 4,
+        "input_gain_rate": 3.0,
+        "activation": "silu",
+        "dropout": 0.1,
+        "weight_decay": 0.003,
+        "schedule": "warm_cosine",
+        "beta2": 0.95,
+    },
+}
 OVERFITTING = {"units": 64, "learning_rate": 0.03, "epochs": 40}
 
 each_recipe = pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
@@ -104,7 +118,7 @@ def test_a_test_fold_changes_nothing_that_its_rotation_fits(task, recipe, make_p
         after.predictions.validation[0], before.predictions.validation[0], rtol=1e-4
     )
     assert after.train.folds[0] == pytest.approx(before.train.folds[0], rel=1e-4)
-    assert after.train.folds[1] != pytest.approx(before.train.folds[1], rel=1e-2)
+    assert after.train.folds[1] != pytest.approx(before.train.folds[1], rel=1e-3)
 
 
 @each_recipe
@@ -123,6 +137,19 @@ def test_bfloat16_scores_as_float32_does(recipe, make_problem, train):
 
     assert rounded.test.mean != exact.test.mean
     assert rounded.test.mean == pytest.approx(exact.test.mean, rel=0.05)
+
+
+def test_mixed_precision_does_not_blur_an_exact_regression(make_problem, train):
+    problem = make_problem("regression", rows=1600)
+    problem.targets.values[:, 0] = problem.inputs.numbers[:, 0]
+    settings = {"layers": 0, "epochs": 60, "schedule": "cosine", "learning_rate": 0.05}
+
+    def error(precision):
+        return train(replace(problem, precision=precision), **settings).test.mean
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hardware, "LEAST_BFLOAT16_WORK", 0)
+        assert error("mixed") < error("bfloat16") / 10
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+
+from foldwise.trainers.config import Coding
+from foldwise.trainers.data import Inputs, Targets
+from foldwise.trainers.encoding import fit_encoder
+
+NORMAL = np.random.default_rng(0).normal(size=1000)
+EVERYTHING = Coding("piecewise_linear", bins=8, cuts=8)
+
+
+def column(values):
+    return Inputs(np.float32(values)[:, None], np.empty((len(values), 0), np.int32), ())
+
+
+def encode(seen, coding, new=None, targets=None):
+    """(rows, inputs) of `new`, as fitted on `seen`."""
+    targets = targets or Targets("regression", NORMAL[::-1, None][: len(seen)], 0)
+    rows = [np.arange(len(seen))]
+    encoder = fit_encoder(column(seen), targets, rows, coding, torch.device("cpu"))
+    new = seen if new is None else new
+    return encoder.encode(column(new), np.arange(len(new))[None], np.arange(1))[0].numpy()
+
+
+def test_a_wild_outlier_does_not_wreck_robust():
+    spoilt = np.append(NORMAL[:-1], 1e12)
+
+    encoded = encode(spoilt, Coding("robust"))
+
+    np.testing.assert_allclose(encoded[:-1], encode(NORMAL, Coding("robust"))[:-1], atol=0.02)
+    assert encoded[-1] == pytest.approx(3)
+    assert encode(spoilt, Coding())[:-1].std() < 1e-6
+
+
+def test_ramps_rise_one_after_another():
+    ramps = encode(NORMAL, Coding("piecewise_linear", 8), np.sort(NORMAL))[:, 1:]
+    is_rising = np.diff(ramps, axis=0) > 1e-6
+
+    assert ramps.shape[1] == 8
+    assert is_rising.sum(axis=0) == pytest.approx([125] * 8, abs=3)
+    assert (np.diff(is_rising.argmax(axis=1)[is_rising.any(axis=1)]) >= 0).all()
+
+
+def test_a_sparse_column_keeps_its_bins():
+    sparse = np.where(np.arange(1000) < 900, 0, np.exp(NORMAL))
+
+    assert encode(sparse, Coding("piecewise_linear", 8)).shape[1] >= 1 + 6
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_cuts_fall_where_the_target_changes(task):
+    x = np.arange(1000) % 100
+    inside = (x >= 37) & (x < 60)
+    values = inside.astype(np.int64) if task == "binary" else inside[:, None] * 5.0
+    targets = Targets(task, values, 2 * (task == "binary"))
+
+    steps = encode(x, Coding(cuts=8), np.arange(100), targets)[:, 1:]
+
+    assert np.argwhere(np.diff(steps, axis=0) > 1e-3).tolist() == [[36, 0], [59, 1]]
+
+
+def test_noise_gets_hardly_any_cuts():
+    columns = np.random.default_rng(1).normal(size=(30, 1000))
+
+    assert np.mean([encode(each, Coding(cuts=8)).shape[1] - 1 for each in columns]) < 0.5
+
+
+def test_a_blank_is_zeros_and_a_flag():
+    seen = np.append(NORMAL[:-1], np.nan)
+
+    *others, flag = encode(seen, EVERYTHING, [np.nan])[0]
+
+    assert (any(others), flag) == (False, 1)
+
+
+@pytest.mark.parametrize("coding", [Coding(), Coding("robust"), EVERYTHING])
+@pytest.mark.parametrize(
+    "seen",
+    [[1, 1, 1], [np.nan] * 3, [0, 1, 1], [-3e38, 0, 3e38], [0, 1e-44, 2e-44], [1, 2, 3]],
+    ids=str,
+)
+def test_odd_columns_give_finite_inputs(seen, coding):
+    assert np.isfinite(encode(seen, coding, [*seen, 3e38, -3e38, np.nan])).all()

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from foldwise.trainers.last_fit import last_fit_rows, wants_last_fit
+
+SETTINGS = {"number_encoding": "piecewise_linear", "cuts": 4, "schedule": "warm_cosine"}
+
+
+@pytest.mark.parametrize("times", [None, np.arange(150.0)], ids=["shuffled", "by time"])
+def test_every_row_is_trained_on_but_never_by_the_member_it_stops(times, make_problem):
+    splits = make_problem(times=times, folds=4, holdout=0.2).splits
+    rows = last_fit_rows(splits)
+
+    assert wants_last_fit(splits)
+    assert len(np.unique(np.concatenate(rows))) == 150
+    for own, rotation in zip(rows, splits.rotations, strict=True):
+        assert not np.isin(rotation.validation, own).any()
+
+
+def test_improves_members_that_were_still_learning(make_problem, train):
+    problem = make_problem(folds=3, holdout=0.2)
+    first = train(problem, **SETTINGS)
+
+    assert train(problem, start=first.networks, **SETTINGS).validation.mean < first.validation.mean
+
+
+def test_is_never_worse_on_validation(make_problem, train):
+    problem = make_problem(folds=3, holdout=0.2)
+    first = train(problem, **SETTINGS, epochs=20)
+
+    wrecked = train(problem, start=first.networks, **SETTINGS, weight_decay=1.0)
+
+    assert wrecked.validation.folds == pytest.approx(first.validation.folds)
+
+
+def test_holdout_rows_train_the_model_but_not_their_own_predictions(make_problem, train):
+    def last_fit(is_flipped):
+        problem = make_problem(folds=4, holdout=0.1)
+        problem.targets.values[problem.splits.holdout] ^= is_flipped
+        return train(problem, start=train(problem, **SETTINGS).networks, **SETTINGS)
+
+    honest, flipped = last_fit(False), last_fit(True)
+
+    np.testing.assert_equal(honest.predictions.holdout, flipped.predictions.holdout)
+    assert honest.validation != flipped.validation

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+
+from foldwise.trainers.activations import ACTIVATIONS
+from foldwise.trainers.dropout import Masks
+from foldwise.trainers.heads import HEADS
+from foldwise.trainers.mlp import Mlp
+from foldwise.trainers.stack import Stack
+
+CPU = torch.device("cpu")
+MEMBERS, ROWS, INPUTS = 3, 10, 5
+EXTRAS = {
+    "plain": {},
+    "linear": {"layers": 0, "input_gain_rate": 2.0},
+    "one unit": {"units": 1},
+    "dropout and gains": {"layers": 3, "dropout": 0.3, "input_gain_rate": 3.0},
+}
+
+
+@pytest.mark.parametrize("extras", EXTRAS.values(), ids=EXTRAS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("task", "outputs"), [("binary", 1), ("multiclass", 4), ("regression", 1), ("regression", 2)]
+)
+def test_gradients_equal_autograds(task, outputs, activation, extras, make_config):
+    torch.manual_seed(0)
+    config, head = make_config(activation=activation, **extras), HEADS[task]({})
+    network = Mlp(config, INPUTS, outputs)
+    stack = Stack(network.layout, MEMBERS, CPU)
+    stack.flat.normal_(std=0.4)
+    x = torch.randn(MEMBERS, ROWS, INPUTS)
+    target = {
+        "binary": torch.randint(2, (MEMBERS, ROWS, 1)).float(),
+        "multiclass": torch.randint(outputs, (MEMBERS, ROWS, 1)),
+        "regression": torch.randn(MEMBERS, ROWS, outputs),
+    }[task]
+
+    def masks():
+        return Masks(config.dropout, ROWS * 8, 0, CPU, torch.float32) if config.dropout else None
+
+    tape, gradients = [], stack.zeros()
+    delta = head.gradient(network.forward(stack.views, x, tape, masks()), target)
+    network.backward(stack.views, tape, delta, gradients.views)
+
+    leaves = {name: view.clone().requires_grad_() for name, view in stack.views.items()}
+    head.losses(network.forward(leaves, x, masks=masks()), target).mean(dim=1).sum().backward()
+    torch.testing.assert_close(gradients.views, {name: leaf.grad for name, leaf in leaves.items()})
+
+
+def test_masks_drop_their_share_keep_the_mean_and_differ():
+    masks = Masks(0.25, 100 * 50, 0, CPU, torch.float32)
+    first, second = masks.draw(100, 50).numpy(), masks.draw(100, 50).numpy()
+
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.02)
+    assert first.mean() == pytest.approx(1, abs=0.03)
+    assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.05
