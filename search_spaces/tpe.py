@@ -28,11 +28,13 @@ class TpeSearcher(RandomSearcher):
             else hyperopt.hp.uniform(name, 0, 1)
             for name, distribution in self._searched.items()
         }
-        self._domain = hyperopt.Domain(None, priors)
+        self._domain = hyperopt.Domain(None, priors) if priors else None
         self._history: list[dict[str, Any]] = []
         self._told = 0
 
     def tell(self, config: Config, loss: float | None) -> None:
+        if self._domain is None:
+            return
         values = {name: self._observed(name, config) for name in self._searched}
         misc = {
             "tid": self._told,
@@ -61,7 +63,7 @@ class TpeSearcher(RandomSearcher):
         return [position]
 
     def _proposals(self) -> Iterator[Config]:
-        if self._searched and self._told >= RANDOM_TRIALS:
+        if self._told >= RANDOM_TRIALS:
             trials = hyperopt.trials_from_docs(self._history, validate=False)
             for _ in range(ATTEMPTS):
                 yield self._suggest(trials)

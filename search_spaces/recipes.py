@@ -1,0 +1,65 @@
+"""Configurations that did well together on many tables, apart from their size."""
+
+from dataclasses import dataclass, replace
+
+from .distributions import Config
+from .sizing import Situation, Sizer
+
+# Past these, a wide table's inputs cost more time than they are worth.
+MOST_RAMPS, LEAST_BINS = 1024, 4
+SECONDS_TO_CUT_A_COLUMN, SHARE_FOR_CUTTING = 5e-4, 0.5
+MOST_DECAY_A_STEP = 0.03
+
+
+@dataclass(frozen=True)
+class Recipe:
+    scaling: str
+    bins: int
+    cuts: int
+    layers: int
+    activation: str
+    learning_rate: float
+    total_decay: float  # the weight decay of all the steps together
+    dropout: float
+    input_gain_rate: float
+
+    def inputs(self, situation: Situation) -> int:
+        """A guess: few columns have values for every bin, or a use for every cut."""
+        return round(situation.numbers * (1 + 0.8 * self.bins + 0.3 * self.cuts)) + situation.levels
+
+    def narrowed(self, sizer: Sizer, seconds: float) -> "Recipe":
+        numbers = max(1, sizer.situation.numbers)
+        bins = min(self.bins, MOST_RAMPS // numbers)
+        can_cut = numbers * sizer.folds * SECONDS_TO_CUT_A_COLUMN <= SHARE_FOR_CUTTING * seconds
+        return replace(self, bins=bins * (bins >= LEAST_BINS), cuts=self.cuts * can_cut)
+
+    def sized(self, sizer: Sizer, seconds: float) -> Config:
+        recipe = self.narrowed(sizer, seconds)
+        units, epochs = sizer.fit(recipe.inputs(sizer.situation), self.layers, seconds)
+        decay = min(MOST_DECAY_A_STEP, self.total_decay / (epochs * sizer.steps_an_epoch))
+        return {
+            "number_encoding": "piecewise_linear" if recipe.bins else self.scaling,
+            "bins": recipe.bins,
+            "cuts": recipe.cuts,
+            "layers": self.layers,
+            "units": units,
+            "activation": self.activation,
+            "learning_rate": self.learning_rate,
+            "weight_decay": float(f"{decay:.2g}"),
+            "dropout": self.dropout,
+            "input_gain_rate": self.input_gain_rate,
+            "epochs": epochs,
+        }
+
+
+# Each does well where those before it do not, so that any first few make a good ensemble.
+RECIPES = (
+    Recipe("robust", 10, 16, 3, "relu", 0.015, 4, 0.05, 3.0),  # seldom far from the best
+    Recipe("robust", 0, 16, 3, "silu", 0.03, 3, 0.05, 0.0),  # smooth, with many interactions
+    Recipe("robust", 8, 16, 3, "silu", 0.02, 24, 0.1, 3.0),  # few columns matter
+    Recipe("robust", 32, 32, 3, "relu", 0.01, 2, 0.05, 0.0),  # fine detail
+    Recipe("standard", 0, 0, 2, "silu", 0.02, 2, 0.0, 0.0),  # clean measurements
+    Recipe("robust", 8, 16, 1, "relu", 0.02, 12, 0.3, 6.0),  # noisy, and nearly additive
+    Recipe("robust", 32, 32, 2, "silu", 0.02, 10, 0.0, 3.0),  # detail in few columns
+    Recipe("robust", 12, 0, 3, "gelu", 0.02, 4, 0.05, 1.0),
+)
