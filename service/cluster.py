@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .errors import Invalid
@@ -24,6 +25,16 @@ class Cluster:
         """This machine, for planning before Ray is up."""
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         return cls((Shape(cpus or len(usable) or os.cpu_count() or 1, 0),))
+
+    @classmethod
+    def within(cls, nodes: Iterable[Shape], cpus: int | None) -> "Cluster":
+        """As much of these nodes as we may use."""
+        left, kept = math.inf if cpus is None else cpus, []
+        for node in sorted(nodes, key=lambda node: (-node.gpus, -node.cpus)):
+            if share := min(left, node.cpus):
+                kept.append(Shape(share, node.gpus))
+                left -= share
+        return cls(tuple(kept))
 
     def shape(self, cpus: float = 1, gpus: float | None = None) -> Shape:
         """By default, a GPU is shared among the trials that its node has cores for."""

@@ -36,6 +36,9 @@ class Settings:
     ray_address: str | None = None
     mlflow_uri: str | None = None
     cpus: int | None = None
+    # Where a browser finds them, if that is not where we do.
+    mlflow_link: str | None = None
+    dashboard_link: str | None = None
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -49,6 +52,8 @@ class Settings:
             ray_address=os.environ.get("FOLDWISE_RAY_ADDRESS") or None,
             mlflow_uri=os.environ.get("FOLDWISE_MLFLOW_URI") or None,
             cpus=int(cpus) if cpus else None,
+            mlflow_link=os.environ.get("FOLDWISE_MLFLOW_LINK") or None,
+            dashboard_link=os.environ.get("FOLDWISE_DASHBOARD_LINK") or None,
         )
 
     def to_environment(self) -> dict[str, str]:

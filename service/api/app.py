@@ -8,6 +8,7 @@ from fastapi_offline import FastAPIOffline
 from . import dataset_routes, job_routes, model_routes, service_routes
 from .context import Service
 from .guard import Guard
+from .observing import Metrics, Observer
 from .problems import documented, handle_errors
 
 DESCRIPTION = """Upload a table, name a column, and get a model that works on raw rows with an
@@ -36,4 +37,6 @@ def create_app(service: Service, users: dict[str, str]) -> FastAPI:
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(Guard, users=users)
+    app.state.metrics = Metrics(service)
+    app.add_middleware(Observer, metrics=app.state.metrics)
     return app

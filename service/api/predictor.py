@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import Unavailable
 from ..processes.environment import QUIET_MLFLOW
+from ..processes.imports import quick_imports
 
 
 class Predictor:
@@ -46,9 +47,10 @@ def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(QUIET_MLFLOW)
-    from foldwise.trainers.hardware import prepare_device
+    with quick_imports():
+        from foldwise.trainers.hardware import prepare_device
 
-    from .. import predicting  # noqa: F401
+        from .. import predicting  # noqa: F401
 
     prepare_device(threads=1)
 

@@ -13,6 +13,7 @@ import uvicorn
 from ..errors import FoldwiseError, Invalid
 from ..logs import configure_logging
 from ..processes.engine import Engine
+from ..processes.ports import bind
 from ..settings import Settings, users_from_environment
 from ..store.store import Store
 from .app import create_app
@@ -80,12 +81,8 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        return bind(host, port)
     except OSError as error:
         raise Invalid(
             f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
         ) from None
-    # Connections inherit this; without it a reply in two writes waits 40 ms for an ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

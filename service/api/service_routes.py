@@ -1,6 +1,8 @@
 """What the service says about itself."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 
 from foldwise.search_spaces.settings import SETTINGS
 
@@ -21,6 +23,12 @@ async def health(service: TheService) -> Health:
             "Ray and its workers are starting. Jobs submitted now will wait for them."
         )
     return Health(ray_dashboard=engine.dashboard_url, mlflow=engine.mlflow_url)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> PlainTextResponse:
+    """Requests, jobs and slots, for Prometheus."""
+    return PlainTextResponse(generate_latest(request.app.state.metrics.registry))
 
 
 @router.get("/v1/hyperparameters")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -196,11 +197,31 @@ def predict(job: JobId, file: File, read: Read = None, url: Url = None) -> None:
 
 
 @app.command()
+def worker(
+    address: Annotated[
+        str | None, Option(envvar="FOLDWISE_RAY_ADDRESS", metavar="HOST:PORT", help="The Ray head.")
+    ] = None,
+    cpus: Annotated[
+        int | None, Option(min=0, envvar="FOLDWISE_CPUS", help="Cores to offer.")
+    ] = None,
+    head: Annotated[
+        bool, Option("--head", help="Be the head, at this machine's --address.")
+    ] = False,
+) -> None:
+    """Add this machine to a Ray cluster, until stopped."""
+    from ..processes.node import run_node
+
+    if not address or ":" not in address:
+        raise Invalid("Name the Ray head as HOST:PORT, with --address or FOLDWISE_RAY_ADDRESS.")
+    run_node(replace(Settings.from_environment(), ray_address=address, cpus=cpus), head)
+
+
+@app.command()
 def dashboard_token() -> None:
     """Print the token that the Ray dashboard asks for."""
-    from ..processes.environment import ray_token_file
+    from ..processes.environment import ray_token
 
-    print(ray_token_file(Settings.from_environment()).read_text().strip())
+    print(ray_token(Settings.from_environment()))
 
 
 def _announce(url: str, engine: "Engine") -> None:

@@ -20,6 +20,7 @@ import psutil
 
 from ..logs import configure_logging
 from ..settings import Settings
+from .imports import quick_imports
 
 logger = logging.getLogger(__name__)
 
@@ -46,11 +47,11 @@ class Link:
         self._news.wait(seconds)
         self._news.clear()
 
-    def keep_running(self, loop: Callable[[], None]) -> None:
+    def keep_running(self, loop: Callable[[], object]) -> None:
         """Run `loop` in a thread. The process ends when it does."""
         threading.Thread(target=self.run_to_the_end, args=[loop], daemon=True).start()
 
-    def run_to_the_end(self, loop: Callable[[], None]) -> NoReturn:
+    def run_to_the_end(self, loop: Callable[[], object]) -> NoReturn:
         try:
             loop()
         except BaseException as error:
@@ -73,8 +74,13 @@ def kill_all(processes: list[psutil.Process]) -> None:
             process.kill()
 
 
+def _load(module: str) -> Any:
+    with quick_imports():
+        return importlib.import_module(module)
+
+
 if __name__ == "__main__":
     module, engine, scratch, pages = sys.argv[1:]
     configure_logging()
     link = Link(engine, Path(scratch), pages == "pages")
-    link.run_to_the_end(lambda: importlib.import_module(module).main(link))
+    link.run_to_the_end(lambda: _load(module).main(link))

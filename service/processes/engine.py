@@ -58,12 +58,13 @@ class Engine:
 
     @property
     def dashboard_url(self) -> str | None:
-        return self._children["runner"].status.get("url")
+        return self._settings.dashboard_link or self._children["runner"].status.get("url")
 
     @property
     def mlflow_url(self) -> str | None:
         server = self._children.get("mlflow")
-        return server.status.get("url") if server else self._settings.public_mlflow_url
+        own = server.status.get("url") if server else self._settings.public_mlflow_url
+        return self._settings.mlflow_link or own
 
     @property
     def tracking_error(self) -> str | None:

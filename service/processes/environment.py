@@ -47,21 +47,23 @@ def child_environment(settings: Settings) -> dict[str, str]:
     if not settings.ray_address:
         # Despite its name, this is what binds Ray to loopback.
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # A cluster that we join may do without a login; one that we start never does.
+    if not settings.ray_address or "RAY_AUTH_MODE" not in environment:
         environment["RAY_AUTH_MODE"] = "token"
-    if not settings.ray_address or "RAY_AUTH_TOKEN" not in environment:
-        environment.pop("RAY_AUTH_TOKEN", None)
-        environment["RAY_AUTH_TOKEN_PATH"] = str(ray_token_file(settings))
-    return environment
+    environment.pop("RAY_AUTH_TOKEN_PATH", None)
+    return environment | {"RAY_AUTH_TOKEN": ray_token(settings)}
 
 
-def ray_token_file(settings: Settings) -> Path:
-    """The secret that Ray's ports and dashboard ask for."""
-    given = os.environ.get("RAY_AUTH_TOKEN_PATH")
-    if settings.ray_address and given:
-        return Path(given).expanduser().resolve()
+def ray_token(settings: Settings) -> str:
+    """The secret that Ray's ports and dashboard ask for: the user's own, or this home's."""
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token
+    usual = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", "~/.ray/auth_token")).expanduser()
+    if settings.ray_address and usual.exists():
+        return usual.read_text().strip()
     file = settings.folder("private") / "ray_token"
     with FileLock(settings.folder("locks") / "ray_token"):
         if not file.exists() or not file.stat().st_size:
             file.touch(mode=0o600)
             file.write_text(secrets.token_hex(32))
-    return file
+        return file.read_text()

@@ -3,11 +3,22 @@
 import socket
 
 
-def free_port(usual: int) -> int:
-    """`usual` if nothing listens there on loopback, otherwise any free port."""
+def listen(usual: int) -> socket.socket:
+    """On loopback: at `usual` if that is free, otherwise at any free port."""
     try:
-        server = socket.create_server(("127.0.0.1", usual))
+        return bind("127.0.0.1", usual)
     except OSError:
-        server = socket.create_server(("127.0.0.1", 0))
-    with server:
-        return server.getsockname()[1]
+        return bind("127.0.0.1", 0)
+
+
+def free_port(usual: int) -> int:
+    with listen(usual) as listener:
+        return listener.getsockname()[1]
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family, backlog=2048)
+    # Connections inherit this; without it a reply in two writes waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

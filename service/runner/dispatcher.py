@@ -5,7 +5,9 @@ all of it, and the searches too.
 """
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +19,8 @@ from .work import JobWork, Report, Wait, Work
 
 # Tune keeps every trial that it ever ran, so an idle Tuner is replaced after this many.
 TRIALS_A_TUNER = 3_000
+# Seconds. A worker that has not started by now has probably found no room.
+LONGEST_START = 15
 
 logger = logging.getLogger(__name__)
 Conclude = Callable[[JobSearch, Exception | None], None]
@@ -32,7 +36,18 @@ class Dispatcher:
         self._warm: set[str] = set()
         self._precisions: set[Precision] = set()
         self._rings = self._issued = 0
-        self.has_warmed = threading.Event()
+        self._first_warm_at = math.inf
+        self._all_warm = threading.Event()
+
+    def await_warmth(self, seconds: float) -> bool:
+        """Whether the workers have started. On a shared cluster, some may never get room."""
+        if time.monotonic() > self._first_warm_at + LONGEST_START:
+            self._all_warm.set()
+        return self._all_warm.wait(seconds)
+
+    def wake_waiting(self) -> None:
+        with self._lock:
+            self._ring()
 
     @property
     def precision(self) -> Precision:
@@ -135,10 +150,11 @@ class Dispatcher:
         return sum(1 / slots[shape] for shape in shapes) <= 1 + 1e-9
 
     def _on_warm(self, key: str, report: Report) -> None:
-        if report.precision and not self.has_warmed.is_set():
+        if report.precision and not self._all_warm.is_set():
+            self._first_warm_at = min(self._first_warm_at, time.monotonic())
             self._warm.add(key)
             if len(self._warm) >= self.cluster.slots(self.cluster.shape()):
-                self.has_warmed.set()
+                self._all_warm.set()
         if report.precision:
             self._precisions.add(report.precision)
 

@@ -1,6 +1,8 @@
 """One Tuner for all jobs, which lives on between them so that its workers stay warm."""
 
 import shutil
+import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,8 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from .dispatcher import Dispatcher
+from .dispatcher import LONGEST_START, Dispatcher
+from .work import JobWork
 from .worker import Worker
 
 
@@ -38,6 +41,8 @@ class _Scheduler(FIFOScheduler):
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
         self._dispatcher = dispatcher
+        self._added: deque[tuple[Trial, float]] = deque()
+        self._woke_at = 0.0
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         goes_on = self._dispatcher.on_report(trial.trial_id, result["report"].pop())
@@ -47,10 +52,23 @@ class _Scheduler(FIFOScheduler):
         cause = (trial.get_error() and str(trial.get_error())) or "unknown"
         self._dispatcher.on_loss(trial.trial_id, cause.strip()[-600:])
 
-    def choose_trial_to_run(self, tune_controller: Any) -> None:
-        # Tune starts pending trials without being told. Naming one would scan all past trials,
-        # and hand it a free actor in place of the one that is being started for it.
-        return None
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        if isinstance(trial.config["work"], JobWork):
+            self._added.append((trial, time.monotonic()))
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune starts pending trials unasked, and gives a trial named here the next free actor.
+
+        That throws away the actor being started for it, so only one that is overdue is named.
+        """
+        while self._added and self._added[0][0].status != Trial.PENDING:
+            self._added.popleft()
+        if not self._added or time.monotonic() < self._added[0][1] + LONGEST_START:
+            return None
+        if time.monotonic() > self._woke_at + 1:
+            self._woke_at = time.monotonic()
+            self._dispatcher.wake_waiting()
+        return self._added[0][0]
 
     def __getstate__(self) -> dict[str, Any]:
         return {}

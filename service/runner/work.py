@@ -15,6 +15,10 @@ from ..records import Estimate
 class Work:
     shape: Shape
 
+    @property
+    def title(self) -> str:
+        return "idle"
+
     def __deepcopy__(self, memo: Any) -> "Work":
         # Tune copies a trial's configuration several times over.
         return self
@@ -35,10 +39,6 @@ class JobWork(Work):
     job: str
     problem: str  # its key on the board
     deadline: float = math.inf
-
-    @property
-    def title(self) -> str:
-        return f"job {self.job}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ray import tune
 
+from ..processes.imports import quick_imports
 from .work import Work
 
 
@@ -15,7 +16,8 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         # Imported here, so that the runner can name this class without loading torch.
-        from .workshop import Workshop
+        with quick_imports():
+            from .workshop import Workshop
 
         self._workshop = Workshop(config["work"].shape)
         self.reset_config(config)

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 import ray
+from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.hardware import best_precision, prepare_device
@@ -32,10 +33,12 @@ class Workshop:
     def perform(self, work: Work) -> Iterator[Report]:
         began = time.monotonic()
         try:
+            _show(work)
             for report in self._reports(work):
                 report.seconds = time.monotonic() - began
                 yield report
                 began = time.monotonic()
+                _show(work)
         except Diverged as error:
             yield Report(is_over=True, error=str(error), seconds=time.monotonic() - began)
         except Exception:
@@ -91,3 +94,8 @@ class Workshop:
             bench = Workbench(ray.get(posted[0]), self._device)
         self._benches[work.problem] = bench
         return bench
+
+
+def _show(work: Work) -> None:
+    """The dashboard lists workers by their titles, which Ray resets for every call."""
+    setproctitle(f"ray::foldwise {work.title}")

@@ -100,6 +100,14 @@ class Store:
         )
         return [(row["id"], row["is_cancelled"]) for row in rows]
 
+    def count_jobs(self) -> dict[str, int]:
+        query = sql.select(jobs.c.state, sql.func.count().label("jobs")).group_by(jobs.c.state)
+        return {row["state"]: row["jobs"] for row in self._read(query)}
+
+    def count_unpublished_jobs(self) -> int:
+        query = sql.select(sql.func.count().label("jobs"))
+        return self._read(query.where(jobs.c.published_revision < jobs.c.revision))[0]["jobs"]
+
     def update_job(self, job: str, **values: Any) -> None:
         """For changes that MLflow need not hear of."""
         with self._engine.begin() as connection:

@@ -1,40 +1,25 @@
 """The process that serves MLflow's UI for the home folder."""
 
-import time
+import os
 
-import httpx
-from mlflow.cli import server
+import uvicorn
 
 from ..processes.child import Link
-from ..processes.ports import free_port
+from ..processes.imports import quick_imports
+from ..processes.ports import listen
 from .backend import artifact_root, tracking_uri
 
 MLFLOW_PORT = 5000
 
 
 def main(link: Link) -> None:
-    uri, port = tracking_uri(link.settings), free_port(MLFLOW_PORT)
-    link.keep_running(lambda: _announce(link, f"http://127.0.0.1:{port}"))
-    options = {
-        "backend-store-uri": uri,
-        "default-artifact-root": artifact_root(link.settings),
-        "host": "127.0.0.1",
-        "port": port,
-        "workers": 1,
-        "uvicorn-opts": "--no-access-log",
-    }
-    arguments = [f"--{name}={value}" for name, value in options.items()]
-    server.main([*arguments, "--no-serve-artifacts"], standalone_mode=False)
+    with quick_imports():
+        uri = tracking_uri(link.settings)
+        # What `mlflow server` sets before it starts this app in a second, equally large process.
+        os.environ["_MLFLOW_SERVER_FILE_STORE"] = os.environ["_MLFLOW_SERVER_REGISTRY_STORE"] = uri
+        os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = artifact_root(link.settings)
+        from mlflow.server.fastapi_app import app
 
-
-def _announce(link: Link, url: str) -> None:
-    with httpx.Client(trust_env=False) as http:
-        while True:
-            try:
-                http.get(f"{url}/health").raise_for_status()
-                break
-            except httpx.HTTPError:
-                time.sleep(0.1)
-    link.tell(is_ready=True, url=url)
-    while True:
-        link.sleep(3600)
+    listener = listen(MLFLOW_PORT)
+    link.tell(is_ready=True, url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+    uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])

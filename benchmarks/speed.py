@@ -1,0 +1,73 @@
+"""Fixed grids, from submission to `succeeded` on a warm service, beside the peers in one run.
+
+WORKLOADS maps names to {table, target, folds, epochs, batch_size, grid}. PEERS is a script run as
+`PEERS NAME TABLE TARGET WORK_JSON`, which prints {"seconds", "best_val_log_loss"}.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from common import RunningService, hardware, warm_service
+
+
+def time_foldwise(
+    service: RunningService, table: Path, work: dict[str, Any]
+) -> tuple[float, float]:
+    dataset = service.upload(table)
+    fixed = {"epochs": work["epochs"], "batch_size": work["batch_size"], "patience": None}
+    began = time.perf_counter()
+    job = service.search(
+        dataset=dataset,
+        target=work["target"],
+        space=work["grid"] | fixed,
+        search={"algorithm": "grid"},
+        scheduler="none",
+        validation={"folds": work["folds"], "holdout": 0},
+        baselines=False,
+    )
+    seconds = time.perf_counter() - began
+    # MLflow finishes before anything else is timed.
+    return seconds, service.tracked_result(job)["best"]["validation"]["mean"]
+
+
+def time_peer(script: Path, peer: str, table: Path, work: dict[str, Any]) -> tuple[float, float]:
+    command = [sys.executable, str(script), peer, str(table), work["target"], json.dumps(work)]
+    output = subprocess.run(command, capture_output=True, check=True).stdout
+    figures = json.loads(output.splitlines()[-1])
+    return figures["seconds"], figures["best_val_log_loss"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("data", "workloads", "peers"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--against", nargs="*", default=["optuna", "sklearn"])
+    parser.add_argument("--only", nargs="*", help="names of workloads")
+    parser.add_argument("--repeats", type=int, default=3, help="of our runs; the median is shown")
+    options = parser.parse_args()
+    print(hardware())
+    with warm_service() as service:
+        for name, work in json.loads(options.workloads.read_text()).items():
+            if options.only and name not in options.only:
+                continue
+            table = (options.data / work["table"]).resolve()
+            runs = [time_foldwise(service, table, work) for _ in range(options.repeats)]
+            ours = statistics.median(seconds for seconds, _ in runs)
+            each = ", ".join(f"{seconds:.2f}" for seconds, _ in runs)
+            print(f"{name:7} foldwise {ours:7.2f} s  loss {runs[0][1]:.4f}  ({each})", flush=True)
+            for peer in options.against:
+                seconds, loss = time_peer(options.peers, peer, table, work)
+                print(
+                    f"{name:7} {peer:8} {seconds:7.2f} s  loss {loss:.4f}  {seconds / ours:.1f}x",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+# scripts/compose-env && docker compose up --build --scale worker=3
+
+x-foldwise: &foldwise
+  build: .
+  init: true
+  restart: unless-stopped
+  # Ray's object store lives here.
+  shm_size: 4gb
+
+x-ray: &ray
+  FOLDWISE_RAY_ADDRESS: ray-head:6379
+  RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?run scripts/compose-env}
+
+x-health: &health
+  interval: 5s
+  timeout: 5s
+  retries: 6
+  start_period: 90s
+
+services:
+  api:
+    <<: *foldwise
+    command: [foldwise, serve, --host, 0.0.0.0]
+    environment:
+      <<: *ray
+      FOLDWISE_TOKENS: ${FOLDWISE_TOKENS:?run scripts/compose-env}
+      FOLDWISE_DATABASE_URL: postgresql://foldwise:${POSTGRES_PASSWORD:?run scripts/compose-env}@postgres/foldwise
+      FOLDWISE_MLFLOW_URI: http://mlflow:5000
+      FOLDWISE_MLFLOW_LINK: http://127.0.0.1:5000
+      FOLDWISE_DASHBOARD_LINK: http://127.0.0.1:8265
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: [home:/data]
+    depends_on:
+      postgres: {condition: service_healthy}
+      ray-head: {condition: service_healthy}
+      mlflow: {condition: service_started}
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
+
+  ray-head:
+    <<: *foldwise
+    command: [foldwise, worker, --head, --cpus, "0"]
+    environment: *ray
+    ports: ["127.0.0.1:8265:8265"]
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import socket; socket.create_connection(('ray-head', 8265))"]
+
+  worker:
+    <<: *foldwise
+    command: [foldwise, worker]
+    environment:
+      <<: *ray
+      # Replicas share the host's cores, so each offers only its part.
+      FOLDWISE_CPUS: ${WORKER_CPUS:-2}
+    depends_on:
+      ray-head: {condition: service_healthy}
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import psutil; assert 'raylet' in [p.name() for p in psutil.process_iter()]"]
+
+  mlflow:
+    <<: *foldwise
+    command: [mlflow, server, --host, 0.0.0.0, --workers, "1", --artifacts-destination, /data/artifacts]
+    environment:
+      MLFLOW_BACKEND_STORE_URI: postgresql://foldwise:${POSTGRES_PASSWORD:?run scripts/compose-env}@postgres/mlflow
+      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,127.0.0.1:5000,localhost:5000
+      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
+      MLFLOW_DISABLE_TELEMETRY: "true"
+      MLFLOW_MODEL_CATALOG_URI: ""
+    ports: ["127.0.0.1:5000:5000"]
+    volumes: [artifacts:/data]
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:5000/health')"]
+
+  postgres:
+    image: postgres:17
+    user: postgres
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: foldwise
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run scripts/compose-env}
+    configs:
+      - {source: databases, target: /docker-entrypoint-initdb.d/databases.sql}
+    volumes: [database:/var/lib/postgresql/data]
+    healthcheck:
+      <<: *health
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, foldwise]
+
+configs:
+  databases:
+    content: CREATE DATABASE mlflow;
+
+volumes:
+  home:
+  artifacts:
+  database:

@@ -1,0 +1,74 @@
+"""A node of a Ray cluster that spans machines: `foldwise worker`."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+from ..errors import Invalid
+from ..logs import configure_logging
+from ..settings import Settings
+from .child import Link
+from .supervised import Supervised
+
+HEAD, WORKER = "head", "worker"
+READY_LINE = "Ray runtime started"
+
+logger = logging.getLogger(__name__)
+
+
+def run_node(settings: Settings, is_head: bool) -> None:
+    """Until a signal comes. A node that loses its head joins again when the head is back."""
+    if is_head and os.environ.get("RAY_AUTH_MODE", "token") != "token":
+        raise Invalid(
+            "A head without a login runs code for anyone who reaches it. Unset RAY_AUTH_MODE."
+        )
+    configure_logging()
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.set())
+    role = HEAD if is_head else WORKER
+    node, was_ready = Supervised(role, __name__, settings, role, has_pages=is_head), False
+    while not stopping.wait(0.2):
+        if node.is_ready and not was_ready:
+            logger.info("This machine is a %s of the cluster at %s", role, settings.ray_address)
+        was_ready = node.is_ready
+    node.stop()
+
+
+def main(link: Link) -> None:
+    node = start_node(link, link.settings.cpus)
+    link.tell(is_ready=True)
+    node.wait()
+
+
+def start_node(link: Link, cpus: int | None) -> subprocess.Popen[str]:
+    """Returns once the node is up."""
+    assert link.settings.ray_address
+    host, _, port = link.settings.ray_address.rpartition(":")
+    options: dict[str, object] = {"temp-dir": link.scratch, "num-cpus": cpus}
+    if cpus == 0:
+        options["num-gpus"] = 0
+    if link.engine == HEAD:
+        address = socket.gethostbyname(host)
+        options |= {"node-ip-address": address, "port": port, "dashboard-host": address}
+    else:
+        # Any free ports, so that nodes can share a machine.
+        options |= {"address": link.settings.ray_address, "dashboard-agent-listen-port": 0}
+        options |= {"min-worker-port": 0, "max-worker-port": 0}
+    command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
+    command += [f"--{name}={value}" for name, value in options.items() if value is not None]
+    command += ["--head"] * (link.engine == HEAD)
+    node = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert node.stdout
+    said = ""
+    for line in node.stdout:
+        sys.stderr.write(line)
+        if READY_LINE in line:
+            threading.Thread(target=sys.stderr.writelines, args=[node.stdout], daemon=True).start()
+            return node
+        said = line.strip() or said
+    raise ConnectionError(f"Cannot be a node of the cluster at {link.settings.ray_address}: {said}")

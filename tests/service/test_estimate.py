@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from foldwise.service.runner.estimate import estimate
+from foldwise.trainers.data import Inputs, Targets
+from foldwise.trainers.metrics import Metric
+from foldwise.trainers.outcome import Pooled
+from foldwise.trainers.problem import Problem
+from foldwise.trainers.splits import Splits
+
+
+def held_out(targets, metric, units):
+    rows = np.arange(len(units))
+    inputs = Inputs(np.zeros((len(rows), 0)), np.zeros((len(rows), 0)), ())
+    return Problem(inputs, targets, Splits((), rows, units, "folds"), Metric(metric), 0), rows
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_interval_covers_the_truth_95_times_in_100_even_with_copied_rows(copies):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        errors = np.repeat(random.normal(size=(200, 1)), copies, axis=0)
+        problem, rows = held_out(
+            Targets("regression", errors, 0), "rmse", np.repeat(np.arange(200), copies)
+        )
+        found = estimate(problem, Pooled(rows, np.zeros_like(errors), None))
+        covered.append(found.low <= 1 <= found.high)
+
+    assert 0.91 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "auroc"])
+def test_perfect_score_is_still_uncertain(metric):
+    truth = np.arange(40) % 2
+    problem, rows = held_out(Targets("binary", truth, 2), metric, np.arange(40))
+
+    found = estimate(problem, Pooled(rows, np.eye(2)[truth], None))
+
+    assert found.value == found.high == 1
+    assert 0.8 < found.low < 0.95

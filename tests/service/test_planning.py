@@ -1,0 +1,134 @@
+import numpy as np
+import polars as pl
+import pytest
+from samples import loans, only
+
+from foldwise.service.cluster import Cluster, Shape
+from foldwise.service.errors import Invalid
+from foldwise.service.planning.plans import Table, load_job, make_plan
+from foldwise.service.spec import JobSpec
+from foldwise.service.tables.options import ReadOptions
+from foldwise.service.tables.reading import ingest
+
+
+@pytest.fixture
+def plan(tmp_path):
+    """A frame's plan, with the splits that its job would use."""
+
+    def make(frame, **fields):
+        frame.write_csv(tmp_path / "t.csv")
+        table = Table(
+            tmp_path / "t.parquet",
+            ingest(tmp_path / "t.csv", tmp_path / "t.parquet", ReadOptions()),
+        )
+        spec = JobSpec.model_validate({"dataset": "d", "preset": "plain"} | fields)
+        made = make_plan(spec, table, Cluster((Shape(2, 0),)))
+        return made, load_job(JobSpec.model_validate(made.spec), table)[1]
+
+    return make
+
+
+def codes(plan):
+    return {warning.code for warning in plan.warnings}
+
+
+def test_copies_of_a_row_never_straddle_a_split(plan):
+    table = loans(100).with_row_index("origin")
+    table = pl.concat([table] * 4).sample(fraction=1, shuffle=True, seed=0)
+
+    made, splits = plan(table.drop("origin"), **only("repaid"))
+
+    origin = table["origin"].to_numpy()
+    assert "duplicates" in codes(made)
+    for rotation in splits.rotations:
+        assert not set(origin[rotation.train]) & set(
+            origin[np.append(rotation.validation, rotation.test)]
+        )
+
+
+def test_rows_that_repeat_by_chance_are_not_grouped(plan):
+    bits = np.random.default_rng(0).integers(2, size=(3000, 6))
+    table = pl.DataFrame(bits).with_columns(y=bits.sum(axis=1) % 2)
+
+    made, splits = plan(table, target="y")
+
+    assert "duplicates" not in codes(made)
+    assert splits.units.max() == 2999
+
+
+def test_one_very_common_row_does_not_fill_a_fold(plan):
+    table = pl.concat([loans(300), *[loans(300)[1]] * 150])
+
+    made, _ = plan(table, **only("repaid"))
+
+    assert set(made.split.test) == {45}
+
+
+def test_holdout_is_kept_only_where_it_is_large_enough(plan):
+    small, large = (plan(loans(rows), **only("repaid"))[0] for rows in (1500, 5000))
+
+    assert (small.split.holdout, large.split.holdout) == (0, 500)
+    assert large.spec["validation"] | {"holdout": 0} == small.spec["validation"]
+
+
+def test_rare_class_works_and_is_named(plan):
+    table = loans().with_columns(loans()["grade"].scatter([5], 99))
+
+    made, _ = plan(table, **only("grade"), task="multiclass")
+
+    assert "99 (1)" in next(w.message for w in made.warnings if w.code == "rare_class")
+
+
+def test_few_positives_lower_the_folds_or_are_refused_by_name(plan):
+    def table(positives):
+        return loans().with_columns(
+            repaid=pl.Series(["yes"] * positives + ["no"] * (400 - positives))
+        )
+
+    assert plan(table(6), **only("repaid"), metric="auroc")[0].spec["validation"]["folds"] == 6
+    with pytest.raises(Invalid, match=r"validation.folds=10 .* 'yes', which is in 6 rows"):
+        plan(table(6), **only("repaid"), metric="auroc", validation={"folds": 10})
+    with pytest.raises(Invalid, match="'yes' is in only 2 rows"):
+        plan(table(2), **only("repaid"))
+
+
+@pytest.mark.parametrize(
+    ("validation", "message"),
+    [
+        ({"folds": 50}, "validation.folds=50 is too many for 40 rows. Set folds to at most 40"),
+        ({"folds": 5, "group": "region"}, "too many for 4 groups"),
+        ({"fixed": 0.001}, "validation.fixed=0.001 leaves"),
+        ({"fixed": 0.2, "folds": 3}, "Remove one"),
+        ({"group": "region", "time": "income"}, "cannot be combined"),
+        ({"folds": "leave_one_out", "time": "income"}, "later rows"),
+    ],
+)
+def test_split_that_the_rows_cannot_fill_is_refused(plan, validation, message):
+    with pytest.raises(Invalid, match=message):
+        plan(loans(40), **only("amount"), validation=validation)
+
+
+def test_setting_of_another_optimiser_is_ignored_with_a_warning(plan):
+    made, _ = plan(loans(), **only("repaid"), space={"momentum": [0.5, 0.9]})
+
+    assert (made.trials, "ignored_setting" in codes(made)) == (1, True)
+
+
+def test_budget_is_a_minute_unless_the_space_is_small(plan):
+    ranged, listed = ({"l2": entry} for entry in ({"uniform": [0, 1]}, [0, 1]))
+
+    assert plan(loans(), **only("repaid"), space=ranged)[0].spec["search"]["time"] == 60
+    assert plan(loans(), **only("repaid"), space=listed)[0].spec["search"]["time"] is None
+
+
+def test_gpus_are_shared_and_counted_by_node():
+    cluster = Cluster((Shape(8, 2), Shape(4, 0)))
+
+    assert cluster.shape() == Shape(1, 0.25)
+    assert [cluster.slots(shape) for shape in (Shape(1, 0.25), Shape(1, 0), Shape(3, 1))] == [
+        8,
+        12,
+        2,
+    ]
+    with pytest.raises(Invalid, match=r"gpus=3 .* 2 GPU"):
+        cluster.check(Shape(1, 3))

@@ -1,0 +1,117 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sql
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from foldwise.service.errors import Invalid
+from foldwise.service.records import ENDED, Plan, Progress, Scores
+from foldwise.service.settings import Settings
+from foldwise.service.store.database import LATEST_REVISION, open_database
+from foldwise.service.store.rows import StoredTrial
+from foldwise.service.store.store import Store
+from foldwise.service.store.tables import metadata
+
+AWKWARD = "'; DROP TABLE jobs; -- <b>é\U0001f600"
+PLAN = Plan.model_construct(spec={"dataset": "d", "target": AWKWARD}, trials=3, warnings=[])
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, tmp_path):
+    url = request.getfixturevalue("new_postgres_database")() if request.param != "sqlite" else None
+    return Settings(tmp_path / "a home? 100%", database=url)
+
+
+@pytest.fixture
+def store(settings):
+    store = Store(settings)
+    store.add_dataset("d", "ann", AWKWARD, {"rows": 1})
+    yield store
+    store.close()
+
+
+def add_job(store, owner="ann", key=None):
+    return store.add_job(PLAN, owner, "serve", key, "digest")
+
+
+def trial(number, state="running", **fields):
+    return StoredTrial(
+        id=number, state=state, config={"l2": 1e-7, "patience": None}, started_at=1.5, **fields
+    )
+
+
+def test_migrations_build_exactly_the_declared_tables(settings):
+    with open_database(settings).connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == LATEST_REVISION
+
+
+def test_database_from_a_later_release_is_refused_untouched(settings):
+    with open_database(settings).begin() as connection:
+        connection.execute(sql.text("UPDATE alembic_version SET version_num = '9999'"))
+
+    with pytest.raises(Invalid, match="newer Foldwise"):
+        Store(settings)
+
+
+def test_records_come_back_whole_after_reopening(store, settings):
+    job, scores = add_job(store), Scores(mean=0.1 + 0.2, std=0, folds=[1 / 3, None])
+    store.save_trial(job, trial(1), Progress(running=1), is_new=True)
+    done = trial(
+        1, "completed", validation=scores, rungs=[0.5], curve=[{"number": 1}], weights=2**33
+    )
+    store.save_trial(job, done, Progress(completed=1))
+
+    reopened = Store(settings)
+
+    assert reopened.trials(job, [1]) == [done]
+    assert reopened.job(job).spec["target"] == reopened.dataset("d").name == AWKWARD
+    assert reopened.job(job).progress.completed == 1
+
+
+def test_racing_submissions_with_one_key_make_one_job_for_each_owner(store):
+    with ThreadPoolExecutor(8) as threads:
+        made = list(threads.map(lambda owner: add_job(store, owner, "key"), ["ann", "bob"] * 8))
+
+    assert {job for job in made if job} == {store.job_with_key(o, "key").id for o in ("ann", "bob")}
+
+
+def test_ended_job_leaves_no_trial_running_and_cannot_start_again(store):
+    job = add_job(store)
+    store.save_trial(job, trial(1), Progress(), is_new=True)
+
+    assert store.move_job(job, ("queued",), "failed", error="why")
+
+    assert not store.move_job(job, ("queued", "running"), "running")
+    assert [t.state for t in store.trial_page(job, 0, 10)] == ["stopped"]
+    assert store.open_jobs("serve") == []
+
+
+def test_outbox_holds_what_has_changed_since_it_was_published(store):
+    job = add_job(store)
+    for number, state in ((1, "completed"), (2, "running")):
+        store.save_trial(job, trial(number, state), Progress(), is_new=True)
+    assert [t.id for t in store.trials_to_publish(job, 10)] == [1]
+    store.move_job(job, ("queued",), "succeeded")
+
+    store.mark_trials_published(job, [1, 2])
+    store.mark_job_published(job, store.job(job).revision, None)
+    assert store.jobs_to_publish("serve") == store.trials_to_publish(job, 10) == []
+
+    store.move_job(job, ENDED, "queued")
+    assert [each.id for each in store.jobs_to_publish("serve")] == [job]
+
+
+def test_only_what_is_no_longer_needed_can_be_deleted(store):
+    job = add_job(store)
+    store.save_trial(job, trial(1), Progress(), is_new=True)
+    assert not store.delete_job(job)
+    assert not store.delete_dataset("d")
+
+    store.move_job(job, ("queued",), "cancelled")
+
+    assert store.delete_job(job)
+    assert store.delete_dataset("d")
+    assert (store.trial_page(job, 0, 10), store.discarded_jobs()) == ([], [job])

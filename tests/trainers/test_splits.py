@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from foldwise.trainers.data import Targets
+from foldwise.trainers.splits import Scheme, make_splits
+
+seeded = settings(derandomize=True, deadline=None, max_examples=40)
+schemes = st.builds(
+    lambda kind, holdout: Scheme(**kind, holdout=holdout),
+    st.sampled_from([{"folds": 3}, {"folds": 7}, {"fixed": 0.2}, {"folds": "leave_one_out"}]),
+    st.sampled_from([0, 0.2]),
+)
+
+
+def classes(values):
+    return Targets("multiclass", np.asarray(values), int(max(values)) + 1)
+
+
+@seeded
+@given(schemes, st.integers(0, 1000))
+def test_every_row_has_one_role_and_no_unit_is_parted(scheme, seed):
+    random = np.random.default_rng(seed)
+    units = np.unique(random.integers(60, size=150), return_inverse=True)[1]
+
+    splits = make_splits(classes(random.integers(3, size=150)), units, None, scheme, seed)
+
+    for rotation in splits.rotations:
+        parts = [rotation.train, rotation.validation, rotation.test, splits.holdout]
+        assert sorted(np.concatenate(parts)) == list(range(150))
+        assert sum(len(set(units[part])) for part in parts) == units.max() + 1
+    if scheme.fixed is None:
+        tested = np.concatenate([splits.holdout, *(rotation.test for rotation in splits.rotations)])
+        assert sorted(tested) == list(range(150))
+
+
+def test_each_rotation_stops_on_the_next_fold_and_classes_are_spread_evenly():
+    labels = np.repeat([0, 1, 2], [170, 20, 10])
+
+    rotations = make_splits(classes(labels), np.arange(200), None, Scheme(10), 0).rotations
+
+    for i, rotation in enumerate(rotations):
+        assert np.array_equal(rotation.validation, rotations[(i + 1) % 10].test)
+        assert np.bincount(labels[rotation.test]).tolist() == [17, 2, 1]
+
+
+def test_numeric_targets_are_stratified_too():
+    values = np.random.default_rng(0).normal(size=(1000, 1))
+
+    splits = make_splits(Targets("regression", values, 0), np.arange(1000), None, Scheme(10), 0)
+
+    # Unstratified folds of 100 would have means that spread by 0.1.
+    assert np.std([values[rotation.test].mean() for rotation in splits.rotations]) < 0.02
+
+
+@pytest.mark.parametrize("scheme", [Scheme(4, holdout=0.1), Scheme(fixed=0.2, holdout=0.1)])
+def test_time_runs_one_way_even_with_ties(scheme):
+    times = np.random.default_rng(0).integers(80, size=400).astype(float)
+
+    splits = make_splits(classes([0, 1] * 200), np.arange(400), times, scheme, 0)
+
+    for rotation in splits.rotations:
+        train, validation, test = (
+            times[p] for p in (rotation.train, rotation.validation, rotation.test)
+        )
+        assert train.max() < validation.min() <= validation.max() < test.min()
+        assert test.max() < times[splits.holdout].min()
+
+
+def test_seed_decides_the_folds():
+    first, again, other = (
+        make_splits(classes([0, 1] * 50), np.arange(100), None, Scheme(5), seed)
+        .rotations[0]
+        .test.tolist()
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
