@@ -51,7 +51,7 @@ def auto_entries(situation: Situation) -> dict[str, Any]:
         "cuts": sorted({config["cuts"] for config in configs}),
         "input_gain_rate": [0, 1, 3, 6],
         "layers": [1, 2, 3, 4],
-        "units": {"log_int": [min(units) // 2, max(units)]},
+        "units": {"log_int": [min(units) * 3 // 4, max(units)]},
         "activation": ["relu", "silu", "gelu"],
         "dropout": [0, 0.05, 0.1, 0.2, 0.3],
         "learning_rate": {"log_uniform": [0.003, 0.05]},
@@ -61,7 +61,7 @@ def auto_entries(situation: Situation) -> dict[str, Any]:
         "beta2": 0.95,
         "schedule": "warm_cosine",
         "batch_size": _sizer(situation).batch_size,
-        "epochs": {"log_int": [max(1, min(epochs) // 2), max(epochs)]},
+        "epochs": {"log_int": [max(1, min(epochs) * 3 // 4), max(epochs)]},
         "patience": max(5, sorted(epochs)[len(epochs) // 2] // 4),
     }
 

@@ -1,5 +1,6 @@
 """One configuration's network on a workbench: its inputs, its targets and its predictions."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,7 +27,13 @@ class Passes:
         self.encoder = bench.encoder(config.coding)
         self.network = Mlp(config, self.encoder.width, bench.problem.targets.outputs)
         self.weights = self.network.count_weights(self.encoder.width)
+        self._rows_timed, self._seconds_timed = 0, 0.0
         self.compute_in(compute_type(bench.problem.precision, batch_rows * self.weights))
+
+    @property
+    def seconds_a_row(self) -> float:
+        """As measured in `outputs` so far."""
+        return self._seconds_timed / max(1, self._rows_timed)
 
     def compute_in(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
@@ -38,10 +45,17 @@ class Passes:
 
     def outputs(self, stack: Stack, rows: Rows, members: Rows) -> Tensor:
         """(members, rows, outputs), in float32."""
+        began = time.time()
         views, chunk = stack.to(self.dtype).views, self.chunk_rows(len(members))
-        parts = np.split(rows, range(chunk, rows.shape[1], chunk), axis=1)
-        outputs = [self.network.forward(views, self.feed.take(part, members)) for part in parts]
-        return torch.cat(outputs, dim=1).float()
+        # Made beforehand: small results kept between large temporaries fragment the heap.
+        outputs = torch.empty(*rows.shape, self.network.widths[-1], device=self._bench.device)
+        for start in range(0, rows.shape[1], chunk):
+            x = self.feed.take(rows[:, start : start + chunk], members)
+            outputs[:, start : start + chunk] = self.network.forward(views, x)
+        outputs[:, :1].cpu()  # waits for a GPU to finish
+        self._rows_timed += rows.size
+        self._seconds_timed += time.time() - began
+        return outputs
 
     def predict(self, stack: Stack, parts: Sequence[Rows]) -> list[Floats]:
         """Every member's predictions for its own part."""

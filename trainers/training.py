@@ -23,6 +23,10 @@ from .stack import Stack
 # An untrained network's loss is near 1, since numeric targets are standardised.
 EXPLODED_LOSS = 1e3
 MOST_STEPS_A_CHUNK = 128
+# The speed of scoring is first measured on a few chunks, and the metrics then add a little.
+TIMED_CHUNKS, SCORING_MARGIN = 8, 1.15
+# Better a little late than untrained, where scoring alone would take all the time.
+LEAST_SHARE_TRAINED = 0.1
 # For each member. An outcome's validation and test scores still use every row.
 MOST_SCORED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
 
@@ -84,14 +88,25 @@ class Training:
         self._train_loss = np.zeros(members)
         self._best_epoch = np.zeros(members, dtype=int)
         self._progress, self._best_progress = 0.0, np.zeros(members)  # through the schedule
-        self._rows_trained, self._seconds_trained = 0, 0.0
         if self._is_last_fit:
             self._validate()
+        elif deadline < math.inf:
+            rows = padded(self._stopping)[:, : TIMED_CHUNKS * passes.chunk_rows(members)]
+            passes.outputs(self._best, rows, np.arange(members))
         self._began = time.time()
 
     @property
     def is_over(self) -> bool:
         return self.was_cut or self.epochs == self._config.epochs or not len(self._learners.members)
+
+    @property
+    def seconds_to_score(self) -> float:
+        """What stopping now would still take."""
+        last, holdout = self._rotations[-1], self._problem.splits.holdout
+        train = min(len(last.train), MOST_SCORED_TRAINING_ROWS)
+        scored = len(self._stopping[-1]) + len(last.validation) + len(last.test) + len(holdout)
+        rows = len(self._rotations) * (train + scored)
+        return SCORING_MARGIN * rows * self._passes.seconds_a_row
 
     def run(self) -> Iterator[Epoch | None]:
         """Yield each epoch as it ends, and None between the chunks of a long one."""
@@ -157,8 +172,7 @@ class Training:
         while seen < self._epoch_rows and not self.was_cut:
             if seen:
                 yield None
-            began = time.time()
-            allowance = max(1e-6, self._deadline - self._seconds_to_score() - self._began)
+            allowance = self._allowance()
             rows = order[:, seen : seen + chunk]
             x, target = passes.feed.take(rows, members), passes.targets(rows, members)
             outputs = []
@@ -170,9 +184,7 @@ class Training:
                 seen += batch.shape[1]
             loss += self._bench.head.losses(torch.cat(outputs, dim=1), target).sum(dim=1)
             self._check_loss(float(loss.max()) / seen, EXPLODED_LOSS)
-            self._rows_trained += rows.size
-            self._seconds_trained += time.time() - began
-            self.was_cut = time.time() + self._seconds_to_score() >= self._deadline
+            self.was_cut = time.time() - self._began >= allowance
         self._train_loss[members] = loss.cpu().numpy() / seen
 
     def _validate(self) -> Epoch:
@@ -213,15 +225,10 @@ class Training:
             return rows
         return np.random.default_rng(self._problem.seed).choice(rows, most, replace=False)
 
-    def _seconds_to_score(self) -> float:
-        """What stopping now would still take."""
-        last, holdout = self._rotations[-1], self._problem.splits.holdout
-        train = min(len(last.train), MOST_SCORED_TRAINING_ROWS)
-        scored = len(self._stopping[-1]) + len(last.validation) + len(last.test) + len(holdout)
-        rows = len(self._rotations) * (train + scored)
-        # A forward pass is under half a step, but encoding on demand costs the same for both.
-        share = 0.4 if self._passes.feed.cached_bytes else 0.7
-        return share * rows * self._seconds_trained / max(1, self._rows_trained)
+    def _allowance(self) -> float:
+        """The seconds that training as a whole may take."""
+        seconds = self._deadline - self._began
+        return max(seconds - self.seconds_to_score, LEAST_SHARE_TRAINED * seconds, 1e-6)
 
     def _check_loss(self, loss: float, limit: float) -> None:
         if not loss < limit:
