@@ -54,12 +54,12 @@ class Recipe:
 
 # Each does well where those before it do not, so that any first few make a good ensemble.
 RECIPES = (
-    Recipe("robust", 10, 16, 3, "relu", 0.015, 4, 0.05, 3.0),  # seldom far from the best
-    Recipe("robust", 0, 16, 3, "silu", 0.03, 3, 0.05, 0.0),  # smooth, with many interactions
-    Recipe("robust", 8, 16, 3, "silu", 0.02, 24, 0.1, 3.0),  # few columns matter
+    Recipe("robust", 10, 16, 3, "silu", 0.02, 2, 0.0, 3.0),  # seldom far from the best
+    Recipe("robust", 0, 16, 3, "silu", 0.03, 2, 0.0, 0.0),  # smooth, with many interactions
     Recipe("robust", 32, 32, 3, "relu", 0.01, 2, 0.05, 0.0),  # fine detail
+    Recipe("robust", 8, 16, 3, "silu", 0.02, 24, 0.1, 3.0),  # few columns matter
     Recipe("standard", 0, 0, 2, "silu", 0.02, 2, 0.0, 0.0),  # clean measurements
     Recipe("robust", 8, 16, 1, "relu", 0.02, 12, 0.3, 6.0),  # noisy, and nearly additive
     Recipe("robust", 32, 32, 2, "silu", 0.02, 10, 0.0, 3.0),  # detail in few columns
-    Recipe("robust", 12, 0, 3, "gelu", 0.02, 4, 0.05, 1.0),
+    Recipe("robust", 12, 0, 3, "gelu", 0.02, 8, 0.05, 1.0),  # smooth, and in need of restraint
 )

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 # One core of a recent server.
 SECONDS_A_STEP, SECONDS_A_ROW, SECONDS_A_ROW_AND_WEIGHT = 2.5e-4, 6e-7, 4.5e-11
+# A table too large to keep encoded is encoded afresh in every epoch.
+MOST_KEPT_INPUTS, SECONDS_TO_ENCODE_AN_INPUT = 2**27, 4e-9
 WIDTHS = (32, 48, 64, 96, 128, 192, 256, 384)
 # A wider network needs more steps before it is the better one.
-STEPS_A_UNIT, LEAST_EPOCHS = 8, 10
+STEPS_A_UNIT = 8
+# Whatever the width, a training takes the shorter of these.
+LEAST_EPOCHS, LEAST_STEPS = 10, 2_000
 MOST_STEPS_A_UNIT, ENOUGH_EPOCHS, MOST_EPOCHS = 16, 30, 250
 
 
@@ -37,19 +41,25 @@ class Sizer:
 
     @property
     def steps_an_epoch(self) -> int:
-        return math.ceil(self.situation.rows * max(1, self.folds - 2) / self.folds / self.batch_size)
+        return math.ceil(
+            self.situation.rows * max(1, self.folds - 2) / self.folds / self.batch_size
+        )
 
     def epoch_seconds(self, inputs: int, layers: int, units: int) -> float:
         weights = units * (inputs + (layers - 1) * units + self.situation.outputs)
         a_row = SECONDS_A_ROW + weights * SECONDS_A_ROW_AND_WEIGHT
+        if self.situation.rows * self.folds * inputs > MOST_KEPT_INPUTS:
+            a_row += inputs * SECONDS_TO_ENCODE_AN_INPUT
         a_step = SECONDS_A_STEP + self.folds * self.batch_size * a_row
         # Validation costs about a step more.
         return (self.steps_an_epoch + 1) * a_step
 
     def least_seconds(self, inputs: int, layers: int, units: int) -> float:
         """Of a training long enough to justify that width."""
-        epochs = max(LEAST_EPOCHS, STEPS_A_UNIT * units / self.steps_an_epoch)
-        return min(epochs, MOST_EPOCHS) * self.epoch_seconds(inputs, layers, units)
+        steps = max(STEPS_A_UNIT * units, min(LEAST_EPOCHS * self.steps_an_epoch, LEAST_STEPS))
+        return min(steps / self.steps_an_epoch, MOST_EPOCHS) * self.epoch_seconds(
+            inputs, layers, units
+        )
 
     def fit(self, inputs: int, layers: int, seconds: float) -> tuple[int, int]:
         """Units and epochs."""
