@@ -59,7 +59,7 @@ def auto_entries(situation: Situation) -> dict[str, Any]:
             "log_uniform": [min(c["weight_decay"] for c in configs) / 4, MOST_DECAY_A_STEP]
         },
         "beta2": 0.95,
-        "schedule": "warm_cosine",
+        "schedule": "cosine",
         "batch_size": _sizer(situation).batch_size,
         "epochs": {"log_int": [max(1, min(epochs) * 3 // 4), max(epochs)]},
         "patience": max(5, sorted(epochs)[len(epochs) // 2] // 4),

@@ -111,7 +111,7 @@ _ALL = (
         "schedule",
         "How the learning rate moves over the epochs, or over the time left if that ends sooner.",
         "constant",
-        words=("constant", "cosine", "warm_cosine"),
+        words=("constant", "cosine"),
     ),
     Setting(
         "averaging",

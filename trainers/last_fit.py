@@ -47,7 +47,7 @@ def last_fit_config(config: TrainConfig, networks: Arrays) -> TrainConfig:
         config,
         epochs=max(1, math.ceil(epochs * (0.4 + progress**2))),
         learning_rate=config.learning_rate * (0.3 + 0.7 * progress),
-        schedule="warm_cosine",
+        schedule="cosine",
         # Scores get worse before they get better.
         patience=None,
     )

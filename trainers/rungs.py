@@ -2,7 +2,7 @@
 
 from .config import TrainConfig
 
-# Any earlier, and a warm-up has barely ended: the scores say little about the final ones.
+# Much earlier, and the scores say little about the final ones.
 SHARES_OF_EPOCHS = (1 / 8, 1 / 4, 1 / 2)
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from foldwise.trainers.last_fit import last_fit_rows, wants_last_fit
 
-SETTINGS = {"number_encoding": "piecewise_linear", "cuts": 4, "schedule": "warm_cosine"}
+SETTINGS = {"number_encoding": "piecewise_linear", "cuts": 4, "schedule": "cosine"}
 
 
 @pytest.mark.parametrize("times", [None, np.arange(150.0)], ids=["shuffled", "by time"])

@@ -59,11 +59,11 @@ def test_averaging_over_every_step_is_their_mean(make_learners):
     torch.testing.assert_close(learners.scored.flat, torch.stack(path).mean(dim=0))
 
 
-def test_warm_cosine_rises_and_then_ends_near_zero(make_problem, train, shares):
-    train(make_problem(), schedule="warm_cosine", epochs=40)
+def test_cosine_falls_at_every_step_to_near_zero(make_problem, train, shares):
+    train(make_problem(), schedule="cosine", epochs=40)
 
-    assert shares[0] < 0.1
-    assert max(shares[:12]) > 0.95
+    assert shares[0] == 1
+    assert (np.diff(shares) < 0).all()
     assert shares[-1] < 0.001
 
 

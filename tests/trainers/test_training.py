@@ -20,7 +20,7 @@ RECIPES = {
         "activation": "silu",
         "dropout": 0.1,
         "weight_decay": 0.003,
-        "schedule": "warm_cosine",
+        "schedule": "cosine",
         "beta2": 0.95,
     },
 }
