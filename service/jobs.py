@@ -14,7 +14,9 @@ from .errors import Conflict, Invalid, NotFound, Unavailable
 from .planning.plans import make_plan
 from .planning.searching import planned_trials
 from .processes.engine import Engine
-from .records import ENDED, Job, JobPage, Plan, Result, TrialPage
+from .records import ENDED, Comparison, HardExamplePage, Job, JobPage, Plan, Result, TrialPage
+from .scoring.comparison import compare
+from .scoring.hard_examples import hard_example_page
 from .settings import Settings
 from .spec import Extension, JobSpec, Search
 from .store.rows import StoredJob
@@ -84,6 +86,15 @@ class Jobs:
 
     def model_folder(self, job: str) -> Path:
         return self._settings.model_folder(require_result(self._find(job)).id)
+
+    def hard_examples(self, job: str, cursor: int, limit: int) -> HardExamplePage:
+        return hard_example_page(self.model_folder(job).parent, cursor, limit)
+
+    def compare(self, job: str, other: str) -> Comparison:
+        first, second = (require_result(self._find(each)) for each in (job, other))
+        return compare(
+            (first, second), (self._settings.job_folder(job), self._settings.job_folder(other))
+        )
 
     def cancel(self, job: str) -> Job:
         stored = self._find(job)

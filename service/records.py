@@ -121,6 +121,26 @@ class Result(BaseModel):
     mlflow: MlflowLinks | None = Field(None, description="null until MLflow has caught up.")
 
 
+class HardExample(BaseModel):
+    row: int = Field(description="In the user's file, counting data rows from 1.")
+    target: Any
+    prediction: Any
+    loss: float = Field(description="Log loss, or squared error.")
+
+
+class HardExamplePage(BaseModel):
+    items: list[HardExample] = Field(description="Worst first.")
+    next: str | None = Field(description="The cursor of the next page, or null after the last.")
+
+
+class Comparison(BaseModel):
+    jobs: list[str]
+    metric: str
+    difference: Estimate = Field(description="The first estimate less the second, paired by row.")
+    better: str | None = Field(description="A job's id, or null if the interval covers 0.")
+    folds: list[float | None] = Field(description="The same for the best trials' test scores.")
+
+
 class Split(BaseModel):
     """Row counts. Those of `train`, `validation` and `test` are for each rotation."""
 

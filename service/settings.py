@@ -1,5 +1,6 @@
 """The `FOLDWISE_*` variables, and where things lie in the home folder."""
 
+import contextlib
 import os
 import re
 from dataclasses import dataclass
@@ -85,6 +86,11 @@ class Settings:
         folder = self.home.joinpath(*names)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    def make_private(self) -> None:
+        """For a home that someone else made. One that we may not change keeps private folders."""
+        with contextlib.suppress(PermissionError):
+            self.folder().chmod(0o700)
 
     def dataset_file(self, dataset: str) -> Path:
         return self.folder("datasets") / f"{dataset}.parquet"

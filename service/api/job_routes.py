@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from ..errors import NotFound
 from ..jobs import Jobs
-from ..records import ENDED, Job, JobPage, Plan, Result, TrialPage
+from ..records import ENDED, Comparison, HardExamplePage, Job, JobPage, Plan, Result, TrialPage
 from ..spec import Extension, JobSpec
 from .context import MyJobs, Service, TheService
 from .problems import documented
@@ -80,6 +80,20 @@ def follow_job(id: str, jobs: MyJobs, service: TheService) -> StreamingResponse:
 def get_result(id: str, jobs: MyJobs) -> Result:
     """The best trial, and how good the delivered model is."""
     return jobs.result(id)
+
+
+@router.get("/jobs/{id}/hard-examples", responses=NEEDS_RESULT)
+def list_hard_examples(
+    id: str, jobs: MyJobs, limit: Limit = 100, cursor: Cursor = None
+) -> HardExamplePage:
+    """The best trial's out-of-fold predictions, worst first. Wrong labels tend to lead."""
+    return jobs.hard_examples(id, int(cursor or 0), limit)
+
+
+@router.get("/jobs/{id}/compare/{other}", responses=NEEDS_RESULT)
+def compare_jobs(id: str, other: str, jobs: MyJobs) -> Comparison:
+    """Which of two jobs on the same folds is better, with a paired 95% interval."""
+    return jobs.compare(id, other)
 
 
 @router.post("/jobs/{id}/cancel", responses=MISSING)

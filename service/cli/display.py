@@ -126,6 +126,15 @@ def print_plan(plan: Json) -> None:
     print_warnings(out, plan["warnings"])
 
 
+def print_comparison(comparison: Json) -> None:
+    better, (first, second) = comparison["better"], comparison["jobs"]
+    value, low, high = (number(comparison["difference"][end]) for end in ("value", "low", "high"))
+    out.print(f"Job {better} is better." if better else "Neither is clearly better.", style="bold")
+    out.print(
+        f"  {comparison['metric']} of {first} less {second}: {value} (95% interval {low} to {high})"
+    )
+
+
 def print_jobs(jobs: list[Json]) -> None:
     if not jobs:
         out.print("No jobs yet. Start one with `foldwise submit FILE --target COLUMN`.")

@@ -181,6 +181,18 @@ def delete(job: JobId, url: Url = None) -> None:
 
 
 @app.command()
+def compare(
+    job: JobId,
+    other: Annotated[str, Argument(help="The other job's id.")],
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Say which of two jobs on the same folds is better."""
+    answer = _remote(url).call("GET", f"/v1/jobs/{_checked(job)}/compare/{_checked(other)}")
+    (display.print_json if as_json else display.print_comparison)(answer)
+
+
+@app.command()
 def predict(job: JobId, file: File, read: Read = None, url: Url = None) -> None:
     """Print predictions as CSV, a row for each row of the file.
 

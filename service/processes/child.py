@@ -55,9 +55,14 @@ class Link:
         try:
             loop()
         except BaseException as error:
-            logger.exception("The process is ending")
+            self.end(error)
+        self.end(None)
+
+    def end(self, error: BaseException | None) -> NoReturn:
+        if error:
+            logger.error("The process is ending", exc_info=error)
             with contextlib.suppress(OSError):
-                self.tell(error=f"{type(error).__name__}: {error}")
+                self.tell(error=self.settings.redact(f"{type(error).__name__}: {error}"))
         kill_all(psutil.Process().children(recursive=True))
         shutil.rmtree(self.scratch, ignore_errors=True)
         os._exit(1)

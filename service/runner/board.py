@@ -2,11 +2,18 @@
 
 import asyncio
 import contextlib
+import secrets
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+
+def _unlisted(method: Callable[..., Any]) -> Any:
+    """The dashboard is for the jobs' work, and not for this traffic."""
+    return ray.method(enable_task_events=False)(method)
 
 
 class Board:
@@ -16,11 +23,13 @@ class Board:
         self._posted: dict[str, list[Any]] = {}
         self._ended: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
+    @_unlisted
     async def ring(self, rings: int) -> None:
         async with self._bell:
             self._rings = max(self._rings, rings)
             self._bell.notify_all()
 
+    @_unlisted
     async def wait(self, rings: int, seconds: float) -> bool:
         """Whether the bell has rung more than `rings` times, now or within `seconds`."""
         async with self._bell:
@@ -28,26 +37,47 @@ class Board:
                 await asyncio.wait_for(self._bell.wait_for(lambda: self._rings > rings), seconds)
         return self._rings > rings
 
+    @_unlisted
     async def post(self, key: str, reference: list[Any]) -> None:
         """Keep an object for workers to read. It comes in a list, or Ray would fetch it here."""
         self._posted[key] = reference
 
+    @_unlisted
     async def read(self, key: str) -> list[Any]:
         return self._posted[key]
 
-    async def take_down(self, key: str) -> None:
-        self._posted.pop(key, None)
+    @_unlisted
+    async def take_down(self, prefix: str) -> None:
+        self._posted = {k: posted for k, posted in self._posted.items() if not k.startswith(prefix)}
 
     async def show(self, key: str) -> None:
         """Lasts until `end`: a named task for the dashboard, since Tune cannot name its calls."""
         await self._ended[key].wait()
         del self._ended[key]
 
+    @_unlisted
     async def end(self, key: str) -> None:
         self._ended[key].set()
 
 
 def start_board() -> Any:
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    options = {"num_cpus": 0, "max_concurrency": 100_000, "enable_task_events": False}
+    options = {"num_cpus": 0, "max_concurrency": 100_000}
     return ray.remote(Board).options(name="board", scheduling_strategy=here, **options).remote()
+
+
+class Notes:
+    """One job's postings on the board."""
+
+    def __init__(self, board: Any, job: str) -> None:
+        # Workers keep what they read by its key, and an extended job must not find the old.
+        self._board, self._prefix = board, f"{job}/{secrets.token_hex(4)}/"
+
+    def post(self, name: str, value: object) -> str:
+        key = f"{self._prefix}{name}/"
+        ray.get(self._board.post.remote(key, [ray.put(value)]))
+        return key
+
+    def take_down(self, key: str | None = None) -> None:
+        """One posting, or all."""
+        self._board.take_down.remote(key or self._prefix)

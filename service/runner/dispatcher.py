@@ -15,7 +15,7 @@ from foldwise.trainers.config import Precision
 
 from ..cluster import Cluster
 from .search import JobSearch
-from .work import JobWork, Report, Wait, Work
+from .work import JobWork, Report, ScoreBaselines, Wait, Work
 
 # Tune keeps every trial that it ever ran, so an idle Tuner is replaced after this many.
 TRIALS_A_TUNER = 3_000
@@ -96,7 +96,9 @@ class Dispatcher:
         with self._lock:
             work = self._works[key]
             if isinstance(work, JobWork):
-                goes_on = self._guarded(self._owners[key], lambda s: s.on_report(work, report))
+                search = self._owners[key]
+                is_wanted = self._must_yield(search, work, report)
+                goes_on = self._guarded(search, lambda s: s.on_report(work, report, is_wanted))
             else:
                 goes_on = not report.is_over
                 self._on_warm(key, report)
@@ -117,7 +119,7 @@ class Dispatcher:
     def _job_work(self, key: str) -> JobWork | None:
         """From the job that holds the least, which keeps its turn until there is room for it."""
         wanting = [search for search in self._searches.values() if search.has_work]
-        for search in sorted(wanting, key=lambda s: s.busy * s.context.shape.cpus):
+        for search in sorted(wanting, key=_held):
             if not self.cluster.slots(search.context.shape):
                 continue
             if not self._has_room(Work(shape=search.context.shape)):
@@ -126,12 +128,23 @@ class Dispatcher:
             if work:
                 self._searches[work.job] = self._searches.pop(work.job)
                 self._owners[key] = search
-                self._board.show.options(name=f"job {work.job}", enable_task_events=True).remote(
-                    key
-                )
+                self._board.show.options(name=f"job {work.job}").remote(key)
                 return work
             self._review(search, may_ring=False)
         return None
+
+    def _must_yield(self, search: JobSearch, work: JobWork, report: Report) -> bool:
+        """Training yields at a checkpoint. Baselines would start over, so only to a new job."""
+        if not (report.checkpoint or isinstance(work, ScoreBaselines)):
+            return False
+        return any(
+            (report.checkpoint or not other.has_begun)
+            and _held(other) < _held(search)
+            and other.has_work
+            and self.cluster.slots(other.context.shape)
+            and not self._has_room(Work(shape=other.context.shape), without_waits=True)
+            for other in self._searches.values()
+        )
 
     def _wait(self) -> Wait | None:
         wait = Wait(shape=self.cluster.shape(), rings=self._rings)
@@ -142,10 +155,14 @@ class Dispatcher:
         )
         return wait if self._has_room(wait) and not is_in_the_way else None
 
-    def _has_room(self, work: Work) -> bool:
+    def _has_room(self, work: Work, without_waits: bool = False) -> bool:
         if not self.cluster.slots(work.shape):
             return False
-        shapes = [held.shape for held in (work, *self._works.values())]
+        shapes = [
+            w.shape
+            for w in (work, *self._works.values())
+            if not (without_waits and isinstance(w, Wait))
+        ]
         slots = {shape: max(1, self.cluster.slots(shape)) for shape in set(shapes)}
         return sum(1 / slots[shape] for shape in shapes) <= 1 + 1e-9
 
@@ -162,7 +179,8 @@ class Dispatcher:
         del self._works[key]
         if search := self._owners.pop(key, None):
             self._board.end.remote(key)
-            self._review(search, may_ring=False)
+            # The freed slot takes one piece, and the last fits may have become due for all.
+            self._review(search, may_ring=any(isinstance(w, Wait) for w in self._works.values()))
 
     def _review(self, search: JobSearch, may_ring: bool = True) -> None:
         job = search.context.job.id
@@ -171,7 +189,7 @@ class Dispatcher:
         if search.is_settled:
             del self._searches[job]
             self._conclude(search, None)
-        elif may_ring:
+        elif may_ring and search.has_work:
             self._ring()
 
     def _guarded(self, search: JobSearch, action: Callable[[JobSearch], Any]) -> Any:
@@ -189,3 +207,7 @@ class Dispatcher:
     def _ring(self) -> None:
         self._rings += 1
         self._board.ring.remote(self._rings)
+
+
+def _held(search: JobSearch) -> float:
+    return search.busy * search.context.shape.cpus

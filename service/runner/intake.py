@@ -1,11 +1,13 @@
 """Moving jobs from the store to the dispatcher, and their endings back."""
 
+import errno
 import logging
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import ray
+from ray.exceptions import ObjectStoreFullError, OutOfDiskError, RayError
 
 from foldwise.trainers.data import DataError
 
@@ -14,12 +16,14 @@ from ..errors import FoldwiseError
 from ..processes.child import Link
 from ..processes.engine import SERVICE, ended_engines
 from ..store.store import Store
+from .board import Notes
 from .context import load_context
 from .delivery import deliver
 from .dispatcher import Dispatcher
 from .search import JobSearch
 
 MOST_RUNNING_JOBS = 8
+RAY_IS_FULL = (ObjectStoreFullError, OutOfDiskError)
 
 logger = logging.getLogger(__name__)
 
@@ -49,23 +53,22 @@ class Intake:
 
     def _start(self, job_id: str) -> None:
         began, store, dispatcher = time.time(), self._store, self.dispatcher
+        notes = Notes(self._board, job_id)
         try:
             job = store.move_job(job_id, ("queued", "running"), "running") and store.job(job_id)
             if not job:
                 self._taken.discard(job_id)
                 return
             logger.info("Job %s started", job_id)
-            context = load_context(
-                job, store, self._link.settings, dispatcher.cluster, dispatcher.precision
-            )
-            search = JobSearch(context, store, began)
-            ray.get(self._board.post.remote(context.problem_key, [ray.put(context.problem)]))
-            dispatcher.add(search)
+            settings, cluster = self._link.settings, dispatcher.cluster
+            context = load_context(job, store, settings, cluster, dispatcher.precision, notes)
+            dispatcher.add(JobSearch(context, store, began))
         except Exception as error:
+            notes.take_down()
             self._fail(job_id, error)
 
     def _conclude_later(self, search: JobSearch, error: Exception | None) -> None:
-        self._board.take_down.remote(search.context.problem_key)
+        search.context.notes.take_down()
         if error:
             self._threads.submit(self._fail, search.context.job.id, error)
         else:
@@ -86,8 +89,13 @@ class Intake:
             self._fail(job, error)
 
     def _fail(self, job: str, error: Exception) -> None:
+        if isinstance(error, RayError | ConnectionError) and not isinstance(error, RAY_IS_FULL):
+            # Ray's fault, not the job's, which goes on once the runner has started afresh.
+            self._link.end(error)
         if isinstance(error, FoldwiseError | DataError):
             message = str(error)
+        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = "The service's disk is full. Free some space, then extend the job."
         else:
             logger.error("Job %s failed", job, exc_info=error)
             message = f"{type(error).__name__}: {getattr(error, 'orig', error)}"
@@ -100,7 +108,8 @@ class Intake:
                 time.sleep(1)
 
     def _end(self, job: str, state: Any, **values: Any) -> None:
-        self._store.move_job(job, ("running",), state, **values)
+        shutil.rmtree(self._link.settings.job_folder(job) / "checkpoints", ignore_errors=True)
+        self._store.move_job(job, ("queued", "running"), state, **values)
         logger.info("Job %s %s", job, state)
         self._taken.discard(job)
         self._link.wake()

@@ -19,6 +19,8 @@ class Ledger:
         self._store, self._job, self._sign = store, job.id, sign
         self.began = began - job.progress.seconds
         self.trials = {trial.id: trial for trial in store.trials_without_curves(job.id)}
+        interrupted = [trial.id for trial in self.in_state("running")]
+        self.trials |= {trial.id: trial for trial in store.trials(job.id, interrupted)}
         self._progress = Progress(trials=job.progress.trials)
         for trial in self.trials.values():
             self._count(trial)
@@ -47,14 +49,20 @@ class Ledger:
         trial.seconds += seconds
         if epochs:
             trial.epochs = int(epochs[-1]["number"])
+            # After an interruption, the epochs since the checkpoint come again.
+            while trial.curve and trial.curve[-1]["number"] >= epochs[0]["number"]:
+                trial.curve.pop()
             trial.curve += epochs
             if len(trial.curve) > MOST_CURVE_POINTS:
                 stride = -(-2 * trial.epochs // MOST_CURVE_POINTS)
                 by_stretch = {point["number"] // stride: point for point in trial.curve}
                 trial.curve = list(by_stretch.values())
 
-    def save(self, trial: StoredTrial) -> None:
-        self._store.save_trial(self._job, trial, self.progress)
+    def save(self, trial: StoredTrial, with_curve: bool = True) -> None:
+        self._store.save_trial(self._job, trial, self.progress, with_curve=with_curve)
+
+    def save_progress(self) -> None:
+        self._store.update_job(self._job, progress=self.progress)
 
     def close(
         self, trial: StoredTrial, state: TrialState, outcome: Outcome | None, error: str | None
@@ -62,6 +70,7 @@ class Ledger:
         trial.state, trial.error = state, error
         if outcome:
             trial.weights = outcome.weights
+            trial.remaining_weights = outcome.weights
             trial.train, trial.validation, trial.test = (
                 Scores(**asdict(scores))
                 for scores in (outcome.train, outcome.validation, outcome.test)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import psutil
 import ray
 
 from ..cluster import Cluster, Shape
@@ -57,7 +58,16 @@ def _start_ray(link: Link) -> str | None:
             _temp_dir=str(link.scratch),
             **shared,
         )
+        # Left to itself, Ray would wait a minute for a part that has died.
+        parts = psutil.Process().children()
+        link.keep_running(lambda: _await_a_death(parts))
     return f"http://{context.dashboard_url}" if context.dashboard_url else None
+
+
+def _await_a_death(processes: list[psutil.Process]) -> None:
+    while all(process.status() != psutil.STATUS_ZOMBIE for process in processes):
+        time.sleep(SYNC_SECONDS)
+    raise ConnectionError("A process of Ray's has died")
 
 
 def _survey(link: Link) -> Cluster:

@@ -14,17 +14,14 @@ from ..records import Estimate
 @dataclass(frozen=True, kw_only=True)
 class Work:
     shape: Shape
-
-    @property
-    def title(self) -> str:
-        return "idle"
+    title: str = "idle"
 
     def __deepcopy__(self, memo: Any) -> "Work":
         # Tune copies a trial's configuration several times over.
         return self
 
     def __repr__(self) -> str:
-        return type(self).__name__
+        return self.title
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -36,29 +33,25 @@ class Wait(Work):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class JobWork(Work):
+    """Large things go by the board, and are named here by their keys."""
+
     job: str
-    problem: str  # its key on the board
+    problem: str
     deadline: float = math.inf
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TrainTrial(JobWork):
+class Train(JobWork):
     trial: int
     config: TrainConfig
-    rungs: tuple[int, ...]
-
-    @property
-    def title(self) -> str:
-        return f"job {self.job} trial {self.trial}"
+    rungs: tuple[int, ...] = ()
+    start: str | None = None  # the trial's networks, which make this its last fit
+    checkpoint: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ScoreBaselines(JobWork):
     seconds: float
-
-    @property
-    def title(self) -> str:
-        return f"job {self.job} baselines"
 
 
 @dataclass
@@ -68,7 +61,8 @@ class Report:
     error: str | None = None
     seconds: float = 0.0  # since the last report
     epochs: list[dict[str, float]] = field(default_factory=list)
-    # Sent at every rung too: Tune asks nothing more of a trial once a scheduler has stopped it.
+    # These two come unasked, since Tune asks nothing more of a trial once it has stopped it.
     outcome: Outcome | None = None
+    checkpoint: bytes | None = None
     baselines: dict[str, Estimate] | None = None
     precision: Precision | None = None

@@ -8,18 +8,23 @@ from dataclasses import asdict
 from typing import Any
 
 import ray
+import torch
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
+from ray.exceptions import RayError
 
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.hardware import best_precision, prepare_device
+from foldwise.trainers.outcome import Outcome
 from foldwise.trainers.training import Diverged, Training
 
 from ..cluster import Shape
-from .baselines import Baselines
-from .work import JobWork, Report, ScoreBaselines, TrainTrial, Wait, Work
+from ..scoring.baselines import Baselines
+from .work import JobWork, Report, ScoreBaselines, Train, Wait, Work
 
 # A report costs about a millisecond, so a small network makes many epochs between two.
-SLICE_SECONDS = 0.25
+FIRST_SLICE_SECONDS, SLICE_SECONDS = 0.25, 0.7
+# Work gives up its slot only at a checkpoint, so this is also how long a new job may wait.
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.5, 0.02
 IDLE_SECONDS = 10
 MOST_WORKBENCHES = 2
 
@@ -39,16 +44,15 @@ class Workshop:
                 yield report
                 began = time.monotonic()
                 _show(work)
-        except Diverged as error:
-            yield Report(is_over=True, error=str(error), seconds=time.monotonic() - began)
-        except Exception:
+        except RayError:
+            # The cluster's fault: the work is lost and goes on elsewhere.
+            raise
+        except Exception as error:
             # Raising would cost the warm actor as well as the trial.
-            yield Report(
-                is_over=True, error=traceback.format_exc(), seconds=time.monotonic() - began
-            )
+            yield Report(is_over=True, error=_explain(error), seconds=time.monotonic() - began)
 
     def _reports(self, work: Work) -> Iterator[Report]:
-        if isinstance(work, TrainTrial):
+        if isinstance(work, Train):
             return self._train(work)
         if isinstance(work, ScoreBaselines):
             return self._score_baselines(work)
@@ -61,17 +65,26 @@ class Workshop:
             self._benches.clear()
         yield Report(is_over=True)
 
-    def _train(self, work: TrainTrial) -> Iterator[Report]:
-        slice_end = time.monotonic() + SLICE_SECONDS
-        training = Training(self._bench(work), work.config, work.deadline)
+    def _train(self, work: Train) -> Iterator[Report]:
+        began = time.monotonic()
+        slice_end, checkpoint_due = began + FIRST_SLICE_SECONDS, began + CHECKPOINT_SECONDS
+        start, checkpoint = (
+            self._read(key) if key else None for key in (work.start, work.checkpoint)
+        )
+        training = Training(self._bench(work), work.config, work.deadline, start)
         report = Report()
         for epoch in training.run():
             if epoch:
                 report.epochs.append(asdict(epoch))
                 if training.is_over or epoch.number in work.rungs:
-                    report.outcome = training.outcome()
+                    report.outcome = _finite(training.outcome())
                     report.is_over, report.was_cut = training.is_over, training.was_cut
-            if report.outcome or time.monotonic() > slice_end:
+            now = time.monotonic()
+            if hasattr(training, "checkpoint") and now > checkpoint_due and not report.is_over:
+                report.checkpoint = training.checkpoint()
+                cost = time.monotonic() - now
+                checkpoint_due = now + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
+            if report.outcome or report.checkpoint or now > slice_end:
                 yield report
                 report, slice_end = Report(), time.monotonic() + SLICE_SECONDS
 
@@ -90,10 +103,32 @@ class Workshop:
         if bench is None:
             for key in list(self._benches)[: 1 - MOST_WORKBENCHES]:
                 del self._benches[key]
-            posted: list[Any] = ray.get(self._board.read.remote(work.problem))
-            bench = Workbench(ray.get(posted[0]), self._device)
+            bench = Workbench(self._read(work.problem), self._device)
         self._benches[work.problem] = bench
         return bench
+
+    def _read(self, key: str) -> Any:
+        posted: list[Any] = ray.get(self._board.read.remote(key))
+        return ray.get(posted[0])
+
+
+def _finite(outcome: Outcome) -> Outcome:
+    if not all(
+        math.isfinite(s.mean + s.std) for s in (outcome.train, outcome.validation, outcome.test)
+    ):
+        raise Diverged(
+            "Training diverged: its predictions are not finite. Lower the learning rate."
+        )
+    return outcome
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, Diverged):
+        return str(error)
+    # On a CPU, torch's error has no class of its own.
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+        return f"The trial ran out of memory. Lower units or batch_size. ({error})"
+    return traceback.format_exc()
 
 
 def _show(work: Work) -> None:

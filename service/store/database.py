@@ -13,6 +13,7 @@ LATEST_REVISION = "0001"
 
 
 def open_database(settings: Settings) -> sql.Engine:
+    settings.make_private()
     engine = _connect(settings)
     try:
         with FileLock(settings.folder("locks") / "migration"), engine.begin() as connection:

@@ -33,6 +33,7 @@ class StoredJob(Job):
 
 class StoredTrial(Trial):
     weights: int | None = None
+    remaining_weights: int | None = None
     rungs: list[float] = Field(default_factory=list)  # the signed scores that the scheduler saw
     curve: list[dict[str, float]] = Field(default_factory=list)
     started_at: float

@@ -140,11 +140,14 @@ class Store:
         return deleted
 
     def save_trial(
-        self, job: str, trial: StoredTrial, progress: Progress, is_new: bool = False
+        self,
+        job: str,
+        trial: StoredTrial,
+        progress: Progress,
+        is_new: bool = False,
+        with_curve: bool = True,
     ) -> None:
-        # A curve grows with every report, and nothing reads it until the trial has ended.
-        is_running = trial.state == "running" and not is_new
-        row = trial.model_dump(exclude={"curve"} if is_running else None)
+        row = trial.model_dump(exclude=None if with_curve else {"curve"})
         with self._engine.begin() as connection:
             if is_new:
                 connection.execute(_INSERT_TRIAL, row | {"job": job, "is_published": False})

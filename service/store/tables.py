@@ -59,6 +59,7 @@ trials = sql.Table(
     sql.Column("validation", _Json),
     sql.Column("test", _Json),
     sql.Column("weights", sql.BigInteger),
+    sql.Column("remaining_weights", sql.BigInteger),
     sql.Column("rungs", _Json, nullable=False),
     sql.Column("curve", _Json, nullable=False),
     sql.Column("started_at", sql.Double, nullable=False),

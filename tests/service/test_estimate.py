@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from foldwise.service.runner.estimate import estimate
+from foldwise.service.scoring.estimate import estimate
 from foldwise.trainers.data import Inputs, Targets
 from foldwise.trainers.metrics import Metric
 from foldwise.trainers.outcome import Pooled

@@ -47,6 +47,7 @@ def processes_of(home):
 class RunningService:
     def __init__(self, home, *arguments, token=None, **variables):
         self.home, self.environment = Path(home), environment(home, **variables)
+        self.log = self.home / "serve.log"
         self._arguments = arguments or ("--port", "0")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
@@ -58,10 +59,13 @@ class RunningService:
 
     def start(self):
         command = [FOLDWISE, "serve", *self._arguments]
-        self.process = subprocess.Popen(
-            command, env=self.environment, stdout=subprocess.PIPE, text=True
-        )
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                command, env=self.environment, stdout=subprocess.PIPE, stderr=log, text=True
+            )
         self.announcement = "".join(self.process.stdout.readline() for _ in range(3))
+        assert self.announcement, self.log.read_text()
         self.url = re.search(r"API +(\S+)", self.announcement)[1]
         self.http = httpx.Client(
             base_url=self.url, headers=self._headers, timeout=300, trust_env=False

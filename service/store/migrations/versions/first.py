@@ -55,6 +55,7 @@ def upgrade() -> None:
         sql.Column("validation", sql.JSON),
         sql.Column("test", sql.JSON),
         sql.Column("weights", sql.BigInteger),
+        sql.Column("remaining_weights", sql.BigInteger),
         sql.Column("rungs", sql.JSON, nullable=False),
         sql.Column("curve", sql.JSON, nullable=False),
         sql.Column("started_at", sql.Double, nullable=False),

@@ -1,0 +1,45 @@
+"""How a job's time is divided."""
+
+import math
+
+from foldwise.search_spaces.auto import LastFit, auto_last_fit
+from foldwise.trainers.last_fit import wants_last_fit
+
+from .context import JobContext
+from .ledger import Ledger
+
+DELIVERY_SECONDS, DELIVERY_SECONDS_A_VALUE = 0.15, 5e-7
+BASELINE_SHARE, MOST_BASELINE_SECONDS = 0.1, 60
+LAST_FIT_OF_ONE_TRIAL = LastFit(share=0.25, turns=1)
+LAST_FIT_COST = 2  # in the trial's own time
+# The first trials are the cheapest, and say little of what the winner will cost.
+TRIALS_BEFORE_TRUSTING_COST = 5
+
+
+class Timetable:
+    """All deadlines are infinite for a job with no time."""
+
+    def __init__(self, context: JobContext, ledger: Ledger) -> None:
+        self._ledger, problem = ledger, context.problem
+        whole = context.spec.search.time or math.inf
+        # Of an extended job, only the added time is to be divided.
+        self._seconds = whole - (ledger.progress.seconds if context.job.result else 0)
+        values = len(problem.inputs) * problem.targets.outputs
+        delivery = min(self._seconds / 4, DELIVERY_SECONDS + values * DELIVERY_SECONDS_A_VALUE)
+        self.end = ledger.began + whole - delivery
+        self.last_fit: LastFit | None = None
+        if wants_last_fit(problem.splits):
+            is_blend = context.spec.ensemble
+            self.last_fit = auto_last_fit(context.situation) if is_blend else LAST_FIT_OF_ONE_TRIAL
+        share = BASELINE_SHARE * min(context.slots, 5)
+        self.baseline_seconds = min(MOST_BASELINE_SECONDS, share * self._seconds)
+
+    @property
+    def search_end(self) -> float:
+        if self.last_fit is None or self.end == math.inf:
+            return self.end
+        kept, progress = self.last_fit.share * self._seconds, self._ledger.progress
+        if progress.best_trial and progress.finished >= TRIALS_BEFORE_TRUSTING_COST:
+            best = self._ledger.trials[progress.best_trial]
+            kept = min(kept, self.last_fit.turns * LAST_FIT_COST * best.seconds)
+        return self.end - kept

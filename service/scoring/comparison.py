@@ -1,0 +1,58 @@
+"""Two jobs, row by row."""
+
+from pathlib import Path
+
+import numpy as np
+
+from foldwise.trainers.model_files import load_arrays
+
+from ..errors import Invalid
+from ..records import Comparison, Estimate, Result
+from ..spec import JobSpec, metric_of
+from ..store.rows import StoredJob
+from .estimate import Evidence, Kept
+
+
+def compare(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) -> Comparison:
+    _check_alike(jobs, folders)
+    metric = metric_of(JobSpec.model_validate(jobs[0].spec).metric)
+    first, second = (Evidence.load(folder / "evidence.npz") for folder in folders)
+
+    def difference(kept: Kept) -> float:
+        return first.score(metric, kept) - second.score(metric, kept)
+
+    value, margin = difference(slice(None)), first.margin(difference)
+    tests = [Result.model_validate(job.result).best.test for job in jobs]
+    assert tests[0]
+    assert tests[1]
+    return Comparison(
+        jobs=[job.id for job in jobs],
+        metric=metric.name,
+        difference=Estimate(
+            value=value, low=value - margin, high=value + margin, method=first.method
+        ),
+        better=jobs[metric.sign * value > 0].id if abs(value) > margin else None,
+        folds=[
+            None if a is None or b is None else a - b
+            for a, b in zip(tests[0].folds, tests[1].folds, strict=True)
+        ],
+    )
+
+
+def _check_alike(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) -> None:
+    first, second = (job.spec | {"search.seed": job.spec["search"]["seed"]} for job in jobs)
+    both = f"Jobs {jobs[0].id} and {jobs[1].id}"
+    for field in ("dataset", "target", "task", "metric"):
+        if first[field] != second[field]:
+            raise Invalid(
+                f"{both} differ in {field}: {first[field]} and {second[field]}. Make it the same."
+            )
+    folds = [load_arrays(folder / "folds.npz") for folder in folders]
+    if folds[0].keys() != folds[1].keys() or not all(
+        np.array_equal(folds[0][k], folds[1][k]) for k in folds[0]
+    ):
+        field = next((f for f in ("validation", "search.seed") if first[f] != second[f]), "columns")
+        raise Invalid(
+            f"{both} have different folds, since they differ in {field}: {first[field]} and "
+            f"{second[field]}. Make it the same."
+        )

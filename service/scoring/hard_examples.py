@@ -1,0 +1,54 @@
+"""The rows that the best trial gets most wrong when it has not trained on them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from foldwise.trainers.data import Rows
+from foldwise.trainers.metrics import LEAST_PROBABILITY
+from foldwise.trainers.model_files import load_arrays
+from foldwise.trainers.outcome import Arrays, Predictions, pool_tests
+from foldwise.trainers.problem import Problem
+
+from ..records import HardExample, HardExamplePage
+
+FILE = "hard_examples.npz"
+
+
+def save_hard_examples(
+    folder: Path, problem: Problem, predictions: Predictions, source_rows: Rows
+) -> None:
+    tested = pool_tests(problem, predictions)
+    rows = np.concatenate([tested.rows, problem.splits.holdout])
+    predicted = np.concatenate([tested.predicted, predictions.holdout])
+    truth = problem.targets.values[rows]
+    if problem.targets.classes:
+        chance = predicted[np.arange(len(rows)), truth].astype(np.float64)
+        loss, predicted = -np.log(np.maximum(chance, LEAST_PROBABILITY)), predicted.argmax(axis=1)
+    else:
+        loss = np.square(truth - predicted).mean(axis=1)
+    columns = {"row": source_rows[rows] + 1, "target": truth, "prediction": predicted, "loss": loss}
+    np.savez(folder / FILE, allow_pickle=False, **columns)
+
+
+def hard_example_page(folder: Path, start: int, limit: int) -> HardExamplePage:
+    saved: Arrays = load_arrays(folder / FILE)
+    labels = json.loads((folder / "model" / "model.json").read_bytes())["schema"]["labels"]
+    page = np.argsort(-saved["loss"], kind="stable")[start : start + limit]
+
+    def shown(values: np.ndarray) -> object:
+        return labels[values] if labels else values.squeeze().tolist()
+
+    items = [
+        HardExample(
+            row=saved["row"][i],
+            target=shown(saved["target"][i]),
+            prediction=shown(saved["prediction"][i]),
+            loss=saved["loss"][i],
+        )
+        for i in page
+    ]
+    return HardExamplePage(
+        items=items, next=str(start + limit) if start + limit < len(saved["row"]) else None
+    )
