@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .blend import Blend
+from .last_fit import witnesses
 from .outcome import Pooled, Predictions, Scores, pool_tests
 from .problem import Problem
 from .weighting import fit_blend
@@ -62,6 +63,8 @@ def select(
         # choice, and that procedure is what the estimate measures. Last fits have seen those rows.
         own = _choose(problem, candidates, [[i] for i in everywhere], ensemble)
         unseen = pool_tests(problem, _blended(candidates, own, own[0]))
+    elif last_fits:
+        unseen = _witnessed(problem, latest, ensemble)
     return Selection(blend, threshold, unseen)
 
 
@@ -86,6 +89,16 @@ def unseen_rows(problem: Problem, predictions: Predictions) -> tuple[float | Non
         return threshold, pool_tests(problem, predictions)
     thresholds = None if threshold is None else np.full(len(splits.holdout), threshold)
     return threshold, Pooled(splits.holdout, predictions.holdout, thresholds)
+
+
+def _witnessed(problem: Problem, latest: Mapping[int, Candidate], ensemble: bool) -> Pooled:
+    """The holdout, as the members that never trained on it would choose and predict alone."""
+    view, splits = witnesses(problem.splits), problem.splits
+    (blend,) = _choose(problem, latest, [view], ensemble)
+    blended = _blended(latest, [blend] * len(splits.rotations), blend)
+    theirs = replace(splits, rotations=tuple(splits.rotations[i] for i in view))
+    predictions = replace(blended, validation=[blended.validation[i] for i in view])
+    return unseen_rows(replace(problem, splits=theirs), predictions)[1]
 
 
 def _choose(

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from foldwise.trainers.last_fit import last_fit_rows, wants_last_fit
+from foldwise.trainers.metrics import Metric
+from foldwise.trainers.selection import Candidate, select
 
 SETTINGS = {"number_encoding": "piecewise_linear", "cuts": 4, "schedule": "cosine"}
 
@@ -34,12 +36,18 @@ def test_is_never_worse_on_validation(make_problem, train):
 
 
 def test_holdout_rows_train_the_model_but_not_their_own_predictions(make_problem, train):
-    def last_fit(is_flipped):
-        problem = make_problem(folds=4, holdout=0.1)
+    def selected(is_flipped):
+        problem = make_problem(metric=Metric("tpr_at_ppv", 0.7), folds=4, holdout=0.1)
         problem.targets.values[problem.splits.holdout] ^= is_flipped
-        return train(problem, start=train(problem, **SETTINGS).networks, **SETTINGS)
+        candidates, last_fits = {}, {}
+        for units in (8, 12):
+            first = train(problem, units=units, **SETTINGS)
+            last = train(problem, start=first.networks, units=units, **SETTINGS)
+            candidates[units] = Candidate(first.validation, first.predictions)
+            last_fits[units] = Candidate(last.validation, last.predictions)
+        return select(problem, candidates, True, last_fits)
 
-    honest, flipped = last_fit(False), last_fit(True)
+    honest, flipped = selected(False), selected(True)
 
-    np.testing.assert_equal(honest.predictions.holdout, flipped.predictions.holdout)
-    assert honest.validation != flipped.validation
+    np.testing.assert_equal(vars(honest.unseen), vars(flipped.unseen))
+    assert honest.blend != flipped.blend
