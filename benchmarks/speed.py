@@ -7,13 +7,11 @@ WORKLOADS maps names to {table, target, folds, epochs, batch_size, grid}. PEERS 
 import argparse
 import json
 import statistics
-import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from common import RunningService, hardware, warm_service
+from common import RunningService, hardware, run_peer, warm_service
 
 
 def time_foldwise(
@@ -37,9 +35,7 @@ def time_foldwise(
 
 
 def time_peer(script: Path, peer: str, table: Path, work: dict[str, Any]) -> tuple[float, float]:
-    command = [sys.executable, str(script), peer, str(table), work["target"], json.dumps(work)]
-    output = subprocess.run(command, capture_output=True, check=True).stdout
-    figures = json.loads(output.splitlines()[-1])
+    figures = run_peer(script, peer, table, work["target"], json.dumps(work))
     return figures["seconds"], figures["best_val_log_loss"]
 
 

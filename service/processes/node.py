@@ -12,6 +12,7 @@ from ..errors import Invalid
 from ..logs import configure_logging
 from ..settings import Settings
 from .child import Link
+from .ports import DASHBOARD_PORT, free_port
 from .supervised import Supervised
 
 HEAD, WORKER = "head", "worker"
@@ -55,10 +56,12 @@ def start_node(link: Link, cpus: int | None) -> subprocess.Popen[str]:
     if link.engine == HEAD:
         address = socket.gethostbyname(host)
         options |= {"node-ip-address": address, "port": port, "dashboard-host": address}
+        options["dashboard-port"] = free_port(DASHBOARD_PORT)
     else:
-        # Any free ports, so that nodes can share a machine.
-        options |= {"address": link.settings.ray_address, "dashboard-agent-listen-port": 0}
-        options |= {"min-worker-port": 0, "max-worker-port": 0}
+        options["address"] = link.settings.ray_address
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+    # Any free ports, so that nodes can share a machine.
+    options |= {"dashboard-agent-listen-port": 0, "min-worker-port": 0, "max-worker-port": 0}
     command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
     command += ["--head"] * (link.engine == HEAD)

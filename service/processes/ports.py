@@ -2,6 +2,8 @@
 
 import socket
 
+DASHBOARD_PORT, MLFLOW_PORT = 8265, 5000
+
 
 def listen(usual: int) -> socket.socket:
     """On loopback: at `usual` if that is free, otherwise at any free port."""

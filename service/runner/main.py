@@ -13,13 +13,12 @@ from ..cluster import Cluster, Shape
 from ..processes.child import Link
 from ..processes.imports import quick_imports
 from ..processes.node import start_node
-from ..processes.ports import free_port
+from ..processes.ports import DASHBOARD_PORT, free_port
 from .board import start_board
 
 if TYPE_CHECKING:
     from .intake import Intake
 
-DASHBOARD_PORT = 8265
 SYNC_SECONDS = 0.5
 SURVEY_SECONDS = 2
 
@@ -44,11 +43,15 @@ def main(link: Link) -> None:
 def _start_ray(link: Link) -> str | None:
     settings = link.settings
     shared: dict[str, Any] = {"log_to_driver": False, "namespace": f"foldwise-{link.scratch.name}"}
-    if settings.ray_address:
+    if settings.ray_address and settings.ray_address.startswith(
+        ("127.0.0.1:", "localhost:", "auto")
+    ):
+        context = ray.init(settings.ray_address, **shared)
+    elif settings.ray_address:
         # A driver works through a node on its own machine, which need not be the cluster's.
         node = start_node(link, cpus=0)
         link.keep_running(node.wait)
-        context = ray.init(settings.ray_address, **shared)
+        context = ray.init(settings.ray_address, _temp_dir=str(link.scratch), **shared)
     else:
         context = ray.init(
             "local",

@@ -6,10 +6,8 @@ import uvicorn
 
 from ..processes.child import Link
 from ..processes.imports import quick_imports
-from ..processes.ports import listen
+from ..processes.ports import MLFLOW_PORT, listen
 from .backend import artifact_root, tracking_uri
-
-MLFLOW_PORT = 5000
 
 
 def main(link: Link) -> None:

@@ -36,7 +36,6 @@ def test_ray_dashboard_shows_a_jobs_work_by_its_id(service, dataset, page):
         expect(page.get_by_role("dialog")).to_be_hidden()
 
         page.goto(f"{url}/#/cluster")
-        page.locator("tbody button").first.click()
 
         expect(page.get_by_text(re.compile(f"job {job} trial")).first).to_be_visible()
         tasks = page.request.get(

@@ -5,7 +5,7 @@ from samples import QUICK, loans, only
 
 def test_planted_wrong_labels_are_the_hardest_examples(service, tmp_path):
     table = loans()
-    planted = table["amount"].arg_sort()[:3].to_list()
+    planted = (table["income"] - 720 * table["age"]).arg_sort(nulls_last=True)[:3].to_list()
     # A row without a target is set aside, and must not shift the others' numbers.
     labels = table["repaid"].scatter(planted, "yes").scatter([0], None)
     table.with_columns(repaid=labels).write_csv(tmp_path / "planted.csv")

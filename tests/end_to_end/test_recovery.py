@@ -33,7 +33,7 @@ def test_job_survives_a_kill_of_every_part_with_the_scores_of_an_unbroken_one(fr
     job, kept = fragile.submit(**spec), {}
 
     for target in TARGETS:
-        until(lambda known=len(kept): len(finished(fragile.trials(job))) > known)
+        until(lambda known=kept: len(finished(fragile.trials(job))) > len(known))
         kept = finished(fragile.trials(job)) | kept
         assert len(kept) < 40, "the job ended before it could be disturbed"
         kill(fragile, target)

@@ -33,9 +33,9 @@ def background(command, home, **variables):
 @pytest.fixture(scope="module")
 def ray_variables(tmp_path_factory):
     variables = {
-        "FOLDWISE_RAY_ADDRESS": f"127.0.0.1:{free_port(0)}",
+        # Still loopback; Ray would take 127.0.0.1 to mean the machine's outward address.
+        "FOLDWISE_RAY_ADDRESS": f"127.0.0.2:{free_port(0)}",
         "RAY_AUTH_TOKEN": RAY_TOKEN,
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     command = [FOLDWISE, "worker", "--head", "--cpus", "1"]
     with background(command, tmp_path_factory.mktemp("ray") / "head", **variables):

@@ -1,0 +1,75 @@
+"""On the PYTHONPATH, this makes Ray's workers sleep where they would train, and not load torch."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+SECONDS_AN_EPOCH = 0.1
+
+
+@dataclass
+class Epoch:
+    number: int
+    train_loss: float = 1.0
+    validation_loss: float = 1.0
+    validation: float = 1.0
+    best_validation: float = 1.0
+
+
+def note(*words: object) -> None:
+    with open(os.environ["SLEEP_LOG"], "a") as log:  # noqa: PTH123
+        print(*words, file=log)
+
+
+class Training:
+    was_cut = is_over = False
+
+    def __init__(self, bench: Any, config: Any, *others: Any) -> None:
+        self._problem, self._config = bench.problem, config
+
+    def run(self) -> Iterator[Epoch]:
+        began, epochs = time.time(), self._config.epochs
+        for number in range(1, epochs + 1):
+            time.sleep(SECONDS_AN_EPOCH)
+            self.is_over = number == epochs
+            if self.is_over:
+                note(began, time.time(), epochs * SECONDS_AN_EPOCH)
+            yield Epoch(number)
+
+    def checkpoint(self) -> bytes:
+        return b"asleep"
+
+    def outcome(self) -> Any:
+        import numpy as np
+
+        from foldwise.trainers.outcome import Outcome, Predictions, Scores
+
+        rotations = self._problem.splits.rotations
+        validation = [np.full((len(rotation.validation), 2), 0.5) for rotation in rotations]
+        test = [np.full((len(rotation.test), 2), 0.5) for rotation in rotations]
+        scores = Scores.over([self._config.l2] * len(rotations))
+        return Outcome(
+            scores, scores, scores, Predictions(validation, test, np.zeros((0, 2))), {}, 0
+        )
+
+
+if any(word.endswith("default_worker.py") for word in sys.orig_argv):
+    stand_ins = {
+        "torch": {"OutOfMemoryError": MemoryError},
+        "foldwise.service.scoring.baselines": {"Baselines": None},
+        "foldwise.trainers.feed": {
+            "Workbench": lambda problem, _: SimpleNamespace(problem=problem)
+        },
+        "foldwise.trainers.training": {"Training": Training, "Diverged": ArithmeticError},
+        "foldwise.trainers.hardware": {
+            "best_precision": lambda _: "float32",
+            "prepare_device": lambda _: note("started"),
+        },
+    }
+    for name, members in stand_ins.items():
+        sys.modules[name] = type(sys)(name)
+        vars(sys.modules[name]).update(members)
