@@ -43,7 +43,8 @@ class Host:
     ) -> None:
         self._service, self.folder = service, root / name
         self.folder.mkdir()
-        mounts = f"mount -t tmpfs none /tmp && mount -t tmpfs none /dev/shm && mount --bind {root}/hosts /etc/hosts"
+        private = "mount -t tmpfs none /tmp && mount -t tmpfs none /dev/shm"
+        mounts = f"{private} && mount --bind {root}/hosts /etc/hosts"
         spaces = ["--net", "--mount", "--pid", "--kill-child", "--mount-proc"]
         holder = subprocess.Popen(["unshare", *spaces, "sh", "-c", f"{mounts} && sleep infinity"])
         stack.callback(holder.kill)

@@ -87,7 +87,8 @@ def main() -> None:
             service.search(dataset=dataset, target="label", **FIXED_WORK)
             searched = time.perf_counter()
             print(
-                f"{rows:,} rows: upload {uploaded - began:.1f} s, fixed search {searched - uploaded:.1f} s",
+                f"{rows:,} rows: upload {uploaded - began:.1f} s, "
+                f"fixed search {searched - uploaded:.1f} s",
                 flush=True,
             )
         job = service.search(dataset=dataset, target="label", search={"time": options.seconds})

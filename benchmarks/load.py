@@ -55,7 +55,8 @@ def many_jobs(service: RunningService) -> None:
             poller.result()
     median, slow = np.percentile(seconds, [50, 99]) * 1000
     print(
-        f"{dict(states)} in {time.perf_counter() - began:.0f} s; reads {dict(statuses)}: median {median:.0f} ms, 99th {slow:.0f} ms"
+        f"{dict(states)} in {time.perf_counter() - began:.0f} s; "
+        f"reads {dict(statuses)}: median {median:.0f} ms, 99th {slow:.0f} ms"
     )
 
 
@@ -73,7 +74,8 @@ def fair_turns(service: RunningService) -> None:
     service.call("POST", f"/v1/jobs/{long}/cancel")
     service.wait(long)
     print(
-        f"behind a long job, first epoch within {max(waits):.1f} s; cancel {time.perf_counter() - began:.1f} s"
+        f"behind a long job, first epoch within {max(waits):.1f} s; "
+        f"cancel {time.perf_counter() - began:.1f} s"
     )
 
 
