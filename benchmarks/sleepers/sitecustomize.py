@@ -27,6 +27,7 @@ def note(*words: object) -> None:
 
 class Training:
     was_cut = is_over = False
+    seconds_to_score = 0.0
 
     def __init__(self, bench: Any, config: Any, *others: Any) -> None:
         self._problem, self._config = bench.problem, config

@@ -1,6 +1,6 @@
 """Resolving a job against its table, before anything is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -49,14 +49,14 @@ def make_plan(asked: JobSpec, table: Table, cluster: Cluster) -> Plan:
     search = asked.search.model_copy(update={"algorithm": algorithm})
     slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
     seconds = search.time or (None if search.trials else usual_seconds(rows))
+    splitter = Splitter(examples, asked.validation, metric)
     situation = situation_of(examples, seconds, slots)
+    validation = splitter.resolve(auto_folds(situation) if is_auto else USUAL_FOLDS)
+    splits = splitter.split(validation, search.seed)
+    situation = replace(situation, folds=len(splits.rotations))
     space = resolve_space(preset, given, situation, search)
     size = space.size()
     search = resolve_budget(search, size, is_auto, rows)
-
-    splitter = Splitter(examples, asked.validation, metric)
-    validation = splitter.resolve(auto_folds(situation) if is_auto else USUAL_FOLDS)
-    splits = splitter.split(validation, search.seed)
     check_size(space, situation, splits)
 
     trials = planned_trials(search, size)

@@ -8,6 +8,7 @@ import numpy as np
 
 from foldwise.search_spaces.auto import Situation, auto_first
 from foldwise.search_spaces.parsing import parse_space
+from foldwise.search_spaces.recipes import RECIPES
 from foldwise.search_spaces.searchers import GridSearcher, RandomSearcher, Searcher
 from foldwise.search_spaces.settings import DEFAULTS
 from foldwise.search_spaces.space import Space
@@ -46,6 +47,7 @@ class JobContext:
     situation: Situation
     space: Space
     searcher: Searcher
+    unjudged: int  # the first trials, which differ on purpose and are all wanted for the blend
     shape: Shape
     slots: int
     notes: Notes
@@ -103,6 +105,7 @@ def load_context(
         situation=situation,
         space=space,
         searcher=SEARCHERS[spec.search.algorithm](space, seed, first),
+        unjudged=min(len(first), len(RECIPES)),
         shape=shape,
         slots=slots,
         notes=notes,

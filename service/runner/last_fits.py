@@ -35,7 +35,7 @@ class LastFits(Errand[Train]):
     @property
     def has_work(self) -> bool:
         is_due = self._timetable.last_fit and self._trials.is_done and self._trials.shelf
-        has_time = time.time() + LEAST_SECONDS < self._timetable.end
+        has_time = self._timetable.has_time(self._timetable.end, LEAST_SECONDS)
         return bool(is_due and has_time and (self._waiting is None or self._waiting))
 
     def next_work(self) -> Train:

@@ -1,16 +1,19 @@
 """How a job's time is divided."""
 
 import math
+import time
 
 from foldwise.search_spaces.auto import LastFit, auto_last_fit
 from foldwise.trainers.last_fit import wants_last_fit
 
 from .context import JobContext
 from .ledger import Ledger
+from .work import Report
 
 DELIVERY_SECONDS, DELIVERY_SECONDS_A_VALUE = 0.15, 5e-7
 BASELINE_SHARE, MOST_BASELINE_SECONDS = 0.1, 60
 LAST_FIT_OF_ONE_TRIAL = LastFit(share=0.25, turns=1)
+SCORINGS_A_TRAINING = 3
 LAST_FIT_COST = 2  # in the trial's own time
 # The first trials are the cheapest, and say little of what the winner will cost.
 TRIALS_BEFORE_TRUSTING_COST = 5
@@ -27,12 +30,21 @@ class Timetable:
         values = len(problem.inputs) * problem.targets.outputs
         delivery = min(self._seconds / 4, DELIVERY_SECONDS + values * DELIVERY_SECONDS_A_VALUE)
         self.end = ledger.began + whole - delivery
+        self._scoring_seconds = 0.0
         self.last_fit: LastFit | None = None
         if wants_last_fit(problem.splits):
             is_blend = context.spec.ensemble
             self.last_fit = auto_last_fit(context.situation) if is_blend else LAST_FIT_OF_ONE_TRIAL
         share = BASELINE_SHARE * min(context.slots, 5)
         self.baseline_seconds = min(MOST_BASELINE_SECONDS, share * self._seconds)
+
+    def note(self, report: Report) -> None:
+        if report.outcome:
+            self._scoring_seconds = report.scoring_seconds
+
+    def has_time(self, deadline: float, least: float) -> bool:
+        """For one more training, which needs at least that long and must be scored as well."""
+        return time.time() + max(least, SCORINGS_A_TRAINING * self._scoring_seconds) < deadline
 
     @property
     def search_end(self) -> float:

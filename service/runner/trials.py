@@ -59,7 +59,7 @@ class Trials(Errand[Train]):
             is_late = bool(trials) and time.time() > self._timetable.search_end
             return is_late or progress.failed >= MOST_FAILURES_WITHOUT_SUCCESS
         least = max(LEAST_SECONDS, LEAST_SHARE_OF_BEST * trials[progress.best_trial].seconds)
-        return time.time() + least > self._timetable.search_end
+        return not self._timetable.has_time(self._timetable.search_end, least)
 
     def next_work(self) -> Train | None:
         if self._waiting:
@@ -70,7 +70,7 @@ class Trials(Errand[Train]):
             self._is_over = True
             return None
         work = self._context.training(f"trial {trial.id}", trial, self._timetable.search_end)
-        if self._context.spec.scheduler == "none":
+        if self._context.spec.scheduler == "none" or trial.id <= self._context.unjudged:
             return work
         return replace(work, rungs=tuple(rung_epochs(work.config)))
 
@@ -80,10 +80,11 @@ class Trials(Errand[Train]):
     def on_report(self, work: Train, report: Report) -> bool:
         trial, outcome = self._ledger.trials[work.trial], report.outcome
         self._ledger.advance(trial, report.epochs, report.seconds)
+        self._timetable.note(report)
         if report.error:
             self._close(trial, "failed", None, report.error)
             return False
-        passes = not (outcome and work.rungs) or report.was_cut or self._passes(trial, work, report)
+        passes = not outcome or report.was_cut or self._passes(trial, work, report)
         if report.is_over or not passes:
             is_whole = report.is_over and not report.was_cut
             self._close(trial, "completed" if is_whole else "stopped", outcome)

@@ -60,6 +60,7 @@ class Report:
     was_cut: bool = False
     error: str | None = None
     seconds: float = 0.0  # since the last report
+    scoring_seconds: float = 0.0  # what it takes to end this training, however short
     epochs: list[dict[str, float]] = field(default_factory=list)
     # These two come unasked, since Tune asks nothing more of a trial once it has stopped it.
     outcome: Outcome | None = None

@@ -78,6 +78,7 @@ class Workshop:
                 report.epochs.append(asdict(epoch))
                 if training.is_over or epoch.number in work.rungs:
                     report.outcome = _finite(training.outcome())
+                    report.scoring_seconds = training.seconds_to_score
                     report.is_over, report.was_cut = training.is_over, training.was_cut
             now = time.monotonic()
             if hasattr(training, "checkpoint") and now > checkpoint_due and not report.is_over:
