@@ -23,6 +23,8 @@ _FIXED = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    # Below the API and the runner, and well above the tracker.
+    "RAY_worker_niceness": "5",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -31,6 +33,9 @@ _FIXED = {
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**12),
     # Trials have the cores; idle pools of threads would spin against them.
     "OPENBLAS_NUM_THREADS": "1",
+    # torch keeps compiled bfloat16 kernels for each shape; a search's many shapes would fill 1 GB.
+    "LRU_CACHE_CAPACITY": "96",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "96",
     "MPLBACKEND": "agg",
     "PYTHONUNBUFFERED": "1",
 }

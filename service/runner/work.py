@@ -54,7 +54,8 @@ class ScoreBaselines(JobWork):
     seconds: float
 
 
-@dataclass
+# Tune formats every result for a debug log, even a silent one, and arrays are slow to format.
+@dataclass(repr=False)
 class Report:
     is_over: bool = False
     was_cut: bool = False

@@ -8,7 +8,7 @@ from ..store.store import Store
 from .publisher import Publisher
 
 POLL_SECONDS, RETRY_SECONDS = 0.5, 3
-NICENESS = 15
+NICENESS = 17
 
 logger = logging.getLogger(__name__)
 
