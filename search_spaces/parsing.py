@@ -122,4 +122,4 @@ def _value(setting: Setting, raw: Any, field: str) -> Value:
                 return float(number)
             if number == int(number):
                 return int(number)
-    raise SpaceError(f"{field}={shown(raw)} must be {setting.allowed}.")
+    raise SpaceError(f"{field}={shown(raw)} must be {setting.allowed}. {setting.reason}".strip())

@@ -1,7 +1,8 @@
 """The one definition of every training setting."""
 
+import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,11 +11,13 @@ from .distributions import Value
 
 @dataclass(frozen=True)
 class Need:
-    """A setting has an effect only while another, defined before it, passes this test."""
+    """A setting has an effect only while each of these others passes its test."""
 
-    setting: str
-    holds: Callable[[Value], bool]
+    tests: Mapping[str, Callable[[Value], bool]]
     text: str
+
+    def __and__(self, other: "Need") -> "Need":
+        return Need({**self.tests, **other.tests}, f"{self.text}, and {other.text}")
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,11 @@ class Setting:
     excludes_low: bool = False
     words: tuple[Value, ...] = ()  # allowed values other than numbers
     need: Need | None = None
+    reason: str = ""  # for limits that are not obvious
 
     @property
     def allowed(self) -> str:
-        words = ["null" if word is None else str(word) for word in self.words]
+        words = [word if isinstance(word, str) else json.dumps(word) for word in self.words]
         if self.number is None:
             return "one of " + ", ".join(words)
         noun = "an integer" if self.number == "integer" else "a number"
@@ -40,24 +44,50 @@ class Setting:
         return ", or ".join([f"{noun} {start}{end}", *words])
 
 
-_HIDDEN_LAYER = Need("layers", lambda layers: layers != 0, "layers is above 0")
-_SGD = Need("optimizer", lambda optimizer: optimizer == "sgd", "optimizer is sgd")
-_ADAM = Need("optimizer", lambda optimizer: optimizer == "adam", "optimizer is adam")
-_BINNED = Need(
-    "number_encoding",
-    lambda encoding: encoding == "piecewise_linear",
-    "number_encoding is piecewise_linear",
-)
+def _is(setting: str, *words: str) -> Need:
+    listed = " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    return Need({setting: words.__contains__}, f"{setting} is {listed}")
 
-_ALL = (
-    Setting(
+
+def _share(name: str, meaning: str, default: float, need: Need | None, high: float = 1) -> Setting:
+    return Setting(name, meaning, default, "real", 0, high, need=need)
+
+
+def _choice(name: str, meaning: str, *words: Value, need: Need | None = None) -> Setting:
+    """The first word is the default."""
+    return Setting(name, meaning, words[0], words=words, need=need)
+
+
+BATCHED_OPTIMIZERS = ("adam", "adamw", "sgd")
+SECOND_ORDER_OPTIMIZERS = ("newton", "levenberg_marquardt", "lbfgs")
+BINNED_ENCODINGS = ("piecewise_linear", "bins_one_hot", "bins_thermometer")
+
+_HIDDEN_LAYER = Need({"layers": lambda layers: layers != 0}, "layers is above 0")
+_MINIBATCH = Need({"batch_size": lambda size: size != "full"}, "batch_size is not full")
+_BATCHED = _is("optimizer", *BATCHED_OPTIMIZERS)
+_FIRST_ORDER = _is("optimizer", *BATCHED_OPTIMIZERS, "delta_bar_delta")
+_DELTA_BAR_DELTA = _is("optimizer", "delta_bar_delta")
+_PRUNED = _is("pruning", "obd", "ablation", "magnitude")
+
+_INPUTS_AND_OUTPUTS = (
+    _choice(
         "number_encoding",
         "How a number becomes inputs. robust centres it on the median and bounds its outliers; "
-        "piecewise_linear adds to that a ramp over each quantile bin.",
+        "piecewise_linear adds to that a ramp over each quantile bin. bins_one_hot replaces it "
+        "with a bit for its bin, and bins_thermometer with a bit for each edge that it reaches.",
         "standard",
-        words=("standard", "robust", "piecewise_linear"),
+        "robust",
+        *BINNED_ENCODINGS,
     ),
-    Setting("bins", "The most quantile bins for each number.", 16, "integer", 2, 256, need=_BINNED),
+    Setting(
+        "bins",
+        "The most quantile bins for each number.",
+        16,
+        "integer",
+        2,
+        256,
+        need=_is("number_encoding", *BINNED_ENCODINGS),
+    ),
     Setting(
         "cuts",
         "The most step inputs added for each number, at the thresholds where the target changes.",
@@ -65,6 +95,50 @@ _ALL = (
         "integer",
         0,
         256,
+    ),
+    _choice(
+        "category_encoding",
+        "A bit for each level, or a learned vector. A missing or unseen level is all zeros, and a "
+        "column with an order always gets a thermometer code.",
+        "one_hot",
+        "embedding",
+    ),
+    Setting(
+        "embedding_size",
+        "The length of each level's vector.",
+        4,
+        "integer",
+        1,
+        64,
+        need=_is("category_encoding", "embedding"),
+    ),
+    _choice(
+        "target_encoding",
+        "For regression: a linear output for the standardised target or for the target as it is, "
+        "or a softmax over its quantile ranges. Scores and predictions are in the target's units.",
+        "standard",
+        "none",
+        "bins",
+    ),
+    Setting(
+        "target_bins",
+        "Ranges for each target.",
+        16,
+        "integer",
+        2,
+        256,
+        need=_is("target_encoding", "bins"),
+    ),
+)
+
+_NETWORK = (
+    Setting("layers", "Hidden layers. 0 is a linear model.", 2, "integer", 0, 32),
+    Setting("units", "Units in each hidden layer.", 128, "integer", 1, 16_384, need=_HIDDEN_LAYER),
+    _choice(
+        "activation",
+        "The hidden units' function.",
+        *("relu", "sigmoid", "tanh", "silu", "gelu"),
+        need=_HIDDEN_LAYER,
     ),
     Setting(
         "input_gain_rate",
@@ -74,44 +148,170 @@ _ALL = (
         "real",
         0,
         100,
+        need=_FIRST_ORDER,
     ),
-    Setting("layers", "Hidden layers. 0 is a linear model.", 2, "integer", 0, 32),
-    Setting("units", "Units in each hidden layer.", 128, "integer", 1, 16_384, need=_HIDDEN_LAYER),
-    Setting(
-        "activation",
-        "The hidden units' function.",
-        "relu",
-        words=("relu", "sigmoid", "tanh", "silu", "gelu"),
-        need=_HIDDEN_LAYER,
+    _choice(
+        "init",
+        "The initial weights. fan_in is uniform within 1 / sqrt(inputs), as in torch; he is normal "
+        "with variance 2 / inputs; xavier is uniform with variance 2 / (inputs + outputs).",
+        *("fan_in", "he", "xavier", "normal", "uniform"),
     ),
     Setting(
-        "dropout",
-        "The share of hidden units silenced for each training row.",
-        0.0,
+        "init_scale",
+        "The standard deviation of normal initial weights, or the bound of uniform ones.",
+        0.1,
         "real",
         0,
-        0.95,
-        need=_HIDDEN_LAYER,
+        1000,
+        excludes_low=True,
+        need=_is("init", "normal", "uniform"),
+        reason="Units that all start at 0 get the same gradient, and never come to differ.",
     ),
-    Setting("optimizer", "How a gradient becomes a step.", "adam", words=("adam", "sgd")),
     Setting(
-        "beta2",
-        "How much of Adam's mean squared gradient each step keeps.",
-        0.999,
+        "restarts",
+        "Extra networks for each rotation, from other initial weights. Validation picks one.",
+        0,
+        "integer",
+        0,
+        1000,
+    ),
+)
+
+_TRAINING = (
+    _choice(
+        "loss",
+        "For classes: log loss, or half the squared error of sigmoid outputs.",
+        "log_loss",
+        "squared_error",
+    ),
+    _choice(
+        "optimizer",
+        "How a gradient becomes a step. delta_bar_delta and the second-order methods after it take "
+        "one step an epoch, on all training rows.",
+        *BATCHED_OPTIMIZERS,
+        "delta_bar_delta",
+        *SECOND_ORDER_OPTIMIZERS,
+    ),
+    Setting(
+        "learning_rate",
+        "The step size. With delta_bar_delta, each weight's first one.",
+        0.001,
+        "real",
+        excludes_low=True,
+        need=_FIRST_ORDER,
+    ),
+    Setting(
+        "layer_rate_ratio",
+        "Each earlier layer's learning rate is the next one's times this.",
+        1.0,
         "real",
         0,
-        0.999999,
-        need=_ADAM,
+        1000,
+        excludes_low=True,
+        need=_FIRST_ORDER & _HIDDEN_LAYER,
     ),
-    Setting("learning_rate", "The step size.", 0.001, "real", excludes_low=True),
-    Setting(
-        "momentum", "The share of the last step added to this one.", 0.0, "real", 0, 1, need=_SGD
-    ),
-    Setting(
+    _choice(
         "schedule",
         "How the learning rate moves over the epochs, or over the time left if that ends sooner.",
         "constant",
-        words=("constant", "cosine"),
+        "cosine",
+        need=_FIRST_ORDER,
+    ),
+    _share(
+        "momentum", "The share of the last step added to this one.", 0.0, _is("optimizer", "sgd")
+    ),
+    _share(
+        "beta2",
+        "How much of Adam's mean squared gradient each step keeps.",
+        0.999,
+        _is("optimizer", "adam", "adamw"),
+        high=0.999999,
+    ),
+    Setting(
+        "dbd_kappa",
+        "Added to a weight's rate when its gradient and their running average agree in sign.",
+        0.01,
+        "real",
+        0,
+        1e6,
+        need=_DELTA_BAR_DELTA,
+    ),
+    _share("dbd_gamma", "The share of that rate lost when they differ.", 0.2, _DELTA_BAR_DELTA),
+    _share("dbd_beta", "How much of that average each epoch keeps.", 0.7, _DELTA_BAR_DELTA, 0.9999),
+    Setting(
+        "damping",
+        "Added to the curvature's diagonal at first. It falls after a step that lowers the loss, "
+        "and rises until one does.",
+        0.1,
+        "real",
+        0,
+        1e6,
+        need=_is("optimizer", "newton", "levenberg_marquardt"),
+    ),
+    Setting(
+        "batch_size",
+        "Rows in each step. 1 is incremental descent, and full is true gradient descent.",
+        64,
+        "integer",
+        1,
+        words=("full",),
+        need=_BATCHED,
+    ),
+    _choice(
+        "sampling",
+        "The order of the training rows in an epoch.",
+        *("shuffle", "in_order", "with_replacement"),
+        need=_BATCHED & _MINIBATCH,
+    ),
+    Setting(
+        "epochs",
+        "The most passes over the training rows. Growth has as many for each size.",
+        100,
+        "integer",
+        1,
+        1_000_000,
+    ),
+)
+
+_RESTRAINT = (
+    Setting(
+        "patience",
+        "Epochs without a better validation score before a member stops. null trains every epoch.",
+        10,
+        "integer",
+        1,
+        words=(None,),
+    ),
+    Setting(
+        "l2",
+        "Adds l2/2 * sum(w^2) over the weights, not the biases, to the loss.",
+        0.0,
+        "real",
+        0,
+        1e6,
+    ),
+    _share(
+        "weight_decay",
+        "The share of each weight that a step subtracts. It follows the schedule, but is not "
+        "scaled by the learning rate.",
+        0.0,
+        _FIRST_ORDER,
+    ),
+    Setting(
+        "adamw_decay",
+        "Each step subtracts this times the learning rate of each weight, as torch's AdamW does.",
+        0.01,
+        "real",
+        0,
+        1000,
+        need=_is("optimizer", "adamw"),
+    ),
+    _share(
+        "dropout",
+        "The share of hidden units silenced for each training row.",
+        0.0,
+        _FIRST_ORDER & _HIDDEN_LAYER,
+        high=0.95,
     ),
     Setting(
         "averaging",
@@ -122,34 +322,67 @@ _ALL = (
         0,
         1,
         words=(None,),
-    ),
-    Setting(
-        "weight_decay",
-        "The share of each weight that a step subtracts. It follows the schedule, but is not "
-        "scaled by the learning rate.",
-        0.0,
-        "real",
-        0,
-        1,
-    ),
-    Setting(
-        "l2",
-        "Adds l2/2 * sum(w^2) over the weights, not the biases, to the loss.",
-        0.0,
-        "real",
-        0,
-        1e6,
-    ),
-    Setting("batch_size", "Rows in each step.", 64, "integer", 1, words=("full",)),
-    Setting("epochs", "The most passes over the training rows.", 100, "integer", 1, 1_000_000),
-    Setting(
-        "patience",
-        "Epochs without a better validation score before a member stops. null trains every epoch.",
-        10,
-        "integer",
-        1,
-        words=(None,),
+        need=_FIRST_ORDER,
     ),
 )
-SETTINGS = {setting.name: setting for setting in _ALL}
-DEFAULTS = {setting.name: setting.default for setting in _ALL}
+
+_RESIZING = (
+    _choice(
+        "growth",
+        "Start with one unit a layer and double them, up to units, while validation improves.",
+        False,
+        True,
+        need=_HIDDEN_LAYER,
+    ),
+    _choice(
+        "pruning",
+        "After training, remove what matters least, retrain, and repeat. obd (Optimal Brain "
+        "Damage) judges by curvature, ablation by the loss without it, and magnitude by its size.",
+        *("none", "obd", "ablation", "magnitude"),
+    ),
+    _choice(
+        "prune",
+        "What is removed. Removed units leave the exported model.",
+        "weights",
+        "units",
+        need=_PRUNED & _HIDDEN_LAYER,
+    ),
+    Setting(
+        "prune_tolerance",
+        "Pruning ends, with the last good network, once the validation loss is worse than the "
+        "unpruned one by more than this share of it.",
+        0.05,
+        "real",
+        0,
+        1e9,
+        need=_PRUNED,
+    ),
+    _share(
+        "prune_share",
+        "Of what is left, the share removed each round: one at least. It is halved, twice at "
+        "most, when a round passes the tolerance.",
+        0.2,
+        _PRUNED,
+    ),
+    _share("prune_limit", "The largest share to remove in all.", 1.0, _PRUNED),
+    Setting(
+        "prune_epochs",
+        "The most epochs of retraining after each removal. null is a quarter of epochs.",
+        None,
+        "integer",
+        0,
+        1_000_000,
+        words=(None,),
+        need=_PRUNED,
+    ),
+)
+
+GROUPS = {
+    "Inputs and outputs": _INPUTS_AND_OUTPUTS,
+    "The network": _NETWORK,
+    "Training": _TRAINING,
+    "Against overfitting": _RESTRAINT,
+    "Growing and pruning": _RESIZING,
+}
+SETTINGS = {setting.name: setting for group in GROUPS.values() for setting in group}
+DEFAULTS = {name: setting.default for name, setting in SETTINGS.items()}

@@ -49,25 +49,26 @@ class Space:
 
     def distribution(self, name: str, config: Config) -> Distribution | None:
         """What `name` is drawn from, given the settings that it depends on."""
-        need, entry = SETTINGS[name].need, self.entries[name]
-        if need and (need.setting not in config or not need.holds(config[need.setting])):
+        entry = self.entries[name]
+        if not all(other in config and test(config[other]) for other, test in _tests(name).items()):
             return None
         if all(config.get(other, ...) in values for other, values in entry.when.items()):
             return entry.distribution
         return Choice((DEFAULTS[name],))
 
     def is_ever_used(self, name: str) -> bool:
-        need = SETTINGS[name].need
-        if need is None:
-            return True
-        source = self.entries[need.setting]
-        distribution = source.distribution
+        return all(any(map(test, self.extremes(other))) for other, test in _tests(name).items())
+
+    def extremes(self, name: str) -> list[Value]:
+        """The values that a setting may take; of a range, only its ends."""
+        entry = self.entries[name]
+        distribution = entry.distribution
         values = (
             distribution.options
             if isinstance(distribution, Choice)
             else (distribution.low, distribution.high)
         )
-        return any(map(need.holds, [*values, *[DEFAULTS[need.setting]] * bool(source.when)]))
+        return [*values, *[DEFAULTS[name]] * bool(entry.when)]
 
     @property
     def continuous(self) -> list[str]:
@@ -101,10 +102,7 @@ class Space:
         return count if count <= MOST_GRID_POINTS else None
 
     def _dependency_order(self) -> list[str]:
-        graph = {
-            name: [*entry.when, *([need.setting] if (need := SETTINGS[name].need) else [])]
-            for name, entry in self.entries.items()
-        }
+        graph = {name: [*entry.when, *_tests(name)] for name, entry in self.entries.items()}
         try:
             return list(graphlib.TopologicalSorter(graph).static_order())
         except graphlib.CycleError as error:
@@ -112,3 +110,8 @@ class Space:
             raise SpaceError(
                 f"space has conditions that wait for each other ({circle}). Remove one `when`."
             ) from None
+
+
+def _tests(name: str) -> Mapping[str, Callable[[Value], bool]]:
+    need = SETTINGS[name].need
+    return need.tests if need else {}

@@ -1,10 +1,12 @@
 """The network inputs that one column gives, fitted on the values seen in training.
 
 Every kind of input is one formula with different constants, so that all are computed together:
-read a source feature, shift and scale it, optionally test it for lying in [0, 1), clamp it,
+read a source feature, shift and scale it or test it for lying in [shift, until), clamp it,
 optionally soften its tails, and put a fixed value where the source is missing.
 """
 
+import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -29,6 +31,7 @@ class Input(NamedTuple):
     high: float = 0.0
     softness: float = 0.0  # x becomes x / sqrt(1 + softness * x^2)
     missing: float = 0.0
+    until: float = 0.0
 
 
 def standard(source: int, seen: Floats) -> Input:
@@ -51,10 +54,14 @@ def robust(source: int, ranked: Floats) -> Input:
 
 def quantile_positions(counts: Rows, bins: int) -> Rows:
     """Which of the distinct values, with these counts, are the edges of the bins."""
+    return np.unique(np.append(0, quantile_ends(counts, bins)))
+
+
+def quantile_ends(counts: Rows, bins: int) -> Rows:
+    """Which of them are the last of a bin."""
     # Uncapped, the zeros of a sparse column would take nearly every edge.
     total = np.minimum(counts, max(1, counts.sum() // (4 * bins))).cumsum()
-    inner = total.searchsorted(np.arange(1, bins + 1) * total[-1] // bins)
-    return np.unique(np.append(0, inner))
+    return np.unique(total.searchsorted(np.arange(1, bins + 1) * total[-1] // bins))
 
 
 def ramps(source: int, ranked: Floats, starts: Floats, ends: Floats, height: float) -> list[Input]:
@@ -77,9 +84,18 @@ def ramps(source: int, ranked: Floats, starts: Floats, ends: Floats, height: flo
     ]
 
 
+def bins(source: int, edges: Floats, is_thermometer: bool) -> Iterator[Input]:
+    """One-hot for the ranges that the edges part, or a bit for each edge that has been reached."""
+    for start, end in itertools.pairwise([-math.inf, *edges.tolist(), math.inf]):
+        if not is_thermometer:
+            yield Input(source, start, is_match=True, high=1.0, until=end)
+        elif start > -math.inf:
+            yield Input(source, start, is_match=True, high=1.0, until=math.inf)
+
+
 def levels(source: int, seen: Floats, is_ordered: bool, most: int) -> Iterator[Input]:
     """One-hot for the commonest levels, or a thermometer code if they have an order."""
     counts = np.bincount(seen.astype(np.int64))
     commonest = np.argsort(-counts, kind="stable")[:most]
     for code in np.sort(commonest[counts[commonest] > 0]).tolist():
-        yield Input(source, code - is_ordered, is_match=not is_ordered, high=1.0)
+        yield Input(source, code - is_ordered, is_match=not is_ordered, high=1.0, until=code + 1)

@@ -1,11 +1,14 @@
 """One configuration, as the trainer reads it."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Precision = Literal["float32", "mixed", "bfloat16"]
 
 ANNEALED_AVERAGING = 0.1
+# Of each kind: levels, bins and cuts.
+MOST_INPUTS_A_TABLE = 4096
 
 
 class Coding(NamedTuple):
@@ -14,6 +17,14 @@ class Coding(NamedTuple):
     number_encoding: str = "standard"
     bins: int = 0
     cuts: int = 0
+
+
+class Goal(NamedTuple):
+    """The settings that decide a network's outputs and their loss."""
+
+    loss: str = "log_loss"
+    target_encoding: str = "standard"
+    target_bins: int = 0
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,63 @@ class TrainConfig:
     number_encoding: str
     bins: int
     cuts: int
+    category_encoding: str
+    embedding_size: int
+    target_encoding: str
+    target_bins: int
+    loss: str
+    sampling: str
+    restarts: int
+    init: str
+    init_scale: float
+    adamw_decay: float
+    layer_rate_ratio: float
+    dbd_kappa: float
+    dbd_gamma: float
+    dbd_beta: float
+    damping: float
+    growth: bool
+    pruning: str
+    prune: str
+    prune_tolerance: float
+    prune_share: float
+    prune_limit: float
+    prune_epochs: int | None
 
     @property
     def coding(self) -> Coding:
         return Coding(self.number_encoding, self.bins, self.cuts)
 
     @property
+    def goal(self) -> Goal:
+        return Goal(self.loss, self.target_encoding, self.target_bins)
+
+    @property
+    def is_second_order(self) -> bool:
+        return self.optimizer in ("newton", "levenberg_marquardt", "lbfgs")
+
+    @property
+    def batch_rows(self) -> int | None:
+        """None for all of them."""
+        needs_all = self.is_second_order or self.optimizer == "delta_bar_delta"
+        return None if needs_all or self.batch_size == "full" else self.batch_size
+
+    @property
+    def retraining_epochs(self) -> int:
+        return math.ceil(self.epochs / 4) if self.prune_epochs is None else self.prune_epochs
+
+    @property
+    def is_resized(self) -> bool:
+        return self.growth or self.pruning != "none"
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.is_resized or self.category_encoding == "embedding"
+
+    @property
     def averaged_share(self) -> float:
+        if self.is_second_order:
+            return 0.0
         if self.averaging is not None:
             return self.averaging
         return 0.0 if self.schedule == "constant" else ANNEALED_AVERAGING

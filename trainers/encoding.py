@@ -9,14 +9,12 @@ from torch import Tensor
 
 from . import codes
 from .codes import Input
-from .config import Coding
+from .config import MOST_INPUTS_A_TABLE, Coding
 from .cuts import find_cuts
 from .data import Floats, Inputs, Rows, Targets
 from .outcome import Arrays
 
 MOST_LEVELS_A_COLUMN = 256
-# Of each kind: levels, bins and cuts.
-MOST_INPUTS_A_TABLE = 4096
 # Means and levels are settled long before this many rows, and quantiles and cuts sooner still.
 MOST_FITTED_ROWS, MOST_RANKED_ROWS = 100_000, 30_000
 CANDIDATE_CUTS = 512
@@ -37,16 +35,18 @@ class Encoder:
     def encode(self, inputs: Inputs, rows: Rows, members: Rows) -> Tensor:
         """Encode `rows`, (members or 1, rows), as (members, rows, width)."""
         index = torch.as_tensor(members, device=self.device)
-        source, shift, scale, is_match, low, high, softness, missing = (
+        source, shift, scale, is_match, low, high, softness, missing, until = (
             field[index] for field in self._fields
         )
         features = _features(inputs, rows)
         raw = torch.from_numpy(features).to(self.device)
         shape = (len(members), rows.shape[1], -1)
-        x = raw.expand(shape).gather(2, source.expand(shape)).sub_(shift).div_(scale)
+        x = raw.expand(shape).gather(2, source.expand(shape))
         is_missing = x.isnan() if np.isnan(features).any() else None
-        if self._has_matches:
-            x = torch.where(is_match, x.floor() == 0, x)
+        is_inside = (x >= shift).logical_and_(x < until) if self._has_matches else None
+        x.sub_(shift).div_(scale)
+        if is_inside is not None:
+            x = torch.where(is_match, is_inside, x)
         x.clamp_(low, high)
         if self._has_softness:
             x.mul_(x.square().mul_(softness).add_(1).rsqrt_())
@@ -116,12 +116,18 @@ def _ranked(source: int, seen: Floats, targets: Targets, coding: Coding) -> Iter
     """The inputs of a number column that need its values in order."""
     order = seen.argsort()
     ranked = seen[order]
-    scaled = codes.standard if coding.number_encoding == "standard" else codes.robust
-    yield scaled(source, ranked)
     firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
+    counts = np.diff(firsts, append=len(ranked))
+    if coding.number_encoding.startswith("bins_"):
+        # Each range ends with one of these distinct values, and the next begins after it.
+        lasts = codes.quantile_ends(counts, max(2, coding.bins))[:-1]
+        starts = firsts[lasts + 1] if len(lasts) else firsts[-1:]
+        yield from codes.bins(source, ranked[starts], coding.number_encoding == "bins_thermometer")
+    else:
+        scaled = codes.standard if coding.number_encoding == "standard" else codes.robust
+        yield scaled(source, ranked)
     if len(firsts) <= 2:
         return
-    counts = np.diff(firsts, append=len(ranked))
     if coding.number_encoding == "piecewise_linear" and coding.bins:
         edges = ranked[firsts[codes.quantile_positions(counts, coding.bins)]]
         height = RAMPS_LENGTH / (len(edges) - 1) ** 0.5

@@ -51,7 +51,9 @@ class Workbench:
     def __init__(self, problem: Problem, device: torch.device) -> None:
         self.problem, self.device = problem, device
         training_rows = [rotation.train for rotation in problem.splits.rotations]
-        self.head = fit_head(problem.targets, training_rows)
+        self.head = functools.lru_cache(MOST_CACHED_ENCODERS)(
+            functools.partial(fit_head, problem.targets, training_rows)
+        )
         fit = functools.partial(
             fit_encoder, problem.inputs, problem.targets, training_rows, device=device
         )

@@ -50,4 +50,5 @@ def last_fit_config(config: TrainConfig, networks: Arrays) -> TrainConfig:
         schedule="cosine",
         # Scores get worse before they get better.
         patience=None,
+        restarts=0,
     )

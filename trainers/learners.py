@@ -1,19 +1,26 @@
 """The members that are still training, and the step that moves them all."""
 
-import numpy as np
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
+from .checkpoints import forget
 from .config import TrainConfig
 from .data import Rows
 from .dropout import Masks
 from .heads import Head
 from .mlp import Mlp, Tape
-from .optimizers import OPTIMIZERS
+from .objective import Objective
+from .optimizers import OPTIMIZERS, Optimizer
+from .passes import Batch
+from .second_order import SOLVERS, Solver
 from .stack import Stack
 
 
 class Learners:
+    """In a sparse network, a weight that is zero at the start stays zero."""
+
     def __init__(
         self,
         config: TrainConfig,
@@ -24,65 +31,93 @@ class Learners:
         masks: Masks | None,
     ) -> None:
         self._config, self._network, self._head = config, network, head
-        self._dtype, self._masks = dtype, masks
-        self._optimizer = OPTIMIZERS[config.optimizer](config, parameters)
-        self.members: Rows = np.arange(parameters.members)
+        self.parameters, self._dtype, self._masks = parameters, dtype, masks
+        kind = SOLVERS.get(config.optimizer) or OPTIMIZERS[config.optimizer]
+        self._optimizer: Optimizer | Solver = kind(config, parameters)
         self._average = parameters.copy() if config.averaged_share else None
         self._steps = 0
-        self._hold(parameters)
+        self._free: Stack | None = None
+        if config.is_sparse:
+            self._free = parameters.zeros()
+            self._free.weights.copy_(parameters.weights != 0)
+            self._free.biases.fill_(1)
 
     @property
     def scored(self) -> Stack:
         """The weights that are validated and delivered."""
         return self._average or self.parameters
 
-    def _hold(self, parameters: Stack) -> None:
-        self.parameters = parameters
-        self._gradients = parameters.zeros()
-        # In float32 these are the stacks above; in bfloat16, copies for the products to use.
-        self._working = parameters.to(self._dtype)
-        self._working_gradients = self._gradients.to(self._dtype)
-
-    def step(self, x: Tensor, target: Tensor, share: float) -> Tensor:
-        """Learn from one batch, (members, rows, ...), and return the outputs it had before.
+    def step(self, batch: Batch, share: float) -> Tensor:
+        """Learn from one batch, and return the outputs that it had before.
 
         `share` is the schedule's, for the learning rate and the weight decay alike.
         """
         tape: Tape = []
-        views, is_copy = self._working.views, self._working is not self.parameters
-        outputs = self._network.forward(views, x, tape, self._masks)
+        working, gradients, working_gradients = self._buffers
+        is_copy = working is not self.parameters
+        outputs = self._network.forward(working.views, batch.x, tape, self._masks)
         if is_copy:
             outputs = outputs.float()
-        delta = self._head.gradient(outputs, target)
+        delta = self._head.gradient(outputs, batch.target)
+        if batch.row_weights is not None:
+            delta *= batch.row_weights[..., None]
         if is_copy:
             delta = delta.to(self._dtype)
-        self._network.backward(views, tape, delta, self._working_gradients.views)
+        self._network.backward(working.views, tape, delta, working_gradients.views)
         if is_copy:
-            self._gradients.flat.copy_(self._working_gradients.flat)
-        self._update(share)
+            gradients.flat.copy_(working_gradients.flat)
+        self._update(batch, gradients, share)
         if is_copy:
-            self._working.flat.copy_(self.parameters.flat)
+            working.flat.copy_(self.parameters.flat)
         return outputs
 
-    def _update(self, share: float) -> None:
-        config = self._config
+    def compute_in(self, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        forget(self, "_buffers")
+
+    def keep(self, positions: Rows) -> None:
+        """Drop the other members, so that they cost nothing further."""
+        self._optimizer.keep(positions)
+        self._average = self._average and self._average.select(positions)
+        self._free = self._free and self._free.select(positions)
+        self.parameters = self.parameters.select(positions)
+        forget(self, "_buffers", "_layer_rates")
+
+    def _update(self, batch: Batch, gradients: Stack, share: float) -> None:
+        config, parameters, optimizer = self._config, self.parameters, self._optimizer
         if config.weight_decay:
-            self.parameters.weights.mul_(1 - share * config.weight_decay)
-        self._optimizer.step(self.parameters, self._gradients, share * config.learning_rate)
+            parameters.weights.mul_(1 - share * config.weight_decay)
+        if isinstance(optimizer, Solver):
+            optimizer.step(parameters, gradients, self._objective(batch))
+        else:
+            before = None if config.layer_rate_ratio == 1 else parameters.flat.clone()
+            optimizer.step(parameters, gradients, share)
+            if before is not None:
+                # Every such step is proportional to its rate, so scaling it is exact.
+                torch.lerp(before, parameters.flat, self._layer_rates, out=parameters.flat)
+            if self._free:
+                parameters.weights.mul_(self._free.weights)
         self._steps += 1
         if self._average:
             # The window grows with the steps taken, so it suits a run of any length.
             weight = min(1.0, 1 / (config.averaged_share * self._steps))
-            self._average.flat.lerp_(self.parameters.flat, weight)
+            self._average.flat.lerp_(parameters.flat, weight)
 
-    def compute_in(self, dtype: torch.dtype) -> None:
-        self._dtype = dtype
-        self._hold(self.parameters)
+    def _objective(self, batch: Batch) -> Objective:
+        free = self._free.vectors() if self._free else self.parameters.vectors().fill_(1)
+        return Objective(self._network, self._head, batch, self._config.l2, free)
 
-    def keep(self, positions: Rows) -> None:
-        """Drop the other members, so that they cost nothing further."""
-        self.members = self.members[positions]
-        index = torch.as_tensor(positions, device=self.parameters.flat.device)
-        self._optimizer.keep(index)
-        self._average = self._average and self._average.select(index)
-        self._hold(self.parameters.select(index))
+    @cached_property
+    def _buffers(self) -> tuple[Stack, Stack, Stack]:
+        """Working parameters, gradients and working gradients. In float32 no copy is made."""
+        gradients = self.parameters.zeros()
+        return self.parameters.to(self._dtype), gradients, gradients.to(self._dtype)
+
+    @cached_property
+    def _layer_rates(self) -> Tensor:
+        """Each parameter's rate over the last layer's."""
+        rates = self.parameters.zeros()
+        for depth, layer in enumerate(reversed(self._network.layers)):
+            for name in filter(None, (layer.weight, layer.bias, "gain" * layer.has_gains)):
+                rates.views[name].fill_(self._config.layer_rate_ratio).pow_(depth)
+        return rates.flat

@@ -1,84 +1,99 @@
 """The stacked multilayer perceptron: every member's network in one batched product a layer."""
 
-import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .activations import ACTIVATIONS
+from .activations import ACTIVATIONS, Activation
 from .config import TrainConfig
 from .dropout import Masks
-from .stack import Layout, Stack
+from .stack import Layout
 
 Views = Mapping[str, Tensor]
-# For each layer: its input, the tensor that its activation was given, and its dropout mask.
-Tape = list[tuple[Tensor, Tensor, Tensor | None]]
+# For each layer: its input, its matrix, the tensor that its activation was given, and its dropout.
+Tape = list[tuple[Tensor, Tensor, Tensor, Tensor | None]]
+
+
+class Layer(NamedTuple):
+    weight: str
+    bias: str | None
+    is_hidden: bool
+    has_gains: bool
 
 
 class Mlp:
-    def __init__(self, config: TrainConfig, inputs: int, outputs: int) -> None:
-        self.widths = [inputs, *[config.units] * config.layers, outputs]
-        shapes = list(itertools.pairwise(self.widths))
-        self._names = [(f"weight{i}", f"bias{i}") for i in range(len(shapes))]
-        self._gain_rate = config.input_gain_rate
-        biases = {f"bias{i}": (1, shape[1]) for i, shape in enumerate(shapes)}
-        gains = {"gain": (inputs, 1)} if self._gain_rate else {}
+    """With `embedded`, a sparse linear layer of that width comes first (see `embedding`)."""
+
+    def __init__(self, config: TrainConfig, inputs: int, outputs: int, embedded: int = 0) -> None:
+        self._config, self._gain_rate = config, config.input_gain_rate
+        self.widths = [
+            inputs,
+            *[embedded] * bool(embedded),
+            *[config.units] * config.layers,
+            outputs,
+        ]
+        self.layers = [Layer("embedding", None, False, False)] * bool(embedded) + [
+            Layer(f"weight{i}", f"bias{i}", i < config.layers, i == 0 and self._gain_rate > 0)
+            for i in range(config.layers + 1)
+        ]
+        shapes = list(zip(self.layers, self.widths[:-1], self.widths[1:], strict=True))
+        biases = {layer.bias: (1, fan_out) for layer, _, fan_out in shapes if layer.bias}
+        gains = {"gain": (embedded or inputs, 1)} if self._gain_rate else {}
         self.layout = Layout(
-            weights={f"weight{i}": shape for i, shape in enumerate(shapes)},
+            weights={layer.weight: (fan_in, fan_out) for layer, fan_in, fan_out in shapes},
             biases={**biases, **gains},
         )
-        self._activation = ACTIVATIONS[config.activation]
 
-    def count_weights(self, inputs: int) -> int:
-        widths = [inputs, *self.widths[1:]]
-        return sum((fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(widths))
-
-    def initialise(
-        self, stack: Stack, member: int, inputs: int, random: np.random.Generator
-    ) -> None:
-        """As `nn.Linear` does, for the member's own `inputs`: its padding must not matter."""
-        widths = itertools.pairwise([inputs, *self.widths[1:]])
-        for (weight, bias), (fan_in, fan_out) in zip(self._names, widths, strict=True):
-            drawn = torch.from_numpy(random.random((fan_in + 1, fan_out), dtype=np.float32))
-            drawn = (2 * drawn - 1) / max(1, fan_in) ** 0.5
-            stack.views[weight][member, :fan_in] = drawn[1:]
-            stack.views[bias][member] = drawn[:1]
+    @cached_property
+    def activation(self) -> Activation:
+        return ACTIVATIONS[self._config.activation]
 
     def forward(
-        self, views: Views, x: Tensor, tape: Tape | None = None, masks: Masks | None = None
+        self,
+        views: Views,
+        x: Tensor,
+        tape: Tape | None = None,
+        masks: Masks | None = None,
+        first: int = 0,
     ) -> Tensor:
-        """(members, rows, inputs) to (members, rows, outputs). With a tape, it is training."""
-        last = len(self._names) - 1
-        for layer, (weight, bias) in enumerate(self._names):
-            has_gains = layer == 0 and self._gain_rate
+        """(members, rows, inputs of layer `first`) to (members, rows, outputs)."""
+        for weight, bias, is_hidden, has_gains in self.layers[first:]:
             matrix = views[weight] * self._gains(views) if has_gains else views[weight]
-            z = torch.baddbmm(views[bias], x, matrix)
-            mask = masks.draw(*z.shape[1:]) if masks and layer < last else None
+            z = torch.baddbmm(views[bias], x, matrix) if bias else x.bmm(matrix)
+            mask = masks.draw(*z.shape[1:]) if masks and is_hidden else None
             if tape is not None:
-                tape.append((x, z, mask))
-            x = z if layer == last else self._activation.forward(z)
+                tape.append((x, matrix, z, mask))
+            x = self.activation.forward(z) if is_hidden else z
             if mask is not None:
                 x = x * mask
         return x
 
-    def backward(self, views: Views, tape: Tape, delta: Tensor, gradients: Views) -> None:
-        """Fill `gradients`, given the loss's gradient `delta` at the outputs."""
-        for layer in range(len(tape) - 1, -1, -1):
-            weight, bias = self._names[layer]
-            x, has_one_output = tape[layer][0], delta.shape[2] == 1
-            # `bmm` is slow at a product with one column, and slower at an outer product.
-            if has_one_output:
+    def deltas(self, tape: Tape, delta: Tensor) -> Iterator[tuple[Layer, Tensor, Tensor]]:
+        """From the last layer to the first: its input, and `delta` carried back to its sums."""
+        for position in range(len(tape) - 1, -1, -1):
+            x, matrix, _, _ = tape[position]
+            yield self.layers[position], x, delta
+            if not position:
+                return
+            # `bmm` is slow at an outer product.
+            delta = delta * matrix.mT if delta.shape[2] == 1 else delta.bmm(matrix.mT)
+            if self.layers[position - 1].is_hidden:
+                _, _, z, mask = tape[position - 1]
+                delta = self.activation.backward(delta if mask is None else delta.mul_(mask), z)
+
+    def backward(self, views: Views, tape: Tape, at_outputs: Tensor, gradients: Views) -> None:
+        """Fill `gradients`, given the loss's gradient at the outputs."""
+        for (weight, bias, _, _), x, delta in self.deltas(tape, at_outputs):
+            # `bmm` is slow at a product with one column.
+            if delta.shape[2] == 1:
                 torch.bmm(delta.mT, x, out=gradients[weight].view(len(x), 1, -1))
             else:
                 torch.bmm(x.mT, delta, out=gradients[weight])
-            torch.sum(delta, dim=1, keepdim=True, out=gradients[bias])
-            if layer:
-                transposed = views[weight].mT
-                delta = delta * transposed if has_one_output else delta.bmm(transposed)
-                _, z, mask = tape[layer - 1]
-                delta = self._activation.backward(delta if mask is None else delta.mul_(mask), z)
+            if bias:
+                torch.sum(delta, dim=1, keepdim=True, out=gradients[bias])
         if self._gain_rate:
             first = gradients["weight0"]  # (members, inputs, units), so far of the scaled weights
             torch.sum(first * views["weight0"], dim=2, keepdim=True, out=gradients["gain"])

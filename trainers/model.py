@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .config import TrainConfig
 from .data import Floats, Inputs, Task
 from .encoding import Encoder
-from .heads import HEADS
+from .heads import head_type
 from .mlp import Mlp
 from .model_files import SavedModel
 from .outcome import Arrays, section
@@ -29,10 +29,8 @@ class Model:
     def __init__(self, folder: Path) -> None:
         saved = SavedModel.load(folder)
         self.schema, self._blend, self._threshold = saved.schema, saved.blend, saved.threshold
-        task, labels = self.schema.task, self.schema.labels
-        outputs = 1 if task == "binary" else len(labels or self.schema.targets)
         self._trials = {
-            trial: TrialNetworks(TrainConfig(**saved.configs[trial]), arrays, task, outputs)
+            trial: TrialNetworks(TrainConfig(**saved.configs[trial]), arrays, self.schema.task)
             for trial, arrays in saved.networks.items()
         }
 
@@ -49,11 +47,13 @@ class Model:
 class TrialNetworks:
     """The mean of one trial's members."""
 
-    def __init__(self, config: TrainConfig, arrays: Arrays, task: Task, outputs: int) -> None:
+    def __init__(self, config: TrainConfig, arrays: Arrays, task: Task) -> None:
         self._encoder = Encoder(section(arrays, "encoder"), torch.device("cpu"))
-        self._head = HEADS[task](section(arrays, "head"))
-        self._network = Mlp(config, self._encoder.width, outputs)
+        self._head = head_type(task, config.goal)(section(arrays, "head"))
         self._views = {name: torch.tensor(a) for name, a in section(arrays, "parameters").items()}
+        outputs = self._views[f"bias{config.layers}"].shape[2]
+        embedded = self._views["embedding"].shape[2] if "embedding" in self._views else 0
+        self._network = Mlp(config, self._encoder.width, outputs, embedded)
         self._members = np.arange(len(self._encoder.state["width"]))
 
     def predict(self, inputs: Inputs) -> Floats:

@@ -1,4 +1,4 @@
-"""Updates of a whole stack.
+"""Updates of a whole stack from its gradient alone.
 
 These call torch's fused kernels directly: `torch.optim` spends longer on bookkeeping than a small
 network spends on its step, and imports the compiler.
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .config import TrainConfig
+from .data import Rows
 from .stack import Stack
 
 # A rate past float32 is an error to torch; it should diverge like any other.
@@ -25,22 +26,26 @@ class Optimizer(ABC):
         self._steps = torch.zeros((), device=parameters.flat.device)
 
     @abstractmethod
-    def step(self, parameters: Stack, gradients: Stack, rate: float) -> None: ...
+    def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
+        """`share` is the schedule's, of the learning rate. `gradients` lack the L2 term."""
 
-    def keep(self, members: Tensor) -> None:
-        self._state = [stack.select(members) for stack in self._state]
+    def keep(self, positions: Rows) -> None:
+        self._state = [stack.select(positions) for stack in self._state]
 
 
 class Adam(Optimizer):
     moments = 2
 
-    def step(self, parameters: Stack, gradients: Stack, rate: float) -> None:
+    def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
         self._steps.add_(1)
-        stacks = (parameters, gradients, *self._state)
-        self._update(*(stack.weights for stack in stacks), rate=rate, l2=self._config.l2)
-        self._update(*(stack.biases for stack in stacks), rate=rate, l2=0.0)
+        stacks, rate = (parameters, gradients, *self._state), share * self._config.learning_rate
+        if self._config.l2:
+            self._update([stack.weights for stack in stacks], rate, self._config.l2)
+            self._update([stack.biases for stack in stacks], rate, 0.0)
+        else:
+            self._update([stack.flat for stack in stacks], rate, 0.0)
 
-    def _update(self, *tensors: Tensor, rate: float, l2: float) -> None:
+    def _update(self, tensors: list[Tensor], rate: float, l2: float) -> None:
         values, gradient, mean, square = tensors
         torch._fused_adam_(
             [values], [gradient], [mean], [square], [], [self._steps],
@@ -49,14 +54,44 @@ class Adam(Optimizer):
         )  # fmt: skip
 
 
+class AdamW(Adam):
+    def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
+        parameters.weights.mul_(1 - share * self._config.learning_rate * self._config.adamw_decay)
+        super().step(parameters, gradients, share)
+
+
 class Sgd(Optimizer):
     moments = 1
 
-    def step(self, parameters: Stack, gradients: Stack, rate: float) -> None:
-        velocity = self._state[0].flat
-        gradients.weights.add_(parameters.weights, alpha=self._config.l2)
-        torch.add(gradients.flat, velocity, alpha=self._config.momentum, out=velocity)
-        parameters.flat.sub_(velocity, alpha=min(rate, LARGEST_RATE))
+    def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
+        config, velocity = self._config, self._state[0].flat
+        gradients.weights.add_(parameters.weights, alpha=config.l2)
+        torch.add(gradients.flat, velocity, alpha=config.momentum, out=velocity)
+        parameters.flat.sub_(velocity, alpha=min(share * config.learning_rate, LARGEST_RATE))
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "sgd": Sgd}
+class DeltaBarDelta(Optimizer):
+    """A rate for each parameter (Jacobs, 1988)."""
+
+    moments = 2
+
+    def __init__(self, config: TrainConfig, parameters: Stack) -> None:
+        super().__init__(config, parameters)
+        self._state[0].flat.fill_(min(config.learning_rate, LARGEST_RATE))
+
+    def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
+        config, (rates, average) = self._config, (stack.flat for stack in self._state)
+        gradients.weights.add_(parameters.weights, alpha=config.l2)
+        agreement = gradients.flat.sign() * average.sign()
+        rates.add_(agreement > 0, alpha=config.dbd_kappa)
+        rates.mul_(1 - config.dbd_gamma * (agreement < 0))
+        parameters.flat.addcmul_(rates, gradients.flat, value=-share)
+        average.lerp_(gradients.flat, 1 - config.dbd_beta)
+
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    "adam": Adam,
+    "adamw": AdamW,
+    "sgd": Sgd,
+    "delta_bar_delta": DeltaBarDelta,
+}

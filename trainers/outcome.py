@@ -45,6 +45,7 @@ class Outcome:
     predictions: Predictions
     networks: Arrays  # every array's first axis is the member
     weights: int  # of one network, biases included
+    remaining_weights: int  # after pruning or growth, in the rotation that has the most
 
     def to_arrays(self) -> Arrays:
         """The predictions and networks, flat enough for `numpy.savez`."""

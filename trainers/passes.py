@@ -2,15 +2,21 @@
 
 import time
 from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .checkpoints import forget
 from .config import TrainConfig
 from .data import Floats, Rows
-from .feed import Workbench
+from .embedding import Wiring, wire
+from .encoding import Encoder
+from .feed import Feed, Workbench
 from .hardware import compute_type
+from .heads import Head
 from .mlp import Mlp
 from .stack import Stack
 
@@ -19,16 +25,58 @@ VALUES_A_CHUNK = 2**20
 MULTIPLICATIONS_A_CHUNK = 2**30
 
 
+class Batch(NamedTuple):
+    x: Tensor  # (members, rows, inputs)
+    target: Tensor  # (members, rows, 1 or targets)
+    row_weights: Tensor | None = None  # (members, rows), 0 for padding; None if all are 1
+
+    @property
+    def shares(self) -> Tensor:
+        """(members, rows): each row's part in its member's mean."""
+        weights = (
+            self.x.new_ones(self.x.shape[:2]) if self.row_weights is None else self.row_weights
+        )
+        return weights / self.x.shape[1]
+
+
 class Passes:
-    """Rows are (members, rows) throughout, and `members` says which those are."""
+    """Rows are (members, rows) throughout, and `members` says which those are.
+
+    Member m belongs to rotation m % rotations, so that restarts come after the first members.
+    """
 
     def __init__(self, bench: Workbench, config: TrainConfig, batch_rows: int) -> None:
-        self._bench, self._coding = bench, config.coding
-        self.encoder = bench.encoder(config.coding)
-        self.network = Mlp(config, self.encoder.width, bench.problem.targets.outputs)
-        self.weights = self.network.count_weights(self.encoder.width)
+        self._bench, self._config, self.device = bench, config, bench.device
+        problem = bench.problem
+        self._rotations = len(problem.splits.rotations)
+        embedded = max((wiring.shape[1] for wiring in self.wirings), default=0)
+        self.network = Mlp(config, self.encoder.width, self.head.width(problem.targets), embedded)
+        shapes = self.network.layout.weights
+        self.weights = sum((a + 1) * b for name, (a, b) in shapes.items() if name != "embedding")
+        self.weights += max((int(wiring.sum()) for wiring in self.wirings), default=0)
         self._rows_timed, self._seconds_timed = 0, 0.0
-        self.compute_in(compute_type(bench.problem.precision, batch_rows * self.weights))
+        # Curvature would drown in bfloat16's rounding.
+        precision = "float32" if config.is_second_order else problem.precision
+        self.compute_in(compute_type(precision, batch_rows * self.weights))
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self._bench.encoder(self._config.coding)
+
+    @cached_property
+    def head(self) -> Head:
+        return self._bench.head(self._config.goal)
+
+    @cached_property
+    def wirings(self) -> list[Wiring]:
+        if self._config.category_encoding != "embedding":
+            return []
+        numbers = self._bench.problem.inputs.numbers.shape[1]
+        return wire(self.encoder, numbers, self._config.embedding_size)
+
+    @cached_property
+    def _feed(self) -> Feed:
+        return self._bench.feed(self._config.coding, self.dtype)
 
     @property
     def seconds_a_row(self) -> float:
@@ -37,30 +85,37 @@ class Passes:
 
     def compute_in(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
-        self.feed = self._bench.feed(self._coding, dtype)
+        forget(self, "_feed")
+
+    def inputs(self, rows: Rows, members: Rows) -> Tensor:
+        return self._feed.take(rows, members % self._rotations)
 
     def targets(self, rows: Rows, members: Rows) -> Tensor:
         values = self._bench.problem.targets.values[rows]
-        return self._bench.head.encode(values, members).to(self._bench.device)
+        return self.head.encode(values, members % self._rotations).to(self.device)
 
     def outputs(self, stack: Stack, rows: Rows, members: Rows) -> Tensor:
         """(members, rows, outputs), in float32."""
-        began = time.time()
+        # Filling the feed is no part of the time that is measured.
+        feed, rotations, began = self._feed, members % self._rotations, time.time()
         views, chunk = stack.to(self.dtype).views, self.chunk_rows(len(members))
         # Made beforehand: small results kept between large temporaries fragment the heap.
-        outputs = torch.empty(*rows.shape, self.network.widths[-1], device=self._bench.device)
+        outputs = torch.empty(*rows.shape, self.network.widths[-1], device=self.device)
         for start in range(0, rows.shape[1], chunk):
-            x = self.feed.take(rows[:, start : start + chunk], members)
+            x = feed.take(rows[:, start : start + chunk], rotations)
             outputs[:, start : start + chunk] = self.network.forward(views, x)
         outputs[:, :1].cpu()  # waits for a GPU to finish
         self._rows_timed += rows.size
         self._seconds_timed += time.time() - began
         return outputs
 
+    def decode(self, outputs: Tensor, members: Rows) -> Floats:
+        return self.head.predict(outputs, members % self._rotations)
+
     def predict(self, stack: Stack, parts: Sequence[Rows]) -> list[Floats]:
         """Every member's predictions for its own part."""
         members = np.arange(len(parts))
-        predicted = self._bench.head.predict(self.outputs(stack, padded(parts), members), members)
+        predicted = self.decode(self.outputs(stack, padded(parts), members), members)
         return [predicted[member, : len(part)] for member, part in enumerate(parts)]
 
     def chunk_rows(self, members: int) -> int:
@@ -72,3 +127,10 @@ def padded(parts: Sequence[Rows], length: int | None = None) -> Rows:
     """(members, length), each part repeated as far as it takes."""
     length = max(map(len, parts)) if length is None else length
     return np.stack([part if len(part) == length else np.resize(part, length) for part in parts])
+
+
+def padding_weights(parts: Sequence[Rows], length: int, device: torch.device) -> Tensor:
+    """(members, length), which make a mean over padded rows the mean over each part's own."""
+    counts = np.array([[len(part)] for part in parts])
+    weights = (np.arange(length) < counts) * (length / counts)
+    return torch.from_numpy(weights.astype(np.float32)).to(device)

@@ -11,8 +11,9 @@ def rung_epochs(config: TrainConfig) -> list[int]:
 
     Until a schedule has annealed, the raw weights are noisier than they will end, the more so at
     the high rates that often win. Averaging removes that noise; a trial without it is not judged.
+    Nor is one that grows, which spends those epochs with a single unit.
     """
-    if config.schedule != "constant" and not config.averaged_share:
+    if config.growth or (config.schedule != "constant" and not config.averaged_share):
         return []
     epochs = {max(1, round(config.epochs * share)) for share in SHARES_OF_EPOCHS}
     return sorted(epochs - {config.epochs})

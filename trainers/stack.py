@@ -2,17 +2,38 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from .data import Rows
 
 
 @dataclass(frozen=True)
 class Layout:
-    """One member's parameter shapes. L2 and decay act on `weights` and spare `biases`."""
+    """One member's parameter shapes. L2, decay and pruning act on `weights` and spare `biases`."""
 
     weights: dict[str, tuple[int, ...]]
     biases: dict[str, tuple[int, ...]]
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return self.weights | self.biases
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [math.prod(shape) for shape in self.shapes.values()]
+
+    @cached_property
+    def weight_count(self) -> int:
+        return sum(self.sizes[: len(self.weights)])
+
+    def views(self, vectors: Tensor) -> dict[str, Tensor]:
+        """Of (members, parameters), as `Stack.vectors` gives them."""
+        blocks = zip(self.shapes.items(), vectors.split(self.sizes, dim=1), strict=True)
+        return {name: block.unflatten(1, shape) for (name, shape), block in blocks}
 
 
 class Stack:
@@ -22,15 +43,23 @@ class Stack:
         self, layout: Layout, members: int, device: torch.device, dtype: torch.dtype = torch.float32
     ) -> None:
         self.layout, self.members = layout, members
-        shapes = layout.weights | layout.biases
-        sizes = [members * math.prod(shape) for shape in shapes.values()]
-        self.flat = torch.zeros(sum(sizes), device=device, dtype=dtype)
-        self.views = {
-            name: block.view(members, *shape)
-            for (name, shape), block in zip(shapes.items(), self.flat.split(sizes), strict=True)
+        self.flat = torch.zeros(members * sum(layout.sizes), device=device, dtype=dtype)
+
+    @cached_property
+    def views(self) -> dict[str, Tensor]:
+        blocks = self.flat.split([self.members * size for size in self.layout.sizes])
+        return {
+            name: block.view(self.members, *shape)
+            for (name, shape), block in zip(self.layout.shapes.items(), blocks, strict=True)
         }
-        boundary = sum(sizes[: len(layout.weights)])
-        self.weights, self.biases = self.flat[:boundary], self.flat[boundary:]
+
+    @cached_property
+    def weights(self) -> Tensor:
+        return self.flat[: self.members * self.layout.weight_count]
+
+    @cached_property
+    def biases(self) -> Tensor:
+        return self.flat[self.members * self.layout.weight_count :]
 
     def zeros(self, dtype: torch.dtype = torch.float32) -> "Stack":
         return Stack(self.layout, self.members, self.flat.device, dtype)
@@ -44,10 +73,11 @@ class Stack:
         copy.flat.copy_(self.flat)
         return copy
 
-    def select(self, members: Tensor) -> "Stack":
+    def select(self, members: Rows) -> "Stack":
+        index = torch.as_tensor(members.astype(np.int64), device=self.flat.device)
         chosen = Stack(self.layout, len(members), self.flat.device, self.flat.dtype)
         for name, view in self.views.items():
-            torch.index_select(view, 0, members, out=chosen.views[name])
+            torch.index_select(view, 0, index, out=chosen.views[name])
         return chosen
 
     def copy_member(self, member: int, source: "Stack", source_member: int) -> None:
@@ -55,3 +85,11 @@ class Stack:
             [view[member] for view in self.views.values()],
             [view[source_member] for view in source.views.values()],
         )
+
+    def vectors(self) -> Tensor:
+        """A member-major copy, (members, parameters), with the weights first."""
+        return torch.cat([view.flatten(1) for view in self.views.values()], dim=1)
+
+    def set_vectors(self, vectors: Tensor) -> None:
+        for name, view in self.layout.views(vectors).items():
+            self.views[name].copy_(view)

@@ -1,13 +1,15 @@
 """How large and how slow a job's networks can be."""
 
 import itertools
+import math
 from typing import Any
 
 from foldwise.search_spaces.auto import Situation
-from foldwise.search_spaces.distributions import Choice
+from foldwise.search_spaces.distributions import Choice, Distribution, Value
 from foldwise.search_spaces.searchers import RandomSearcher
-from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.search_spaces.settings import BINNED_ENCODINGS, DEFAULTS
 from foldwise.search_spaces.space import Space
+from foldwise.trainers.config import MOST_INPUTS_A_TABLE, TrainConfig
 from foldwise.trainers.splits import Splits
 
 from ..errors import Invalid
@@ -15,55 +17,135 @@ from ..errors import Invalid
 # Over all of a trial's members. Training holds about 20 bytes for each.
 MOST_WEIGHTS = 200_000_000
 MOST_VALUES_A_BATCH = 1_000_000_000
+# Of one network. Its Hessian has the square of this, and takes the cube to invert.
+MOST_NEWTON_WEIGHTS = 1_000
+MOST_HESSIAN_VALUES = 100_000_000
+# L-BFGS keeps its history beside each weight, and so needs this many times the memory.
+LBFGS_MEMORY = 10
 # One core of a recent server, roughly.
 SECONDS_A_STEP, OPERATIONS_A_SECOND, SECONDS_A_TRIAL = 2e-4, 8e10, 0.02
+# An epoch's cost in gradients; Newton's is one for each weight.
+GRADIENTS_AN_EPOCH = {"levenberg_marquardt": 30, "lbfgs": 4}
+USUAL_PRUNING_ROUNDS = 8
 SAMPLED_CONFIGS = 32
+_WIDE_WORDS = {
+    "number_encoding": BINNED_ENCODINGS,
+    "category_encoding": ("embedding",),
+    "target_encoding": ("bins",),
+    "batch_size": ("full",),
+}
 
 
 def check_size(space: Space, situation: Situation, splits: Splits) -> None:
-    members, rows = len(splits.rotations), len(splits.rotations[-1].train)
-    largest = {name: _largest(space, name, rows) for name in ("layers", "units", "batch_size")}
-    weights = members * _weights(largest, situation)
-    if weights > MOST_WEIGHTS:
-        raise Invalid(
-            f"space.units={largest['units']} with space.layers={largest['layers']} makes "
-            f"{weights:,} weights over the {members} rotation(s), and the limit is "
-            f"{MOST_WEIGHTS:,}. Lower units, layers or validation.folds."
-        )
-    batch = min(largest["batch_size"], rows)
-    if members * batch * sum(_widths(largest, situation)) > MOST_VALUES_A_BATCH:
-        raise Invalid(
-            f"space.batch_size of {batch:,} rows would hold more than {MOST_VALUES_A_BATCH:,} "
-            "activations at once. Lower batch_size or units."
-        )
+    rotations, rows = len(splits.rotations), len(splits.rotations[-1].train)
+    for optimizer in space.extremes("optimizer"):
+        for config in _largest_configs(space, optimizer):
+            members, weights = rotations * (1 + config.restarts), _weights(config, situation)
+            if optimizer == "newton":
+                _check_newton(config, members, weights)
+            _check_memory(config, situation, members, rows)
 
 
 def guess_trial_seconds(space: Space, situation: Situation, splits: Splits) -> float:
     """The mean for a trial that nothing stops early."""
-    members, rows = len(splits.rotations), len(splits.rotations[-1].train)
+    rotations, rows = len(splits.rotations), len(splits.rotations[-1].train)
     drawn = itertools.islice(iter(RandomSearcher(space, 0).ask, None), SAMPLED_CONFIGS)
     seconds = []
-    for config in drawn:
-        full: dict[str, Any] = DEFAULTS | config
-        steps = 1 if full["batch_size"] == "full" else -(-rows // full["batch_size"])
-        arithmetic = 7 * members * rows * _weights(full, situation) / OPERATIONS_A_SECOND
-        seconds.append(
-            SECONDS_A_TRIAL + full["epochs"] * ((steps + 2) * SECONDS_A_STEP + arithmetic)
-        )
+    for config in map(_complete, drawn):
+        weights, members = _weights(config, situation), rotations * (1 + config.restarts)
+        steps = math.ceil(rows / (config.batch_rows or rows))
+        arithmetic = 7 * members * rows * weights / OPERATIONS_A_SECOND
+        gradients = (GRADIENTS_AN_EPOCH | {"newton": weights}).get(config.optimizer, 1)
+        an_epoch = gradients * (steps * SECONDS_A_STEP + arithmetic) + 2 * SECONDS_A_STEP
+        seconds.append(SECONDS_A_TRIAL + _epochs(config) * an_epoch)
     return sum(seconds) / len(seconds)
 
 
-def _largest(space: Space, name: str, rows: int) -> int:
-    distribution = space.entries[name].distribution
-    if isinstance(distribution, Choice):
-        return max(value if isinstance(value, int) else rows for value in distribution.options)
-    return int(distribution.high)
+def _check_newton(config: TrainConfig, members: int, weights: int) -> None:
+    fix = "Use optimizer: levenberg_marquardt or lbfgs, which take any size, or lower"
+    if weights > MOST_NEWTON_WEIGHTS:
+        raise Invalid(
+            f"space.optimizer=newton inverts the whole Hessian, so it takes at most "
+            f"{MOST_NEWTON_WEIGHTS:,} weights, and {_shape(config)} makes {weights:,}. "
+            f"{fix} units or layers."
+        )
+    if members * weights**2 > MOST_HESSIAN_VALUES:
+        raise Invalid(
+            f"space.optimizer=newton would hold {members:,} Hessians of {weights:,} weights, over "
+            f"the limit of {MOST_HESSIAN_VALUES:,} values. {fix} restarts or validation.folds."
+        )
 
 
-def _widths(config: dict[str, Any], situation: Situation) -> list[int]:
-    hidden = [config["units"]] * config["layers"]
-    return [situation.numbers + situation.levels, *hidden, situation.outputs]
+def _check_memory(config: TrainConfig, situation: Situation, members: int, rows: int) -> None:
+    weights = members * _weights(config, situation)
+    most = MOST_WEIGHTS // (LBFGS_MEMORY if config.optimizer == "lbfgs" else 1)
+    if weights > most:
+        raise Invalid(
+            f"{_shape(config)} makes {weights:,} weights over a trial's {members:,} network(s), "
+            f"and the limit is {most:,}. Lower units, layers, restarts or validation.folds."
+        )
+    batch = min(config.batch_rows or rows, rows)
+    if members * batch * sum(_widths(config, situation)) > MOST_VALUES_A_BATCH:
+        cause, fix = f"space.batch_size of {batch:,} rows", "Lower batch_size"
+        if config.batch_rows is None and config.batch_size != "full":
+            cause = f"space.optimizer={config.optimizer} steps on all {batch:,} rows, and"
+            fix = "Use adam or sgd, or lower restarts"
+        raise Invalid(
+            f"{cause} would hold more than {MOST_VALUES_A_BATCH:,} activations at once. "
+            f"{fix} or units."
+        )
 
 
-def _weights(config: dict[str, Any], situation: Situation) -> int:
+def _largest_configs(space: Space, optimizer: Value) -> list[TrainConfig]:
+    """With this optimiser: the largest of everything, and of each entry that has a condition."""
+
+    def largest(pinned: dict[str, Value]) -> TrainConfig:
+        return _complete(space.build(lambda name, each: pinned.get(name, _largest(name, each))))
+
+    conditions = [{}, *(entry.when for entry in space.entries.values() if entry.when)]
+    return [
+        largest({name: values[-1] for name, values in when.items()} | {"optimizer": optimizer})
+        for when in conditions
+    ]
+
+
+def _largest(name: str, distribution: Distribution) -> Value:
+    if not isinstance(distribution, Choice):
+        return distribution.high
+    return max(
+        distribution.options,
+        key=lambda value: (
+            value in _WIDE_WORDS.get(name, ()),
+            value if isinstance(value, int | float) else 0,
+        ),
+    )
+
+
+def _complete(config: dict[str, Any]) -> TrainConfig:
+    settings: dict[str, Any] = DEFAULTS | config
+    return TrainConfig(**settings)
+
+
+def _shape(config: TrainConfig) -> str:
+    units = f"space.units={config.units} with " if config.layers else ""
+    return f"{units}space.layers={config.layers}"
+
+
+def _epochs(config: TrainConfig) -> float:
+    sizes = 1 + math.log2(config.units) * config.growth
+    rounds = USUAL_PRUNING_ROUNDS * (config.pruning != "none")
+    return config.epochs * sizes + config.retraining_epochs * rounds
+
+
+def _widths(config: TrainConfig, situation: Situation) -> list[int]:
+    """As if every number had values enough for all its bins."""
+    is_binned = config.number_encoding in BINNED_ENCODINGS
+    numbers = situation.numbers * (config.bins if is_binned else 1)
+    inputs = min(numbers, situation.numbers + MOST_INPUTS_A_TABLE) + situation.levels
+    embedded = [inputs] * (config.category_encoding == "embedding")
+    outputs = situation.outputs * (config.target_bins if config.target_encoding == "bins" else 1)
+    return [inputs, *embedded, *[config.units] * config.layers, outputs]
+
+
+def _weights(config: TrainConfig, situation: Situation) -> int:
     return sum((a + 1) * b for a, b in itertools.pairwise(_widths(config, situation)))

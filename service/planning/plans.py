@@ -83,7 +83,7 @@ def make_plan(asked: JobSpec, table: Table, cluster: Cluster) -> Plan:
             *table.info.warnings,
             *examples.warnings,
             *splitter.notices(validation),
-            *space_notices(space, given, search, size),
+            *space_notices(space, given, situation, search, size),
         ],
         estimated_seconds=round(max(0.1, expected), 1),
     )

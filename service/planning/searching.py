@@ -3,7 +3,7 @@
 from typing import Any
 
 from foldwise.search_spaces.auto import Situation
-from foldwise.search_spaces.distributions import Choice
+from foldwise.search_spaces.distributions import Choice, Value
 from foldwise.search_spaces.parsing import parse_space, shown
 from foldwise.search_spaces.presets import Preset, preset_entries
 from foldwise.search_spaces.settings import SETTINGS
@@ -27,6 +27,9 @@ def resolve_space(
     preset: Preset, given: dict[str, Any], situation: Situation, search: Search
 ) -> Space:
     entries = preset_entries(preset, situation) | given
+    if of_another_task := _of_another_task(given, situation):
+        parse_space(entries)  # an entry that is ignored must still make sense
+        entries = {name: entries[name] for name in entries if name not in of_another_task}
     space = parse_space(entries)
     if search.algorithm != "grid":
         return space
@@ -60,17 +63,20 @@ def planned_trials(search: Search, size: int | None) -> int | None:
 
 
 def space_notices(
-    space: Space, given: dict[str, Any], search: Search, size: int | None
+    space: Space, given: dict[str, Any], situation: Situation, search: Search, size: int | None
 ) -> list[Notice]:
+    ignored = {
+        name: need.text
+        for name in given
+        if (need := SETTINGS[name].need) and not space.is_ever_used(name)
+    } | _of_another_task(given, situation)
     notices = [
         Notice(
             code="ignored_setting",
-            message=f"space.{name} is ignored: it has an effect only when {need.text}.",
+            message=f"space.{name} is ignored: it has an effect only when {condition}.",
         )
-        for name in given
-        if (need := SETTINGS[name].need)
-        and not space.is_ever_used(name)
-        and space.entries[name].distribution != Choice((SETTINGS[name].default,))
+        for name, condition in ignored.items()
+        if given[name] != _in_effect(name)
     ]
     if search.algorithm == "grid" and search.trials and size and search.trials < size:
         message = (
@@ -79,3 +85,17 @@ def space_notices(
         )
         notices.append(Notice(code="partial_grid", message=message))
     return notices
+
+
+def _of_another_task(given: dict[str, Any], situation: Situation) -> dict[str, str]:
+    """The given settings that this task has no use for, each with when it would have."""
+    if situation.is_regression:
+        names, condition = ["loss"], "the target is a class"
+    else:
+        names, condition = ["target_encoding", "target_bins"], "the task is regression"
+    return {name: condition for name in names if name in given}
+
+
+def _in_effect(name: str) -> Value:
+    """What happens in place of an ignored setting. Asking for just that deserves no warning."""
+    return {"batch_size": "full", "loss": "squared_error"}.get(name, SETTINGS[name].default)

@@ -70,7 +70,7 @@ class Ledger:
         trial.state, trial.error = state, error
         if outcome:
             trial.weights = outcome.weights
-            trial.remaining_weights = outcome.weights
+            trial.remaining_weights = outcome.remaining_weights
             trial.train, trial.validation, trial.test = (
                 Scores(**asdict(scores))
                 for scores in (outcome.train, outcome.validation, outcome.test)

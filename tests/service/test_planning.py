@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from samples import loans, only
 
+from foldwise.search_spaces.distributions import SpaceError
 from foldwise.service.cluster import Cluster, Shape
 from foldwise.service.errors import Invalid
 from foldwise.service.planning.plans import Table, load_job, make_plan
@@ -132,3 +133,54 @@ def test_gpus_are_shared_and_counted_by_node():
     ]
     with pytest.raises(Invalid, match=r"gpus=3 .* 2 GPU"):
         cluster.check(Shape(1, 3))
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (
+            {"optimizer": ["adam", "newton"]},
+            r"at most 1,000 .*units=128.*levenberg_marquardt or lb",
+        ),
+        ({"optimizer": "newton", "layers": 1, "units": 99, "restarts": 99}, "1,000 Hessians"),
+        ({"units": 1024, "restarts": 100}, "Lower units, layers, restarts"),
+        ({"init": "normal", "init_scale": 0}, "init_scale=0 must be .* the same gradient"),
+    ],
+)
+def test_technique_that_cannot_work_is_refused(plan, space, message):
+    with pytest.raises((Invalid, SpaceError), match=message):
+        plan(loans(), **only("repaid"), space=space)
+
+
+def test_newton_may_share_a_space_with_larger_networks(plan):
+    space = {
+        "optimizer": ["adam", "newton"],
+        "units": {"choice": 4, "when": {"optimizer": "newton"}},
+    }
+
+    assert plan(loans(), **only("repaid"), space=space)[0].trials == 2
+
+
+@pytest.mark.parametrize(
+    ("target", "space", "is_warned"),
+    [
+        ("repaid", {"target_encoding": ["none", "bins"]}, True),
+        ("amount", {"loss": ["log_loss", "squared_error"]}, True),
+        ("amount", {"loss": "squared_error"}, False),
+        ("repaid", {"optimizer": "lbfgs", "batch_size": [8, 16]}, True),
+        ("repaid", {"optimizer": "lbfgs", "batch_size": "full"}, False),
+    ],
+)
+def test_setting_without_effect_is_never_sampled(plan, target, space, is_warned):
+    made, _ = plan(loans(), **only(target), space=space)
+
+    assert (made.trials, "ignored_setting" in codes(made)) == (1, is_warned)
+
+
+def test_lecture_presets_are_sized_to_the_inputs(plan):
+    def space(preset):
+        return plan(loans(), **only("repaid"), preset=preset)[0].spec["space"]
+
+    # Two numbers and three regions.
+    assert space("comp135_sizing")["units"] == [5, 10, 20, 40, 80]
+    assert space("comp652")["units"] == {"log_int": [3, 48]}

@@ -49,10 +49,10 @@ def make_config():
 
 @pytest.fixture
 def make_training(make_config):
-    def make(problem, deadline=np.inf, device="cpu", start=None, **settings):
+    def make(problem, deadline=np.inf, device="cpu", start=None, checkpoint=None, **settings):
         is_bench = isinstance(problem, Workbench)
         bench = problem if is_bench else Workbench(problem, torch.device(device))
-        return Training(bench, make_config(**settings), deadline, start)
+        return Training(bench, make_config(**settings), deadline, start, checkpoint)
 
     return make
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -74,7 +76,9 @@ def test_a_blank_is_zeros_and_a_flag():
     assert (any(others), flag) == (False, 1)
 
 
-@pytest.mark.parametrize("coding", [Coding(), Coding("robust"), EVERYTHING])
+@pytest.mark.parametrize(
+    "coding", [Coding(), Coding("robust"), Coding("bins_one_hot", 4), EVERYTHING]
+)
 @pytest.mark.parametrize(
     "seen",
     [[1, 1, 1], [np.nan] * 3, [0, 1, 1], [-3e38, 0, 3e38], [0, 1e-44, 2e-44], [1, 2, 3]],
@@ -82,3 +86,77 @@ def test_a_blank_is_zeros_and_a_flag():
 )
 def test_odd_columns_give_finite_inputs(seen, coding):
     assert np.isfinite(encode(seen, coding, [*seen, 3e38, -3e38, np.nan])).all()
+
+
+def test_one_hot_bins_part_the_values_evenly_and_take_in_new_extremes():
+    coding = Coding("bins_one_hot", 5)
+
+    encoded = encode(NORMAL, coding)
+
+    assert (encoded.sum(axis=1) == 1).all()
+    assert encoded.sum(axis=0).tolist() == [200] * 5
+    assert encode(NORMAL, coding, [-1e9, 1e9, np.nan]).tolist() == [
+        [1, 0, 0, 0, 0],
+        [0, 0, 0, 0, 1],
+        [0, 0, 0, 0, 0],
+    ]
+
+
+def test_a_thermometer_has_a_bit_for_each_edge_reached():
+    bin_of_row = encode(NORMAL, Coding("bins_one_hot", 5)).argmax(axis=1)
+
+    encoded = encode(NORMAL, Coding("bins_thermometer", 5))
+
+    assert (encoded == (bin_of_row[:, None] > np.arange(4))).all()
+
+
+def test_few_values_get_a_bin_each():
+    encoded = encode([0] * 97 + [1, 2, 2], Coding("bins_one_hot", 16), [0, 1, 2])
+
+    assert encoded.tolist() == np.eye(3).tolist()
+
+
+def test_a_level_is_one_hot_or_a_thermometer_and_an_unseen_one_is_zeros():
+    def categories(codes):
+        both = np.array([codes, codes], np.int32).T
+        return Inputs(np.empty((len(codes), 0), np.float32), both, (False, True))
+
+    targets, rows = Targets("binary", np.array([0, 1, 0]), 2), [np.arange(3)]
+    encoder = fit_encoder(categories([0, 1, 2]), targets, rows, Coding(), torch.device("cpu"))
+
+    encoded = encoder.encode(categories([1, -1]), np.arange(2)[None], np.arange(1))
+
+    assert encoded[0].tolist() == [[0, 1, 0, 1, 1, 0], [0] * 6]
+
+
+def test_an_embedding_gives_each_level_one_short_vector(make_problem, train):
+    outcome = train(make_problem(rows=400), category_encoding="embedding", embedding_size=3)
+
+    links = np.count_nonzero(outcome.networks["parameters/embedding"][0], axis=1)
+
+    # Four numbers and a blank's flag, twelve levels, and a thermometer of four.
+    assert links.tolist() == [1] * 5 + [3] * 12 + [1] * 4
+    assert outcome.networks["parameters/weight0"].shape[1] == 5 + 3 + 4
+
+
+@pytest.mark.parametrize("encoding", ["standard", "none", "bins"])
+def test_several_targets_are_predicted_in_their_own_units(encoding, make_problem, train):
+    problem = make_problem("regression", rows=600)
+    first, second = problem.inputs.numbers[:, :2].astype(np.float64).T
+    truth = np.c_[40 + 5 * first, -second]
+    problem = replace(problem, targets=Targets("regression", truth, 0))
+
+    outcome = train(
+        problem, target_encoding=encoding, layers=1, units=32, epochs=60, learning_rate=0.05
+    )
+
+    errors = outcome.predictions.test[0] - truth[problem.splits.rotations[0].test]
+    assert (errors.std(axis=0) < 0.4 * truth.std(axis=0)).all()
+    assert outcome.test.folds[0] == pytest.approx(np.sqrt((errors**2).mean(axis=0)).mean())
+
+
+def test_a_raw_target_in_the_thousands_has_not_diverged(make_problem, train):
+    problem = make_problem("regression")
+    problem.targets.values[:] *= 100
+
+    assert np.isfinite(train(problem, target_encoding="none").test.mean)

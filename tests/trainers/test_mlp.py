@@ -4,7 +4,7 @@ import torch
 
 from foldwise.trainers.activations import ACTIVATIONS
 from foldwise.trainers.dropout import Masks
-from foldwise.trainers.heads import HEADS
+from foldwise.trainers.heads import head_type
 from foldwise.trainers.mlp import Mlp
 from foldwise.trainers.stack import Stack
 
@@ -15,18 +15,29 @@ EXTRAS = {
     "linear": {"layers": 0, "input_gain_rate": 2.0},
     "one unit": {"units": 1},
     "dropout and gains": {"layers": 3, "dropout": 0.3, "input_gain_rate": 3.0},
+    "embedding": {"category_encoding": "embedding", "input_gain_rate": 3.0, "dropout": 0.3},
 }
 
 
 @pytest.mark.parametrize("extras", EXTRAS.values(), ids=EXTRAS)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
-    ("task", "outputs"), [("binary", 1), ("multiclass", 4), ("regression", 1), ("regression", 2)]
+    ("task", "outputs", "goal"),
+    [
+        ("binary", 1, {}),
+        ("binary", 1, {"loss": "squared_error"}),
+        ("multiclass", 4, {}),
+        ("multiclass", 4, {"loss": "squared_error"}),
+        ("regression", 1, {}),
+        ("regression", 2, {}),
+        ("regression", 6, {"target_encoding": "bins"}),
+    ],
 )
-def test_gradients_equal_autograds(task, outputs, activation, extras, make_config):
+def test_gradients_equal_autograds(task, outputs, goal, activation, extras, make_config):
     torch.manual_seed(0)
-    config, head = make_config(activation=activation, **extras), HEADS[task]({})
-    network = Mlp(config, INPUTS, outputs)
+    config = make_config(activation=activation, **extras, **goal)
+    head = head_type(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
+    network = Mlp(config, INPUTS, outputs, 6 * (config.category_encoding == "embedding"))
     stack = Stack(network.layout, MEMBERS, CPU)
     stack.flat.normal_(std=0.4)
     x = torch.randn(MEMBERS, ROWS, INPUTS)
@@ -35,6 +46,8 @@ def test_gradients_equal_autograds(task, outputs, activation, extras, make_confi
         "multiclass": torch.randint(outputs, (MEMBERS, ROWS, 1)),
         "regression": torch.randn(MEMBERS, ROWS, outputs),
     }[task]
+    if config.target_encoding == "bins":
+        target = torch.randint(outputs // 2, (MEMBERS, ROWS, 2))
 
     def masks():
         return Masks(config.dropout, ROWS * 8, 0, CPU, torch.float32) if config.dropout else None

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from foldwise.trainers import training as training_module
+from foldwise.trainers import clock
 from foldwise.trainers.heads import BinaryHead
 from foldwise.trainers.learners import Learners
 from foldwise.trainers.mlp import Mlp
+from foldwise.trainers.passes import Batch
 from foldwise.trainers.rungs import rung_epochs
 from foldwise.trainers.stack import Stack
 
@@ -36,7 +37,7 @@ def shares(monkeypatch):
 
 
 def take_step(learners, share=1.0):
-    learners.step(torch.ones(2, 4, 3), torch.zeros(2, 4, 1), share)
+    learners.step(Batch(torch.ones(2, 4, 3), torch.zeros(2, 4, 1)), share)
 
 
 @pytest.mark.parametrize("share", [1.0, 0.5])
@@ -69,7 +70,7 @@ def test_cosine_falls_at_every_step_to_near_zero(make_problem, train, shares):
 
 def test_a_slow_machine_still_anneals(make_problem, make_training, shares, monkeypatch):
     ticks = itertools.count()
-    monkeypatch.setattr(training_module, "time", SimpleNamespace(time=lambda: next(ticks)))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(time=lambda: next(ticks)))
     training = make_training(make_problem(), deadline=300, schedule="cosine", epochs=10_000)
 
     list(training.run())

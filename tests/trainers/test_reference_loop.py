@@ -20,11 +20,11 @@ def steps(monkeypatch):
     """Every step's batch, with the parameters before and after it."""
     recorded, step = [], Learners.step
 
-    def recording(self, x, target, *rest):
+    def recording(self, batch, share):
         before = {name: view.clone() for name, view in self.parameters.views.items()}
-        outputs = step(self, x, target, *rest)
+        outputs = step(self, batch, share)
         after = {name: view.clone() for name, view in self.parameters.views.items()}
-        recorded.append((x, target, before, after))
+        recorded.append((batch.x, batch.target, before, after))
         return outputs
 
     monkeypatch.setattr(Learners, "step", recording)
@@ -47,11 +47,15 @@ def linear_layers(views, member):
     [
         ({}, lambda groups: torch.optim.Adam(groups, 0.01)),
         ({"optimizer": "sgd", "momentum": 0.8}, lambda groups: torch.optim.SGD(groups, 0.01, 0.8)),
+        (
+            {"optimizer": "adamw", "adamw_decay": 0.05, "l2": 0},
+            lambda groups: torch.optim.AdamW(groups, 0.01, weight_decay=0),
+        ),
     ],
-    ids=["adam", "sgd"],
+    ids=["adam", "sgd", "adamw"],
 )
 def test_matches_torch_step_for_step(task, settings, make_optimizer, make_problem, train, steps):
-    train(make_problem(task), l2=0.05, **settings)
+    train(make_problem(task), **{"l2": 0.05} | settings)
 
     assert len(steps) == 4 * 3  # the third batch of each epoch is a partial one
     for member in range(4):

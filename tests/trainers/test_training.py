@@ -61,7 +61,7 @@ def test_patience_stops_each_member_and_its_work(make_problem, make_training, mo
     stops = (best[3:] == best[:-3]).argmax(axis=0) + 4
     stepped, step = [], Learners.step
     monkeypatch.setattr(
-        Learners, "step", lambda self, x, *rest: stepped.append(len(x)) or step(self, x, *rest)
+        Learners, "step", lambda *given: stepped.append(len(given[1].x)) or step(*given)
     )
 
     training = make_training(problem, epochs=60, learning_rate=0.02, patience=3)

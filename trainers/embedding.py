@@ -1,0 +1,26 @@
+"""Which inputs feed which slots of the embedding layer.
+
+The levels of an unordered category share a few slots, so that each level's weights are its vector.
+Every other input has a slot to itself. All remaining weights of the layer stay at zero.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .encoding import Encoder
+
+Wiring = NDArray[np.bool_]  # (a member's inputs, its slots)
+
+
+def wire(encoder: Encoder, numbers: int, size: int) -> list[Wiring]:
+    """For each rotation; nothing if the table has no such category."""
+    sources = encoder.state["source"][:, 0]  # (rotations, inputs)
+    is_level = encoder.state["is_match"][:, 0] & (sources >= numbers)
+    if not is_level.any():
+        return []
+    wirings = []
+    for rotation, width in enumerate(encoder.state["width"].tolist()):
+        owners = np.where(is_level[rotation], sources[rotation], -1 - np.arange(encoder.width))
+        distinct = np.unique(owners[:width])
+        wirings.append(owners[:width, None] == np.repeat(distinct, np.where(distinct < 0, 1, size)))
+    return wirings

@@ -1,0 +1,81 @@
+"""A trial's members: the rows of each, and the order in which it meets them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .config import TrainConfig
+from .data import Rows
+from .feed import Workbench
+from .last_fit import last_fit_rows
+from .passes import padded
+
+# For each member. An outcome's validation and test scores still use every row.
+MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
+
+
+class Roster:
+    """Lists are by member, and member m belongs to rotation m % rotations."""
+
+    def __init__(self, bench: Workbench, config: TrainConfig, is_last_fit: bool) -> None:
+        self._bench, self.is_last_fit = bench, is_last_fit
+        self._copies = 1 + config.restarts
+        self.rotations = len(bench.problem.splits.rotations)
+        self.members = np.arange(self.rotations * self._copies)
+        self.streams = [
+            np.random.default_rng([bench.problem.seed, m]) for m in self.members.tolist()
+        ]
+        self.epoch_rows = max(map(len, self.training))
+        self.batch_rows = min(config.batch_rows or self.epoch_rows, self.epoch_rows)
+        self.is_full_batch = self.batch_rows == self.epoch_rows
+        self._sampling = "in_order" if self.is_full_batch else config.sampling
+
+    @cached_property
+    def training(self) -> list[Rows]:
+        splits = self._bench.problem.splits
+        own = last_fit_rows(splits) if self.is_last_fit else [r.train for r in splits.rotations]
+        return own * self._copies
+
+    @cached_property
+    def sampled_training(self) -> list[Rows]:
+        own = self.training[: self.rotations]
+        return [self._sample(rows, MOST_SAMPLED_TRAINING_ROWS) for rows in own] * self._copies
+
+    @cached_property
+    def stopping(self) -> list[Rows]:
+        rotations = self._bench.problem.splits.rotations
+        return [self._sample(r.validation, MOST_STOPPING_ROWS) for r in rotations] * self._copies
+
+    @cached_property
+    def scored_rows(self) -> int:
+        """About how many rows a last validation and an outcome put through the networks."""
+        splits = self._bench.problem.splits
+        last, train = splits.rotations[-1], len(self.sampled_training[-1])
+        each = train + len(last.validation) + len(last.test) + len(splits.holdout)
+        return self.rotations * each + len(self.members) * len(self.stopping[-1])
+
+    def begin_epoch(self, members: Rows) -> None:
+        # A checkpoint holds these states, and draws the order again.
+        self._drawn_from = {m: self.streams[m].bit_generator.state for m in members.tolist()}
+        self.order = self._draw_order()
+
+    @cached_property
+    def order(self) -> Rows:
+        """(the epoch's members, rows). One with fewer rows starts them again, to stay in step."""
+        for member, state in self._drawn_from.items():
+            self.streams[member].bit_generator.state = state
+        return self._draw_order()
+
+    def _draw_order(self) -> Rows:
+        return padded([self._draw(member) for member in self._drawn_from], self.epoch_rows)
+
+    def _draw(self, member: int) -> Rows:
+        rows, random = self.training[member], self.streams[member]
+        if self._sampling == "with_replacement":
+            return random.choice(rows, self.epoch_rows)
+        return random.permutation(rows) if self._sampling == "shuffle" else rows
+
+    def _sample(self, rows: Rows, most: int) -> Rows:
+        if len(rows) <= most:
+            return rows
+        return np.random.default_rng(self._bench.problem.seed).choice(rows, most, replace=False)
