@@ -94,7 +94,7 @@ class Study:
             pass
         networks = training.outcome().networks
         seconds = time.process_time() - began + (start.seconds if start else 0)
-        model = TrialNetworks(config, networks, problem.targets.task, problem.targets.outputs)
+        model = TrialNetworks(config, networks, problem.targets.task)
         error = problem.metric.score(self._truth, model.predict(self._new_inputs))
         return Result(networks, error, seconds)
 

@@ -54,7 +54,7 @@ class Training:
         test = [np.full((len(rotation.test), 2), 0.5) for rotation in rotations]
         scores = Scores.over([self._config.l2] * len(rotations))
         return Outcome(
-            scores, scores, scores, Predictions(validation, test, np.zeros((0, 2))), {}, 0
+            scores, scores, scores, Predictions(validation, test, np.zeros((0, 2))), {}, 0, 0
         )
 
 
