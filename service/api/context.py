@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
+from anyio import CapacityLimiter
 from fastapi import Depends, Form, Request, Security, UploadFile
 from fastapi.security import HTTPBearer
 from pydantic import Field
@@ -29,6 +30,9 @@ class Service:
     # Two, so that a large file or an export does not hold up single rows.
     row_predictor: Predictor = field(default_factory=Predictor)
     file_predictor: Predictor = field(default_factory=Predictor)
+    # Heavy calls take turns, which bounds their memory and leaves threads free for reads.
+    uploading: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
+    planning: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     has_started: threading.Event = field(default_factory=threading.Event)
     is_stopping: bool = False
 

@@ -1,9 +1,10 @@
 """/v1/datasets"""
 
+from anyio import to_thread
 from fastapi import APIRouter
 
 from ..records import Dataset
-from .context import MyJobs, Scratch, UploadForm
+from .context import MyJobs, Scratch, TheService, UploadForm
 from .problems import documented
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -11,9 +12,14 @@ _MISSING = documented(e404="No such dataset.")
 
 
 @router.post("", status_code=201, responses=documented(e413="The table is over a limit."))
-def upload_dataset(upload: UploadForm, jobs: MyJobs, scratch: Scratch) -> Dataset:
+async def upload_dataset(
+    upload: UploadForm, jobs: MyJobs, service: TheService, scratch: Scratch
+) -> Dataset:
     """Upload a table. The other fields are needed only where the file is ambiguous."""
-    return jobs.datasets.add(upload.save(scratch), upload.file.filename or "table", upload.options)
+    file, name = await to_thread.run_sync(upload.save, scratch), upload.file.filename or "table"
+    return await to_thread.run_sync(
+        jobs.datasets.add, file, name, upload.options, limiter=service.uploading
+    )
 
 
 @router.get("")

@@ -5,8 +5,8 @@ import time
 from collections.abc import AsyncIterator
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import APIRouter, Header, Query
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from ..errors import NotFound
@@ -28,21 +28,24 @@ Cursor = Annotated[
 
 
 @router.post("/plans")
-def plan_job(spec: JobSpec, jobs: MyJobs) -> Plan:
+async def plan_job(spec: JobSpec, jobs: MyJobs, service: TheService) -> Plan:
     """Resolve and check a job, and run nothing."""
-    return jobs.plan(spec)
+    return await to_thread.run_sync(jobs.plan, spec, limiter=service.planning)
 
 
 @router.post("/jobs", status_code=202)
-def submit_job(
+async def submit_job(
     spec: JobSpec,
     jobs: MyJobs,
+    service: TheService,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="Repeating a key returns the first job.")
     ] = None,
 ) -> Job:
     """Queue a search. Only `dataset` and `target` are required."""
-    return jobs.submit(spec, idempotency_key or None)
+    return await to_thread.run_sync(
+        jobs.submit, spec, idempotency_key or None, limiter=service.planning
+    )
 
 
 @router.get("/jobs")
@@ -126,6 +129,6 @@ async def _events(job: Job, jobs: Jobs, service: Service) -> AsyncIterator[str]:
             return
         await asyncio.sleep(EVENT_SECONDS)
         try:
-            job = await run_in_threadpool(jobs.get, job.id)
+            job = await to_thread.run_sync(jobs.get, job.id)
         except NotFound:
             return

@@ -1,7 +1,7 @@
 """/v1/jobs/{id}: using the delivered model."""
 
+from anyio import to_thread
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from ..records import Prediction
@@ -21,7 +21,7 @@ MOST_QUICK_BYTES = 4 * 2**20
 )
 async def predict_rows(id: str, request: Request, jobs: MyJobs, service: TheService) -> Response:
     """Predict raw rows. Columns may come in any order, with extras, blanks and unseen values."""
-    folder = await run_in_threadpool(jobs.model_folder, id)
+    folder = await to_thread.run_sync(jobs.model_folder, id)
     # Parsed in the other process, so that a large body does not stall this one.
     body = await request.body()
     predictor = service.row_predictor if len(body) <= MOST_QUICK_BYTES else service.file_predictor
@@ -39,8 +39,8 @@ async def predict_file(
     id: str, upload: UploadForm, jobs: MyJobs, service: TheService, scratch: Scratch
 ) -> FileResponse:
     """Predict every row of a file, in any format that an upload may have. The answer is CSV."""
-    folder = await run_in_threadpool(jobs.model_folder, id)
-    source, answer = await run_in_threadpool(upload.save, scratch), scratch / "predictions.csv"
+    folder = await to_thread.run_sync(jobs.model_folder, id)
+    source, answer = await to_thread.run_sync(upload.save, scratch), scratch / "predictions.csv"
     await service.file_predictor.call("write_predictions", folder, source, upload.options, answer)
     return FileResponse(answer, media_type="text/csv", filename=f"{id}-predictions.csv")
 
@@ -54,6 +54,6 @@ async def download_model(
     id: str, jobs: MyJobs, service: TheService, scratch: Scratch
 ) -> FileResponse:
     """The MLflow model as a zip. Unpacked, it loads with `mlflow.pyfunc.load_model`."""
-    folder = await run_in_threadpool(jobs.model_folder, id)
+    folder = await to_thread.run_sync(jobs.model_folder, id)
     archive = await service.file_predictor.call("write_model_zip", folder, scratch)
     return FileResponse(archive, media_type="application/zip", filename=f"{id}-model.zip")

@@ -1,7 +1,10 @@
 """The processes that run jobs, for one `foldwise serve` or one `foldwise run`."""
 
+import contextlib
 import secrets
-from collections.abc import Iterator
+import shutil
+import time
+from pathlib import Path
 from types import TracebackType
 
 from filelock import FileLock, Timeout
@@ -13,6 +16,7 @@ from .supervised import Supervised
 
 SERVICE = "serve"
 MOST_FAILED_STARTS = 2
+STALE_SECONDS = 24 * 3600
 
 
 class Engine:
@@ -32,6 +36,7 @@ class Engine:
                 f"Another `foldwise serve` is using {self._settings.home}. Stop it, or set "
                 "FOLDWISE_HOME to another folder."
             ) from None
+        _sweep(self._settings.folder("scratch"))
         modules = {"runner": "runner.main", "tracker": "tracking.main"}
         if self._is_service and not self._settings.mlflow_uri:
             modules["mlflow"] = "tracking.server"
@@ -45,6 +50,8 @@ class Engine:
         for child in self._children.values():
             child.stop()
         self._lock.release()
+        if not self._is_service:
+            Path(self._lock.lock_file).unlink(missing_ok=True)
 
     @property
     def is_ready(self) -> bool:
@@ -89,12 +96,17 @@ class Engine:
             raise Unavailable(f"Ray did not start: {runner.last_error}. See {runner.log_file}.")
 
 
-def ended_engines(settings: Settings) -> Iterator[str]:
-    """Each `foldwise run` that is over, once. The service takes on what they left undone."""
-    for file in settings.folder("engines").glob("run-*"):
-        try:
-            with FileLock(file, blocking=False):
-                yield file.name
-                file.unlink(missing_ok=True)
-        except Timeout:
-            continue
+def _sweep(scratch: Path) -> None:
+    """Remove what killed processes left. Another engine may be using what is recent."""
+    for folder in scratch.iterdir():
+        with contextlib.suppress(OSError):
+            if folder.stat().st_mtime < time.time() - STALE_SECONDS:
+                shutil.rmtree(folder)
+
+
+def is_alive(settings: Settings, engine: str) -> bool:
+    try:
+        with FileLock(settings.folder("engines") / engine, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -17,8 +17,9 @@ from ..cluster import Cluster
 from .search import JobSearch
 from .work import JobWork, Report, ScoreBaselines, Wait, Work
 
-# Tune keeps every trial that it ever ran, so an idle Tuner is replaced after this many.
-TRIALS_A_TUNER = 3_000
+# Tune keeps every trial that it ever ran, so the Tuner is replaced: between jobs, and if possible
+# when nobody is waiting.
+TRIALS_A_TUNER, MOST_TRIALS_A_TUNER, QUIET_SECONDS = 2_000, 20_000, 120
 # Seconds. A worker that has not started by now has probably found no room.
 LONGEST_START = 15
 
@@ -37,6 +38,7 @@ class Dispatcher:
         self._precisions: set[Precision] = set()
         self._rings = self._issued = 0
         self._first_warm_at = math.inf
+        self._idle_since = time.monotonic()
         self._all_warm = threading.Event()
 
     def await_warmth(self, seconds: float) -> bool:
@@ -77,9 +79,17 @@ class Dispatcher:
     def is_worn(self) -> bool:
         """Whether the Tuner should end now, to be replaced."""
         with self._lock:
-            if self._issued < TRIALS_A_TUNER or self._searches:
+            if self._searches:
+                self._idle_since = time.monotonic()
+            is_quiet = time.monotonic() > self._idle_since + QUIET_SECONDS
+            if self._searches or self._issued < (
+                TRIALS_A_TUNER if is_quiet else MOST_TRIALS_A_TUNER
+            ):
                 return False
-            self._issued = 0
+            # Jobs stay queued, with their clocks still, until the new workers are warm.
+            self._issued, self._first_warm_at = 0, math.inf
+            self._all_warm.clear()
+            self._warm.clear()
             self._ring()
             return True
 

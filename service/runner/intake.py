@@ -14,7 +14,7 @@ from foldwise.trainers.data import DataError
 from ..cluster import Cluster
 from ..errors import FoldwiseError
 from ..processes.child import Link
-from ..processes.engine import SERVICE, ended_engines
+from ..processes.engine import SERVICE, is_alive
 from ..store.store import Store
 from .board import Notes
 from .context import load_context
@@ -39,8 +39,10 @@ class Intake:
     def sync(self) -> None:
         """Take up the oldest waiting jobs, interrupted ones among them, and pass on cancels."""
         if self._link.engine == SERVICE:
-            for engine in ended_engines(self._link.settings):
-                self._store.hand_over(engine, SERVICE)
+            # The service takes on whatever a `foldwise run` has left undone.
+            for engine in self._store.engines_with_work() - {SERVICE}:
+                if not is_alive(self._link.settings, engine):
+                    self._store.hand_over(engine, SERVICE)
         # Read before the store, so that a job which ends in between is not taken up again.
         taken = set(self._taken)
         for job, is_cancelled in self._store.open_jobs(self._link.engine):
@@ -78,7 +80,6 @@ class Intake:
         job = search.context.job.id
         try:
             result, progress = deliver(search), search.ledger.progress
-            progress.stopped, progress.running = progress.stopped + progress.running, 0
             self._end(
                 job,
                 "cancelled" if search.is_cancelled else "succeeded",

@@ -71,7 +71,7 @@ class Workshop:
         start, checkpoint = (
             self._read(key) if key else None for key in (work.start, work.checkpoint)
         )
-        training = Training(self._bench(work), work.config, work.deadline, start)
+        training = Training(self._bench(work), work.config, work.deadline, start, checkpoint)
         report = Report()
         for epoch in training.run():
             if epoch:
@@ -81,7 +81,7 @@ class Workshop:
                     report.scoring_seconds = training.seconds_to_score
                     report.is_over, report.was_cut = training.is_over, training.was_cut
             now = time.monotonic()
-            if hasattr(training, "checkpoint") and now > checkpoint_due and not report.is_over:
+            if now > checkpoint_due and not report.is_over:
                 report.checkpoint = training.checkpoint()
                 cost = time.monotonic() - now
                 checkpoint_due = now + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)

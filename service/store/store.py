@@ -125,7 +125,17 @@ class Store:
             if moved and state in ENDED:
                 running = sql.update(trials).where(trials.c.job == job, trials.c.state == "running")
                 connection.execute(running.values(state="stopped"))
+                progress = connection.execute(_JOB, {"job_id": job}).one().progress
+                progress |= {"running": 0, "stopped": progress["stopped"] + progress["running"]}
+                connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress})
         return moved
+
+    def engines_with_work(self) -> set[str]:
+        has_work = jobs.c.state.not_in(ENDED) | (jobs.c.published_revision < jobs.c.revision)
+        return {
+            row["engine"]
+            for row in self._read(sql.select(jobs.c.engine).where(has_work).distinct())
+        }
 
     def hand_over(self, engine: str, heir: str) -> None:
         self._try(sql.update(jobs).where(jobs.c.engine == engine).values(engine=heir))

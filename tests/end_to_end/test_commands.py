@@ -67,6 +67,21 @@ def test_run_beside_a_service_and_a_users_own_modules(service, loans_file, tmp_p
     assert service.result(result["job"])["estimate"] == result["estimate"]
 
 
+def test_service_finishes_the_job_of_a_killed_run(service, loans_file, write_spec):
+    spec = write_spec(ENDLESS | {"search": {"time": 6}})
+    with subprocess.Popen(
+        [FOLDWISE, "run", loans_file, "--spec", spec],
+        env=service.environment,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        job = next(line for line in process.stderr if " running: " in line).split()[1]
+        process.kill()
+
+    assert service.wait(job)["state"] == "succeeded"
+    assert service.tracked_result(job)["mlflow"]["url"]
+
+
 def test_ctrl_c_keeps_the_best_so_far_and_leaves_no_process(loans_file, tmp_path, write_spec):
     home = tmp_path / "home"
     spec = write_spec(ENDLESS | {"space": ENDLESS["space"] | {"l2": 0, "epochs": [2, 1_000_000]}})

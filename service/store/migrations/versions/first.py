@@ -23,7 +23,7 @@ def upgrade() -> None:
         sql.Column("owner", sql.Text, nullable=False),
         sql.Column("dataset", sql.String(32), sql.ForeignKey("datasets.id"), nullable=False),
         sql.Column("engine", sql.String(32), nullable=False),
-        sql.Column("state", sql.String(16), nullable=False, index=True),
+        sql.Column("state", sql.String(16), nullable=False),
         sql.Column("is_cancelled", sql.Boolean, nullable=False),
         sql.Column("spec", sql.JSON, nullable=False),
         sql.Column("warnings", sql.JSON, nullable=False),
@@ -39,6 +39,7 @@ def upgrade() -> None:
         sql.Column("published_revision", sql.Integer, nullable=False),
         sql.Column("mlflow", sql.JSON),
         sql.UniqueConstraint("owner", "idempotency_key", name="one_job_a_key"),
+        sql.Index("jobs_with_work", "engine", "state", "published_revision", "revision"),
     )
     op.create_table(
         "trials",
