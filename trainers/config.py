@@ -9,6 +9,9 @@ Precision = Literal["float32", "mixed", "bfloat16"]
 ANNEALED_AVERAGING = 0.1
 # Of each kind: levels, bins and cuts.
 MOST_INPUTS_A_TABLE = 4096
+# For each member: training scores and saliencies, then each epoch's validation. An outcome's
+# validation and test scores still use every row.
+MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
 
 
 class Coding(NamedTuple):

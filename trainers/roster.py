@@ -4,14 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .config import TrainConfig
+from .config import MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS, TrainConfig
 from .data import Rows
 from .feed import Workbench
 from .last_fit import last_fit_rows
 from .passes import padded
-
-# For each member. An outcome's validation and test scores still use every row.
-MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
 
 
 class Roster:

@@ -9,7 +9,7 @@ from foldwise.search_spaces.distributions import Choice, Distribution, Value
 from foldwise.search_spaces.searchers import RandomSearcher
 from foldwise.search_spaces.settings import BINNED_ENCODINGS, DEFAULTS
 from foldwise.search_spaces.space import Space
-from foldwise.trainers.config import MOST_INPUTS_A_TABLE, TrainConfig
+from foldwise.trainers.config import MOST_INPUTS_A_TABLE, MOST_SAMPLED_TRAINING_ROWS, TrainConfig
 from foldwise.trainers.splits import Splits
 
 from ..errors import Invalid
@@ -19,14 +19,15 @@ MOST_WEIGHTS = 200_000_000
 MOST_VALUES_A_BATCH = 1_000_000_000
 # Of one network. Its Hessian has the square of this, and takes the cube to invert.
 MOST_NEWTON_WEIGHTS = 1_000
-MOST_HESSIAN_VALUES = 100_000_000
+# Over all members, in values and in values times rows: a step cannot be interrupted.
+MOST_HESSIAN_VALUES, MOST_HESSIAN_WORK = 100_000_000, 30_000_000_000
 # L-BFGS keeps its history beside each weight, and so needs this many times the memory.
 LBFGS_MEMORY = 10
 # One core of a recent server, roughly.
 SECONDS_A_STEP, OPERATIONS_A_SECOND, SECONDS_A_TRIAL = 2e-4, 8e10, 0.02
 # An epoch's cost in gradients; Newton's is one for each weight.
 GRADIENTS_AN_EPOCH = {"levenberg_marquardt": 30, "lbfgs": 4}
-USUAL_PRUNING_ROUNDS = 8
+USUAL_PRUNING_ROUNDS, SECONDS_AN_ABLATED_VALUE = 8, 2e-9
 SAMPLED_CONFIGS = 32
 _WIDE_WORDS = {
     "number_encoding": BINNED_ENCODINGS,
@@ -42,7 +43,7 @@ def check_size(space: Space, situation: Situation, splits: Splits) -> None:
         for config in _largest_configs(space, optimizer):
             members, weights = rotations * (1 + config.restarts), _weights(config, situation)
             if optimizer == "newton":
-                _check_newton(config, members, weights)
+                _check_newton(config, members, weights, rows)
             _check_memory(config, situation, members, rows)
 
 
@@ -58,10 +59,14 @@ def guess_trial_seconds(space: Space, situation: Situation, splits: Splits) -> f
         gradients = (GRADIENTS_AN_EPOCH | {"newton": weights}).get(config.optimizer, 1)
         an_epoch = gradients * (steps * SECONDS_A_STEP + arithmetic) + 2 * SECONDS_A_STEP
         seconds.append(SECONDS_A_TRIAL + _epochs(config) * an_epoch)
+        if (config.pruning, config.prune) == ("ablation", "weights"):
+            # Each row goes through the rest of the network once for each weight.
+            values = members * min(rows, MOST_SAMPLED_TRAINING_ROWS) * _ablated(config, situation)
+            seconds[-1] += USUAL_PRUNING_ROUNDS * values * SECONDS_AN_ABLATED_VALUE
     return sum(seconds) / len(seconds)
 
 
-def _check_newton(config: TrainConfig, members: int, weights: int) -> None:
+def _check_newton(config: TrainConfig, members: int, weights: int, rows: int) -> None:
     fix = "Use optimizer: levenberg_marquardt or lbfgs, which take any size, or lower"
     if weights > MOST_NEWTON_WEIGHTS:
         raise Invalid(
@@ -69,10 +74,12 @@ def _check_newton(config: TrainConfig, members: int, weights: int) -> None:
             f"{MOST_NEWTON_WEIGHTS:,} weights, and {_shape(config)} makes {weights:,}. "
             f"{fix} units or layers."
         )
-    if members * weights**2 > MOST_HESSIAN_VALUES:
+    most = math.isqrt(min(MOST_HESSIAN_VALUES, MOST_HESSIAN_WORK // rows) // members)
+    if weights > most:
         raise Invalid(
-            f"space.optimizer=newton would hold {members:,} Hessians of {weights:,} weights, over "
-            f"the limit of {MOST_HESSIAN_VALUES:,} values. {fix} restarts or validation.folds."
+            f"space.optimizer=newton works out {members:,} Hessian(s) on {rows:,} rows in each "
+            f"step, so here it takes at most {most:,} weights, and {_shape(config)} makes "
+            f"{weights:,}. {fix} units, restarts or validation.folds."
         )
 
 
@@ -145,6 +152,11 @@ def _widths(config: TrainConfig, situation: Situation) -> list[int]:
     embedded = [inputs] * (config.category_encoding == "embedding")
     outputs = situation.outputs * (config.target_bins if config.target_encoding == "bins" else 1)
     return [inputs, *embedded, *[config.units] * config.layers, outputs]
+
+
+def _ablated(config: TrainConfig, situation: Situation) -> int:
+    widths = _widths(config, situation)
+    return sum(widths[i] * widths[i + 1] * sum(widths[i + 2 :], 1) for i in range(len(widths) - 1))
 
 
 def _weights(config: TrainConfig, situation: Situation) -> int:

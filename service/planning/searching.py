@@ -3,7 +3,7 @@
 from typing import Any
 
 from foldwise.search_spaces.auto import Situation
-from foldwise.search_spaces.distributions import Choice, Value
+from foldwise.search_spaces.distributions import Choice
 from foldwise.search_spaces.parsing import parse_space, shown
 from foldwise.search_spaces.presets import Preset, preset_entries
 from foldwise.search_spaces.settings import SETTINGS
@@ -16,6 +16,8 @@ from ..spec import Search
 # With neither trials nor time, a space up to this size is searched whole.
 MOST_CONFIGS_UNASKED = 100
 GRID_POSITIONS = (1 / 6, 1 / 2, 5 / 6)
+# What happens where these settings are ignored. Asking for just that deserves no warning.
+_IN_EFFECT = {"batch_size": "full", "loss": "squared_error"}
 
 
 def usual_seconds(rows: int) -> float:
@@ -76,7 +78,7 @@ def space_notices(
             message=f"space.{name} is ignored: it has an effect only when {condition}.",
         )
         for name, condition in ignored.items()
-        if given[name] != _in_effect(name)
+        if given[name] not in (SETTINGS[name].default, _IN_EFFECT.get(name, ...))
     ]
     if search.algorithm == "grid" and search.trials and size and search.trials < size:
         message = (
@@ -94,8 +96,3 @@ def _of_another_task(given: dict[str, Any], situation: Situation) -> dict[str, s
     else:
         names, condition = ["target_encoding", "target_bins"], "the task is regression"
     return {name: condition for name in names if name in given}
-
-
-def _in_effect(name: str) -> Value:
-    """What happens in place of an ignored setting. Asking for just that deserves no warning."""
-    return {"batch_size": "full", "loss": "squared_error"}.get(name, SETTINGS[name].default)

@@ -142,7 +142,7 @@ def test_gpus_are_shared_and_counted_by_node():
             {"optimizer": ["adam", "newton"]},
             r"at most 1,000 .*units=128.*levenberg_marquardt or lb",
         ),
-        ({"optimizer": "newton", "layers": 1, "units": 99, "restarts": 99}, "1,000 Hessians"),
+        ({"optimizer": "newton", "layers": 1, "units": 99, "restarts": 99}, "1,000 Hessian"),
         ({"units": 1024, "restarts": 100}, "Lower units, layers, restarts"),
         ({"init": "normal", "init_scale": 0}, "init_scale=0 must be .* the same gradient"),
     ],
@@ -150,6 +150,15 @@ def test_gpus_are_shared_and_counted_by_node():
 def test_technique_that_cannot_work_is_refused(plan, space, message):
     with pytest.raises((Invalid, SpaceError), match=message):
         plan(loans(), **only("repaid"), space=space)
+
+
+@pytest.mark.parametrize("target", ["repaid", "amount"])
+def test_a_resolved_space_can_be_submitted_again(plan, target):
+    first, _ = plan(loans(), **only(target), space={"optimizer": "lbfgs"})
+
+    second, _ = plan(loans(), **only(target), space=first.spec["space"])
+
+    assert (second.spec, second.warnings) == (first.spec, first.warnings)
 
 
 def test_newton_may_share_a_space_with_larger_networks(plan):
