@@ -15,6 +15,7 @@ from .planning.plans import make_plan
 from .planning.searching import planned_trials
 from .processes.engine import Engine
 from .records import ENDED, Comparison, HardExamplePage, Job, JobPage, Plan, Result, TrialPage
+from .report.pages import report_page
 from .scoring.comparison import compare
 from .scoring.hard_examples import hard_example_page
 from .settings import Settings
@@ -87,6 +88,9 @@ class Jobs:
     def model_folder(self, job: str) -> Path:
         return self._settings.model_folder(require_result(self._find(job)).id)
 
+    def report(self, job: str) -> str:
+        return report_page(self._find(job), self._store, self._settings.job_folder(job))
+
     def hard_examples(self, job: str, cursor: int, limit: int) -> HardExamplePage:
         return hard_example_page(self.model_folder(job).parent, cursor, limit)
 
@@ -110,7 +114,7 @@ class Jobs:
         if more.trials is None and more.time is None:
             raise Invalid("trials or time is required: how many more trials, or seconds.")
         progress, size = stored.progress, parse_space(stored.spec["space"]).size()
-        if stored.state in ENDED and size is not None and progress.finished >= size:
+        if stored.state == "succeeded" and size is not None and progress.finished >= size:
             raise Conflict(
                 f"Job {job} has tried all {size} configuration(s) of its space. Submit a wider one."
             )

@@ -30,6 +30,12 @@ def users_from_environment() -> dict[str, str]:
     return users
 
 
+def _anchored(url: str) -> str:
+    """With any SQLite path made absolute, since our other processes work in another folder."""
+    path = url.removeprefix("sqlite:///")
+    return url if path == url else f"sqlite:///{Path(path).absolute()}"
+
+
 @dataclass(frozen=True)
 class Settings:
     home: Path
@@ -49,7 +55,7 @@ class Settings:
             raise Invalid(f"FOLDWISE_CPUS={cpus!r} must be a whole number of cores.")
         return cls(
             home=Path(home).expanduser().resolve(),
-            database=os.environ.get("FOLDWISE_DATABASE_URL") or None,
+            database=_anchored(os.environ.get("FOLDWISE_DATABASE_URL", "")) or None,
             ray_address=os.environ.get("FOLDWISE_RAY_ADDRESS") or None,
             mlflow_uri=os.environ.get("FOLDWISE_MLFLOW_URI") or None,
             cpus=int(cpus) if cpus else None,

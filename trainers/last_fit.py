@@ -26,8 +26,9 @@ def wants_last_fit(splits: Splits) -> bool:
 
 def witnesses(splits: Splits) -> range:
     """The members that never get the holdout's rows, and so can still be scored on them."""
-    # Counted from the last, which in a split by time has the latest encoding and validation rows.
-    return range(len(splits.rotations) - 1, -1, -2)
+    last = len(splits.rotations) - 1
+    # In a split by time, the last member alone is delivered.
+    return range(last, last + 1) if splits.by_time else range(last, -1, -2)
 
 
 def last_fit_rows(splits: Splits) -> list[Rows]:

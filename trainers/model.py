@@ -26,8 +26,8 @@ class Answer:
 
 
 class Model:
-    def __init__(self, folder: Path) -> None:
-        saved = SavedModel.load(folder)
+    def __init__(self, source: Path | SavedModel) -> None:
+        saved = source if isinstance(source, SavedModel) else SavedModel.load(source)
         self.schema, self._blend, self._threshold = saved.schema, saved.blend, saved.threshold
         self._trials = {
             trial: TrialNetworks(TrainConfig(**saved.configs[trial]), arrays, self.schema.task)

@@ -19,7 +19,7 @@ def score_members(
     splits, leaders = problem.splits, standings.leaders(roster.rotations)
     best = standings.weights.select(leaders)
     holdout = passes.predict(best, [splits.holdout] * roster.rotations)
-    if roster.is_last_fit:
+    if roster.is_last_fit or splits.by_time:
         holdout = [holdout[member] for member in witnesses(splits)]
     predictions = Predictions(
         validation=passes.predict(best, [rotation.validation for rotation in splits.rotations]),

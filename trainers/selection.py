@@ -138,7 +138,12 @@ def _rankings(problem: Problem, scores: Mapping[int, Scores], views: Views) -> l
     folds = np.array([scores[trial].folds for trial in trials.tolist()], dtype=float)
     # A fold that cannot define the metric does so for no trial, and so favours none.
     losses = np.nan_to_num(problem.metric.sign * folds)  # (trials, rotations)
-    orders = (losses[:, list(view)].mean(axis=1).argsort(kind="stable") for view in views)
+    # The reported mean, to the last bit, so that the first is the job's `best` even in a tie.
+    overall = problem.metric.sign * np.array([scores[trial].mean for trial in trials.tolist()])
+    means = (
+        overall if len(v) == folds.shape[1] else losses[:, list(v)].mean(axis=1) for v in views
+    )
+    orders = (mean.argsort(kind="stable") for mean in means)
     return [trials[order].tolist() for order in orders]
 
 

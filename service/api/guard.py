@@ -1,5 +1,7 @@
 """Who may call, and how much they may send."""
 
+import base64
+import contextlib
 import hmac
 import ipaddress
 from urllib.parse import urlsplit
@@ -44,12 +46,11 @@ class Guard:
     def _user(self, headers: Headers) -> str | None:
         if not self._users:
             return LOCAL_USER
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        secret = given.strip().encode("latin-1")
+        secret = _secret(headers.get("authorization", ""))
         matches = [
             user for token, user in self._users.items() if hmac.compare_digest(token, secret)
         ]
-        return matches[0] if matches and scheme.lower() == "bearer" else None
+        return matches[0] if matches else None
 
     def _refusal(
         self, path: str, headers: Headers, user: str | None, limit: int
@@ -67,11 +68,28 @@ class Guard:
             )
         if user is None and not path.startswith(OPEN_PATHS):
             detail = "Send a valid `Authorization: Bearer TOKEN`. Commands read FOLDWISE_TOKEN."
-            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+            return problem(
+                401,
+                detail,
+                {
+                    "WWW-Authenticate": 'Basic realm="Foldwise"'
+                    if "text/html" in headers.get("accept", "")
+                    else "Bearer"
+                },
+            )
         length = headers.get("content-length", "")
         return (
             problem(413, _too_large(limit)) if length.isdecimal() and int(length) > limit else None
         )
+
+
+def _secret(authorization: str) -> bytes:
+    """A bearer token, or the password that a browser sends once it has asked for one."""
+    scheme, _, given = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            return base64.b64decode(given).partition(b":")[2]
+    return given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
 def _host_name(host: str) -> str | None:

@@ -12,13 +12,10 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
+from ..wording import METHODS, metric_name, number, setting_text, target_name
+
 Json = dict[str, Any]
 LOG_SECONDS = 5
-METHODS = {
-    "holdout": "on rows held out from the whole search",
-    "nested": "on each fold's test rows, with the choice made inside the fold",
-    "fixed_test": "on the test rows",
-}
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -27,10 +24,6 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 def plain(text: object) -> str:
     """Without control characters, which could drive the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4g}"
 
 
 def print_json(value: Any) -> None:
@@ -95,13 +88,16 @@ def print_result(result: Json, job: Json) -> None:
     )
     out.print("  " + ", ".join(parts))
     settings = (
-        f"{name}={f'{v:.4g}' if isinstance(v, float) else v}" for name, v in best["config"].items()
+        f"{name}={setting_text(v)}"
+        for name, v in best["config"].items()
+        if isinstance(job["spec"]["space"][name], list | dict)
     )
-    out.print(Text("  " + ", ".join(settings)))
+    out.print("  " + (", ".join(settings) or "Every setting was fixed."))
     if result["warnings"]:
         out.print()
         print_warnings(out, result["warnings"])
     out.print(f"\nPredict: foldwise predict {result['job']} FILE")
+    out.print(f"Report:  foldwise report {result['job']}")
     if links := result["mlflow"]:
         out.print(f"Model:   {links['model_uri']}")
         if links["url"]:
@@ -111,7 +107,8 @@ def print_result(result: Json, job: Json) -> None:
 def print_plan(plan: Json) -> None:
     spec, split = plan["spec"], plan["split"]
     out.print(
-        plain(f"Predict {_target(spec)} ({spec['task']}), judged on {_metric(spec)}"), style="bold"
+        plain(f"Predict {target_name(spec)} ({spec['task']}), judged on {metric_name(spec)}"),
+        style="bold",
     )
     held = f", {split['holdout']:,} held out" if split["holdout"] else ""
     out.print(plain(f"  {split['rows']:,} rows{held}; {split['method']}"))
@@ -144,9 +141,16 @@ def print_jobs(jobs: list[Json]) -> None:
         table.add_column(heading, no_wrap=heading != "target", overflow="fold")
     for job in jobs:
         best = job["progress"]["best"]
-        score = "" if best is None else f"{number(best)} {_metric(job['spec'])}"
+        score = "" if best is None else f"{number(best)} {metric_name(job['spec'])}"
         when = datetime.fromisoformat(job["created_at"]).astimezone().strftime("%Y-%m-%d %H:%M")
-        cells = (job["id"], job["state"], plain(_target(job["spec"])), _trials(job), score, when)
+        cells = (
+            job["id"],
+            job["state"],
+            plain(target_name(job["spec"])),
+            _trials(job),
+            score,
+            when,
+        )
         table.add_row(*map(Text, cells))
     out.print(table, soft_wrap=False)
 
@@ -161,7 +165,7 @@ def _progress_line(job: Json) -> str:
     ]
     line += f" ({', '.join(counts)})" if counts else ""
     if progress["best"] is not None:
-        line += f", best validation {_metric(job['spec'])} {number(progress['best'])}"
+        line += f", best validation {metric_name(job['spec'])} {number(progress['best'])}"
     return f"{line}, {progress['seconds']:.0f} s"
 
 
@@ -180,11 +184,3 @@ def _finished(job: Json) -> int:
 def _trials(job: Json) -> str:
     planned = job["progress"]["trials"]
     return f"{_finished(job)}/{planned}" if planned else str(_finished(job))
-
-
-def _metric(spec: Json) -> str:
-    return spec["metric"] if isinstance(spec["metric"], str) else next(iter(spec["metric"]))
-
-
-def _target(spec: Json) -> str:
-    return spec["target"] if isinstance(spec["target"], str) else ", ".join(spec["target"])

@@ -12,13 +12,13 @@ import typer
 from typer import Argument, Option
 
 from ..errors import FoldwiseError, Invalid
+from ..remote import Remote, checked_id
 from ..settings import Settings
 from . import display
 from .requests import job_body, read_options
 
 if TYPE_CHECKING:
     from ..processes.engine import Engine
-    from .remote import Remote
 
 app = typer.Typer(
     help="Hyperparameter search for tables.",
@@ -81,14 +81,18 @@ def run(
     display.err.print(display.plain(f"Reading {file}" + ("" if plan else " and starting Ray")))
     # A plan needs Ray only to hear whether the resources that it asks for are there.
     with contextlib.nullcontext() if plan and "resources" not in body else engine:
-        from .local import LocalSearch
+        from ..local import LocalSearch
+        from .local import Run
 
         search = LocalSearch(settings, engine, file, reading, body)
         if plan:
-            (display.print_json if as_json else display.print_plan)(search.plan())
+            (display.print_json if as_json else display.print_plan)(
+                search.plan().model_dump(mode="json")
+            )
             return
-        _print_result(*search.run(), as_json)
-    if search.was_interrupted:
+        running = Run(search)
+        _print_result(*running.to_the_end(), as_json)
+    if running.was_interrupted:
         raise typer.Exit(INTERRUPTED)
 
 
@@ -119,7 +123,7 @@ def submit(
     url: Url = None,
 ) -> None:
     """Send a search to a running service, and print the job's id."""
-    body, remote = job_body(spec, target, time, trials, seed), _remote(url)
+    body, remote = job_body(spec, target, time, trials, seed), Remote(url)
     body["dataset"] = remote.upload(file, read_options(read))["id"]
     request: dict[str, Any] = {
         "content": json.dumps(body, default=str),
@@ -147,23 +151,23 @@ def jobs(
     url: Url = None,
 ) -> None:
     """List the service's jobs, newest first."""
-    items = _remote(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
+    items = Remote(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
     (display.print_json if as_json else display.print_jobs)(items)
 
 
 @app.command()
 def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
     """Follow a job to its end and print its result. Ctrl-C leaves the job running."""
-    remote = _remote(url)
-    ended = display.follow(remote.events(_checked(job)))
+    remote = Remote(url)
+    ended = display.follow(remote.events(checked_id(job)))
     _print_result(remote.call("GET", f"/v1/jobs/{job}/result"), ended, as_json)
 
 
 @app.command()
 def cancel(job: JobId, url: Url = None) -> None:
     """Stop a job. Its best model so far is kept."""
-    remote = _remote(url)
-    remote.call("POST", f"/v1/jobs/{_checked(job)}/cancel")
+    remote = Remote(url)
+    remote.call("POST", f"/v1/jobs/{checked_id(job)}/cancel")
     display.follow(remote.events(job))
 
 
@@ -171,13 +175,13 @@ def cancel(job: JobId, url: Url = None) -> None:
 def extend(job: JobId, time: Time = None, trials: Trials = None, url: Url = None) -> None:
     """Continue a job that has ended, for that much more."""
     more = {"time": time, "trials": trials}
-    print(_remote(url).call("POST", f"/v1/jobs/{_checked(job)}/extend", json=more)["id"])
+    print(Remote(url).call("POST", f"/v1/jobs/{checked_id(job)}/extend", json=more)["id"])
 
 
 @app.command()
 def delete(job: JobId, url: Url = None) -> None:
     """Delete a job that has ended, with its model and its MLflow runs."""
-    _remote(url).call("DELETE", f"/v1/jobs/{_checked(job)}")
+    Remote(url).call("DELETE", f"/v1/jobs/{checked_id(job)}")
 
 
 @app.command()
@@ -188,7 +192,7 @@ def compare(
     url: Url = None,
 ) -> None:
     """Say which of two jobs on the same folds is better."""
-    answer = _remote(url).call("GET", f"/v1/jobs/{_checked(job)}/compare/{_checked(other)}")
+    answer = Remote(url).call("GET", f"/v1/jobs/{checked_id(job)}/compare/{checked_id(other)}")
     (display.print_json if as_json else display.print_comparison)(answer)
 
 
@@ -199,13 +203,37 @@ def predict(job: JobId, file: File, read: Read = None, url: Url = None) -> None:
     A job in the home folder needs no service.
     """
     settings, reading = Settings.from_environment(), read_options(read)
-    if settings.job_folder(_checked(job)).exists():
+    if settings.job_folder(checked_id(job)).exists():
         from . import local
 
         pieces = local.predict(settings, job, file, reading)
     else:
-        pieces = _remote(url).predict(job, file, reading)
+        pieces = Remote(url).predict(job, file, reading)
     sys.stdout.buffer.writelines(pieces)
+
+
+@app.command()
+def report(
+    job: JobId,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="The file to write.")
+    ] = None,
+    url: Url = None,
+) -> None:
+    """Write a job's report as one HTML page: to --output, a pipe, or else JOB.html."""
+    settings = Settings.from_environment()
+    if settings.job_folder(checked_id(job)).exists():
+        from . import local
+
+        page = local.report(settings, job)
+    else:
+        page = Remote(url).download(f"/v1/jobs/{job}/report")
+    if output or sys.stdout.isatty():
+        output = output or Path(f"{job}.html")
+        output.write_bytes(page)
+        print(output)
+    else:
+        sys.stdout.buffer.write(page)
 
 
 @app.command()
@@ -251,19 +279,6 @@ def _print_result(result: display.Json, job: display.Json, as_json: bool) -> Non
         display.print_json(result)
     else:
         display.print_result(result, job)
-
-
-def _remote(url: str | None) -> "Remote":
-    from .remote import Remote
-
-    return Remote(url)
-
-
-def _checked(job: str) -> str:
-    """It becomes part of a path or an address."""
-    if not (job.isascii() and job.isalnum()):
-        raise Invalid(f"{job!r} is not a job's id. `foldwise jobs` lists them.")
-    return job
 
 
 def main() -> None:

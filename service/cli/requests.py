@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Invalid
+from ..shorthand import with_search
 
 MOST_SPEC_BYTES = 2**20
 MOST_SPEC_VALUES = 200_000
@@ -22,13 +23,10 @@ def job_body(
         body["target"] = target[0] if len(target) == 1 else target
     if "target" not in body:
         raise Invalid("Name the column to predict with --target, or with `target` in --spec.")
-    given = {"time": time, "trials": trials, "seed": seed}
-    search = body.get("search") or {}
-    if isinstance(search, dict):
-        body["search"] = search | {
-            name: value for name, value in given.items() if value is not None
-        }
-    return body
+    search = with_search(
+        {"search": body.get("search"), "time": time, "trials": trials, "seed": seed}
+    )
+    return body | search
 
 
 def read_options(pairs: list[str] | None) -> dict[str, str]:

@@ -1,49 +1,50 @@
-"""Finding the rows that must stay on one side of every split."""
+"""Finding the rows that must stay on one side of every split.
+
+A copy of a row flatters the score if it lies across a split. An honest repeat, such as another
+customer of the same shop, does not, and keeping those together would leave nothing to learn from.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from foldwise.trainers.data import Inputs, Rows
+from foldwise.trainers.data import Inputs, Rows, Targets
 
 # A row that makes up more of the table than this will recur in new data too, and would fill a fold.
 COMMON_SHARE, COMMON_COUNT = 0.02, 20
 # Repeats count as chance up to this multiple of what independent columns would give.
 CHANCE_MARGIN = 1.25
+# With fewer kinds of row, counts can share a divisor by chance or by design.
+LEAST_PATTERNS = 12
 
 
-def copies(inputs: Inputs) -> Rows:
-    """Number the rows from 0 so that copies share a number, unless they are expected to repeat."""
-    rows = len(inputs)
-    columns = [*inputs.numbers.T, *inputs.categories.T]
-    digest = pl.zeros(rows, pl.UInt64, eager=True)
-    for column in columns:
-        digest = pl.DataFrame({"so_far": digest, "value": column}).hash_rows()
-    _, first, pattern, counts = np.unique(
-        digest.to_numpy(), return_index=True, return_inverse=True, return_counts=True
-    )
-    if len(counts) == rows:
-        return np.arange(rows)
-    chance = 1.0
-    for column in columns:
-        chance *= _chance_of_a_match(np.unique(column, return_counts=True)[1])
-        if chance * rows**2 < 1:
-            break
-    if _chance_of_a_match(counts) <= CHANCE_MARGIN * chance:
-        return np.arange(rows)
-    is_common = counts > max(COMMON_COUNT, COMMON_SHARE * rows)
-    # Numbered by first row, since hashes change between releases of Polars and folds must not.
-    leader = np.where(is_common[pattern], np.arange(rows), first[pattern])
-    return np.unique(leader, return_inverse=True)[1]
-
-
-def _chance_of_a_match(counts: Rows) -> float:
-    """That two different rows have the same value."""
-    total = float(counts.sum())
-    return float((counts * (counts - 1.0)).sum() / (total * (total - 1)))
+def copies(inputs: Inputs, targets: Targets) -> Rows:
+    """Number the rows from 0, so that copies share a number."""
+    columns, alone = [*inputs.numbers.T, *inputs.categories.T], np.arange(len(inputs))
+    alike = _patterns(columns)
+    counts = np.bincount(alike)
+    if len(counts) == len(alone):
+        return alone
+    same = _patterns([alike, *targets.values.reshape(len(alone), -1).T])
+    is_common = counts > max(COMMON_COUNT, COMMON_SHARE * len(alone))
+    outcomes = np.bincount(alike[np.unique(same, return_index=True)[1]])
+    agree = outcomes[(counts > 1) & ~is_common] == 1
+    if len(agree) and agree.mean() >= 0.5 and not _is_chance(inputs, columns, counts):
+        return _numbered(np.where(is_common[alike], -1 - alone, alike))
+    times = np.bincount(same)
+    if len(times) >= LEAST_PATTERNS and (repeated := np.gcd.reduce(times)) > 1:
+        # The whole table occurs that many times, whatever else repeats within it.
+        return _numbered(same.argsort(kind="stable").argsort() // repeated)
+    # Honest repeats seldom agree on a number that takes many values.
+    is_fine_grained = targets.task == "regression" and len(times) > len(alone) / 2
+    if is_fine_grained and not _is_chance(inputs, [alike, *targets.values.T], times):
+        return _numbered(np.where(times[same] > COMMON_COUNT, -1 - alone, same))
+    return alone
 
 
 def join_groups(groups: Rows, copies: Rows) -> Rows:
-    """Units that part neither a group nor the copies of a row."""
+    """Units that part neither a group nor, if it can be helped, the copies of a row."""
     groups = np.unique(groups, return_inverse=True)[1]
     if copies.max() + 1 == len(copies):
         return groups
@@ -53,7 +54,40 @@ def join_groups(groups: Rows, copies: Rows) -> Rows:
     nodes = offset + copies.max() + 1
     links = coo_array((np.ones(len(groups)), (groups, offset + copies)), shape=(nodes, nodes))
     joined = csgraph.connected_components(links, directed=False)[1][groups]
-    # Chance matches can chain many groups into one; then the user's groups are the better guide.
+    # Matches can chain many groups into one; then the user's groups are the better guide.
     if np.bincount(joined).max() > max(2 * np.bincount(groups).max(), COMMON_SHARE * len(groups)):
         return groups
     return np.unique(joined, return_inverse=True)[1]
+
+
+def _patterns(columns: Iterable[np.ndarray]) -> Rows:
+    digest = None
+    for column in columns:
+        digest = pl.DataFrame({"so_far": digest, "value": column}).hash_rows()
+    assert digest is not None
+    return _numbered(digest.to_numpy())
+
+
+def _numbered(keys: np.ndarray) -> Rows:
+    """By first appearance: hashes change between releases of Polars, and folds must not."""
+    _, first, positions = np.unique(keys, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[positions]
+
+
+def _is_chance(inputs: Inputs, columns: list[np.ndarray], counts: Rows) -> bool:
+    if len(columns) == 1:
+        # One column always repeats as often as chance says. A number can be learnt between its
+        # values, so it can afford caution; a category cannot.
+        return bool(inputs.ordered)
+    chance = 1.0
+    for column in columns:
+        chance *= _chance_of_a_match(np.unique(column, return_counts=True)[1])
+        if chance * len(inputs) ** 2 < 1:
+            return False
+    return _chance_of_a_match(counts) <= CHANCE_MARGIN * chance
+
+
+def _chance_of_a_match(counts: Rows) -> float:
+    """That two different rows have the same value."""
+    total = float(counts.sum())
+    return float((counts * (counts - 1.0)).sum() / (total * (total - 1)))

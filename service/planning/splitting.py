@@ -36,7 +36,7 @@ class Splitter:
             )
         self._examples, self._asked, self._metric = examples, validation, metric
         self._rows = len(examples.inputs)
-        self._copies = copies(examples.inputs)
+        self._copies = copies(examples.inputs, examples.targets)
         self._units: Rows
         if examples.times is not None:
             self._units, self._noun = np.unique(examples.times, return_inverse=True)[1], "times"
@@ -74,10 +74,14 @@ class Splitter:
         notices = []
         repeated = self._rows - int(self._copies.max()) - 1
         if repeated and not validation.time:
-            message = (
-                f"{repeated:,} row(s) repeat the inputs of an earlier row. Copies are kept on one "
-                "side of every split, so that no row is scored by a model that saw it."
+            pairs = np.unique(self._copies * self._count + self._units)
+            remedy = (
+                "Copies are kept on one side of every split, so no model is scored on a row it saw."
+                if len(pairs) == self._rows - repeated
+                else "Some copies lie in different groups, and may flatter the score. If they are "
+                "not separate observations, remove them."
             )
+            message = f"{repeated:,} row(s) repeat the inputs of an earlier row. {remedy}"
             notices.append(Notice(code="duplicates", message=message))
         if self._class_units.size:
             folds = validation.folds if isinstance(validation.folds, int) else 5
@@ -124,8 +128,9 @@ class Splitter:
     def _usual_holdout(self) -> float:
         """None where it would be too noisy; the choice is then nested in the rotations."""
         is_small = self._rows < LEAST_ROWS_FOR_HOLDOUT
-        has_few_units = self._count < (50 if self._asked.time else LEAST_UNITS_FOR_HOLDOUT)
-        if is_small or has_few_units or self._asked.folds == "leave_one_out":
+        # In time, the latest rows are worth the most to the model, and each rotation tests ahead.
+        is_unsuited = self._asked.time or self._asked.folds == "leave_one_out"
+        if is_small or is_unsuited or self._count < LEAST_UNITS_FOR_HOLDOUT:
             return 0.0
         rows = np.clip(HOLDOUT_SHARE * self._rows, LEAST_HOLDOUT_ROWS, MOST_HOLDOUT_ROWS)
         share = round(float(rows) / self._rows, 4)

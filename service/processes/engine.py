@@ -22,7 +22,8 @@ STALE_SECONDS = 24 * 3600
 class Engine:
     """Each job belongs to one engine. An engine is alive while it holds its lock file."""
 
-    def __init__(self, settings: Settings, is_service: bool) -> None:
+    def __init__(self, settings: Settings, is_service: bool, is_tracked: bool = True) -> None:
+        self._is_tracked = is_tracked
         self._settings, self._is_service = settings, is_service
         self.id = SERVICE if is_service else f"run-{secrets.token_hex(4)}"
         self._lock = FileLock(settings.folder("engines") / self.id, thread_local=False)
@@ -37,7 +38,9 @@ class Engine:
                 "FOLDWISE_HOME to another folder."
             ) from None
         _sweep(self._settings.folder("scratch"))
-        modules = {"runner": "runner.main", "tracker": "tracking.main"}
+        modules = {"runner": "runner.main"}
+        if self._is_tracked:
+            modules["tracker"] = "tracking.main"
         if self._is_service and not self._settings.mlflow_uri:
             modules["mlflow"] = "tracking.server"
         for name, module in modules.items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.search_spaces.settings import DEFAULTS
 from foldwise.trainers.model_files import SavedModel
-from foldwise.trainers.selection import Candidate, Selection, select
+from foldwise.trainers.selection import Selection, select
 
 from ..errors import Invalid
 from ..records import Result, Share, Threshold, Trial, Weights
@@ -27,10 +27,9 @@ def deliver(search: JobSearch) -> Result | None:
         errors = [trial.error for trial in ledger.in_state("failed")]
         raise Invalid(f"All {len(errors)} trial(s) failed. The first: {errors[0]}")
     candidates, problem = search.trials.shelf.candidates(), context.problem
-    refitted = {
-        t: Candidate(o.validation, o.predictions) for t, o in search.last_fits.outcomes.items()
-    }
-    selection = select(problem, candidates, bool(context.spec.ensemble), refitted)
+    selection = select(
+        problem, candidates, bool(context.spec.ensemble), search.trials.shelf.last_fits(best_id)
+    )
     _save_model(search, selection)
     Evidence.of(problem, selection.unseen).save(context.folder / "evidence.npz")
     save_hard_examples(
@@ -53,17 +52,22 @@ def deliver(search: JobSearch) -> Result | None:
 
 def _save_model(search: JobSearch, selection: Selection) -> None:
     context, chosen = search.context, selection.blend.shares
-    refitted, shelf = search.last_fits.outcomes, search.trials.shelf
+    # Earlier rotations in time know only the past, and the estimate scores none so far ahead.
+    members = slice(-1, None) if context.problem.splits.by_time else slice(None)
+    networks = {trial: search.trials.shelf.networks(trial) for trial in chosen}
     model = SavedModel(
         context.schema,
         selection.blend,
         selection.threshold,
         configs={trial: DEFAULTS | search.ledger.trials[trial].config for trial in chosen},
-        networks={t: refitted[t].networks if t in refitted else shelf.networks(t) for t in chosen},
+        networks={t: {n: a[members] for n, a in arrays.items()} for t, arrays in networks.items()},
     )
-    # Nothing reads the folder while the job is running.
-    shutil.rmtree(context.folder / "model", ignore_errors=True)
-    model.save(context.folder / "model")
+    # An extended job keeps its old model until the new one is whole.
+    draft, folder = context.folder / "draft", context.folder / "model"
+    shutil.rmtree(draft, ignore_errors=True)
+    model.save(draft)
+    shutil.rmtree(folder, ignore_errors=True)
+    draft.rename(folder)
 
 
 def _threshold(context: JobContext, selection: Selection) -> Threshold | None:

@@ -6,7 +6,6 @@ import time
 from collections import deque
 from dataclasses import replace
 
-from foldwise.trainers.outcome import Outcome
 from foldwise.trainers.selection import last_fit_order
 
 from .context import JobContext
@@ -30,7 +29,9 @@ class LastFits(Errand[Train]):
         self._trials = trials
         self._waiting: deque[int] | None = None
         self._started = 0
-        self.outcomes: dict[int, Outcome] = {}
+
+    def reopen(self) -> None:
+        self._waiting, self._started = None, 0
 
     @property
     def has_work(self) -> bool:
@@ -38,13 +39,16 @@ class LastFits(Errand[Train]):
         has_time = self._timetable.has_time(self._timetable.end, LEAST_SECONDS)
         return bool(is_due and has_time and (self._waiting is None or self._waiting))
 
-    def next_work(self) -> Train:
+    def next_work(self) -> Train | None:
         context, timetable, shelf = self._context, self._timetable, self._trials.shelf
         assert timetable.last_fit
         if self._waiting is None:
             order = last_fit_order(context.problem, shelf.candidates(), bool(context.spec.ensemble))
             most = None if context.spec.search.time else MOST_WITHOUT_A_TIME
-            self._waiting = deque(order[: most if context.spec.ensemble else 1])
+            chosen = order[: most if context.spec.ensemble else 1]
+            self._waiting = deque(trial for trial in chosen if trial not in shelf.refitted)
+        if not self._waiting:
+            return None
         trial = self._ledger.trials[self._waiting.popleft()]
         turns_left = timetable.last_fit.turns - self._started // max(1, context.slots)
         turns_left = min(turns_left, math.ceil((1 + len(self._waiting)) / max(1, context.slots)))
@@ -65,6 +69,6 @@ class LastFits(Errand[Train]):
             # The trial's own networks are still there to deliver.
             logger.warning("%s failed: %s", work.title, report.error)
         elif report.outcome:
-            self.outcomes[work.trial] = report.outcome
+            self._trials.shelf.add_last_fit(work.trial, report.outcome)
         self._ledger.save_progress()
         return not report.is_over

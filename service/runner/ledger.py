@@ -18,6 +18,7 @@ class Ledger:
     def __init__(self, store: Store, job: StoredJob, sign: int, began: float) -> None:
         self._store, self._job, self._sign = store, job.id, sign
         self.began = began - job.progress.seconds
+        store.reopen_unscored_trials(job.id)
         self.trials = {trial.id: trial for trial in store.trials_without_curves(job.id)}
         interrupted = [trial.id for trial in self.in_state("running")]
         self.trials |= {trial.id: trial for trial in store.trials(job.id, interrupted)}

@@ -26,7 +26,7 @@ class JobSearch:
     def __init__(self, context: JobContext, store: Store, began: float) -> None:
         self.context, self.is_cancelled = context, context.job.is_cancelled
         self.ledger = Ledger(store, context.job, context.problem.metric.sign, began)
-        timetable = Timetable(context, self.ledger)
+        self._timetable = timetable = Timetable(context, self.ledger)
         self.trials = Trials(context, self.ledger, timetable)
         self.baselining = Baselining(context, store, timetable)
         self.last_fits = LastFits(context, self.ledger, timetable, self.trials)
@@ -59,6 +59,9 @@ class JobSearch:
         if not self._held[work.title].on_report(work, report) or self.is_cancelled:
             self._checkpoint_file(work).unlink(missing_ok=True)
             self._release(work)
+            if self.is_settled and not self.is_cancelled and self._timetable.renew():
+                self.trials.reopen()
+                self.last_fits.reopen()
             return False
         if report.checkpoint:
             self._save_checkpoint(work, report.checkpoint)

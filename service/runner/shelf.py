@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from foldwise.trainers.model_files import load_arrays
-from foldwise.trainers.outcome import Arrays, Outcome, Scores, predictions_from, section
+from foldwise.trainers.outcome import (
+    Arrays,
+    Outcome,
+    Predictions,
+    Scores,
+    predictions_from,
+    score_rotations,
+    section,
+)
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.selection import Candidate, shortlist
 
@@ -18,6 +26,9 @@ class Shelf:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._problem, self._ensemble = folder, problem, ensemble
         self._scores = {trial: s for trial, s in finished.items() if self._file(trial).exists()}
+        self.refitted = {
+            trial for trial in finished if self._file(trial, is_last_fit=True).exists()
+        }
 
     def __bool__(self) -> bool:
         return bool(self._scores)
@@ -25,26 +36,49 @@ class Shelf:
     def offer(self, trial: int, outcome: Outcome) -> None:
         scores = self._scores | {trial: outcome.validation}
         if trial in shortlist(self._problem, scores, self._ensemble):
-            np.savez(self._file(trial), allow_pickle=False, **outcome.to_arrays())
+            self._write(self._file(trial), outcome)
             self._scores = scores
 
+    def add_last_fit(self, trial: int, outcome: Outcome) -> None:
+        self._write(self._file(trial, is_last_fit=True), outcome)
+        self.refitted.add(trial)
+
     def tidy(self) -> None:
-        """Call once the newcomer is in the store, so that a crash cannot lose both."""
+        """Call once the newcomer is in the store, so that a crash cannot lose both.
+
+        Last fits stay: one may still be better than a trial that has overtaken its original.
+        """
         kept = shortlist(self._problem, self._scores, self._ensemble) if self._scores else set()
         for trial in self._scores.keys() - kept:
             del self._scores[trial]
             self._file(trial).unlink()
 
     def candidates(self) -> dict[int, Candidate]:
-        return {trial: self._candidate(trial) for trial in self._scores}
+        return {
+            t: Candidate(scores, _predictions(self._file(t))) for t, scores in self._scores.items()
+        }
+
+    def last_fits(self, best: int) -> dict[int, Candidate]:
+        """Without an ensemble, only the best trial's, since that is the model."""
+        wanted = self.refitted if self._ensemble else self.refitted & {best}
+        each = {
+            trial: _predictions(self._file(trial, is_last_fit=True)) for trial in sorted(wanted)
+        }
+        return {t: Candidate(score_rotations(self._problem, p)[0], p) for t, p in each.items()}
 
     def networks(self, trial: int) -> Arrays:
-        return section(load_arrays(self._file(trial)), "networks")
+        """As its last fit left them, if it has had one."""
+        return section(load_arrays(self._file(trial, trial in self.refitted)), "networks")
 
-    def _candidate(self, trial: int) -> Candidate:
-        with np.load(self._file(trial), allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive if not name.startswith("networks/")}
-        return Candidate(self._scores[trial], predictions_from(arrays))
+    def _write(self, file: Path, outcome: Outcome) -> None:
+        draft = self._folder / "draft.npz"
+        np.savez(draft, allow_pickle=False, **outcome.to_arrays())
+        draft.replace(file)
 
-    def _file(self, trial: int) -> Path:
-        return self._folder / f"{trial}.npz"
+    def _file(self, trial: int, is_last_fit: bool = False) -> Path:
+        return self._folder / f"{trial}{'-last' * is_last_fit}.npz"
+
+
+def _predictions(file: Path) -> Predictions:
+    with np.load(file, allow_pickle=False) as archive:
+        return predictions_from({n: archive[n] for n in archive if not n.startswith("networks/")})

@@ -14,6 +14,7 @@ DELIVERY_SECONDS, DELIVERY_SECONDS_A_VALUE = 0.15, 5e-7
 BASELINE_SHARE, MOST_BASELINE_SECONDS = 0.1, 60
 LAST_FIT_OF_ONE_TRIAL = LastFit(share=0.25, turns=1)
 SCORINGS_A_TRAINING = 3
+LEAST_LEFT_OVER = 0.6
 LAST_FIT_COST = 2  # in the trial's own time
 # The first trials are the cheapest, and say little of what the winner will cost.
 TRIALS_BEFORE_TRUSTING_COST = 5
@@ -24,7 +25,7 @@ class Timetable:
 
     def __init__(self, context: JobContext, ledger: Ledger) -> None:
         self._ledger, problem = ledger, context.problem
-        whole = context.spec.search.time or math.inf
+        self._whole = whole = context.spec.search.time or math.inf
         # Of an extended job, only the added time is to be divided.
         self._seconds = whole - (ledger.progress.seconds if context.job.result else 0)
         values = len(problem.inputs) * problem.targets.outputs
@@ -41,6 +42,14 @@ class Timetable:
     def note(self, report: Report) -> None:
         if report.outcome:
             self._scoring_seconds = report.scoring_seconds
+
+    def renew(self) -> bool:
+        """Divide again what the last fits have left, if that is worth having."""
+        left = self.end - time.time()
+        if not self.last_fit or not max(LEAST_LEFT_OVER, self._whole / 20) < left < math.inf:
+            return False
+        self._seconds = left
+        return True
 
     def has_time(self, deadline: float, least: float) -> bool:
         """For one more training, which needs at least that long and must be scored as well."""

@@ -12,7 +12,7 @@ from ..records import TrialState
 from ..store.rows import StoredTrial
 from .context import JobContext
 from .errand import Errand
-from .judge import RUNGS, Judge
+from .judge import Judge
 from .ledger import Ledger
 from .shelf import Shelf
 from .timetable import Timetable
@@ -31,7 +31,7 @@ class Trials(Errand[Train]):
         self._context, self._ledger, self._timetable = context, ledger, timetable
         self._judge = Judge(context.spec.scheduler, context.spec.search.seed)
         self._waiting = deque(ledger.in_state("running"))
-        self._is_over = False
+        self._is_over = self._is_used_up = False
         scores = {
             t.id: Scores(**dict(t.validation)) for t in ledger.trials.values() if t.validation
         }
@@ -50,6 +50,9 @@ class Trials(Errand[Train]):
         self._is_over = self._is_over or self._is_spent()
         return bool(self._waiting) or not self._is_over
 
+    def reopen(self) -> None:
+        self._is_over = self._is_used_up
+
     def _is_spent(self) -> bool:
         trials, progress = self._ledger.trials, self._ledger.progress
         if len(trials) >= (self._context.spec.search.trials or math.inf):
@@ -67,7 +70,7 @@ class Trials(Errand[Train]):
         elif (config := self._context.searcher.ask()) is not None:
             trial = self._ledger.open(config)
         else:
-            self._is_over = True
+            self._is_over = self._is_used_up = True
             return None
         work = self._context.training(f"trial {trial.id}", trial, self._timetable.search_end)
         if self._context.spec.scheduler == "none" or trial.id <= self._context.unjudged:
@@ -94,7 +97,7 @@ class Trials(Errand[Train]):
 
     def _passes(self, trial: StoredTrial, work: Train, report: Report) -> bool:
         # One that ended early stands at its final score on the later rungs.
-        reached = RUNGS if report.is_over else work.rungs.index(trial.epochs) + 1
+        reached = len(work.rungs) if report.is_over else work.rungs.index(trial.epochs) + 1
         loss, passes = self._context.problem.metric.sign * trial.curve[-1]["best_validation"], True
         while len(trial.rungs) < reached:
             trial.rungs.append(loss)

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from foldwise.trainers.data import Floats, Rows
 from foldwise.trainers.outcome import Pooled, Predictions, pool_tests
@@ -27,6 +27,7 @@ MOST_ROWS, MOST_VALUES, LEAST_ROWS = 100_000, 5_000_000, 2_000
 # Table cells that one core can prepare and begin to fit in a second.
 VALUES_A_SECOND = 1_000_000
 MOST_LEVELS = 250
+FARTHEST = 100  # standard deviations
 MOST_TREES, MOST_LINEAR_STEPS = 1_000, 300
 PIECE_SECONDS = 1.0
 LINEAR_SHARE = 0.3
@@ -102,7 +103,9 @@ class Baselines:
 
     def _linear(self, train: Rows, stop: Rows, end: float) -> Fit:
         numbers = make_pipeline(
-            SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler()
+            SimpleImputer(add_indicator=True, keep_empty_features=True),
+            StandardScaler(),
+            FunctionTransformer(lambda x: x.clip(-FARTHEST, FARTHEST)),
         )
         levels = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_LEVELS)
         encode = self._encoder(numbers, levels, train)
@@ -185,7 +188,8 @@ class Baselines:
         count = inputs.numbers.shape[1]
 
         def raw(rows: Rows) -> Floats:
-            return np.hstack([inputs.numbers[rows], inputs.categories[rows]], dtype=np.float32)
+            # In float64, so that squaring one wild value does not overflow.
+            return np.hstack([inputs.numbers[rows], inputs.categories[rows]], dtype=np.float64)
 
         steps = [
             ("numbers", numbers, list(range(count))),

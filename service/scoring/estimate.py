@@ -66,16 +66,13 @@ class Evidence:
 
     def margin(self, statistic: Callable[[Kept], float]) -> float:
         """Half the width of its interval, by a jackknife, which suits any metric."""
-        # Imported here, since the API needs it only to compare jobs.
-        from scipy.special import stdtrit
-
         blocks = np.unique(self.blocks)
         left_out = [statistic(self.blocks != block) for block in blocks] if len(blocks) > 1 else []
         left_out = [each for each in left_out if not math.isnan(each)]
         if (count := len(left_out)) < 2:
             # Nothing is known of the spread; say so with an interval as wide as the value.
             return max(1.0, abs(statistic(slice(None))))
-        margin = float(stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * np.var(left_out)))
+        margin = t_95(count - 1) * math.sqrt((count - 1) * np.var(left_out))
         return margin * (NESTED_WIDENING if self.method == "nested" else 1)
 
 
@@ -95,6 +92,13 @@ def estimate(problem: Problem, unseen: Pooled) -> Estimate:
         low, high = min(low, 1 - share), max(high, share)
     least, most = metric.bounds
     return Estimate(value=value, low=max(low, least), high=min(high, most), method=evidence.method)
+
+
+def t_95(degrees: int) -> float:
+    # Imported here, since the API seldom needs it.
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))
 
 
 def _blocks(problem: Problem, rows: Rows) -> Rows:

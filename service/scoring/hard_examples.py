@@ -32,9 +32,13 @@ def save_hard_examples(
     np.savez(folder / FILE, allow_pickle=False, **columns)
 
 
+def saved_labels(folder: Path) -> list[object]:
+    return json.loads((folder / "model" / "model.json").read_bytes())["schema"]["labels"]
+
+
 def hard_example_page(folder: Path, start: int, limit: int) -> HardExamplePage:
     saved: Arrays = load_arrays(folder / FILE)
-    labels = json.loads((folder / "model" / "model.json").read_bytes())["schema"]["labels"]
+    labels = saved_labels(folder)
     page = np.argsort(-saved["loss"], kind="stable")[start : start + limit]
 
     def shown(values: np.ndarray) -> object:

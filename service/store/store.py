@@ -130,6 +130,13 @@ class Store:
                 connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress})
         return moved
 
+    def reopen_unscored_trials(self, job: str) -> None:
+        """Those that a cancel or a failure stopped before they had a score."""
+        stopped = sql.update(trials).where(trials.c.job == job, trials.c.state == "stopped")
+        self._try(
+            stopped.where(trials.c.validation.is_(None)).values(state="running", is_published=False)
+        )
+
     def engines_with_work(self) -> set[str]:
         has_work = jobs.c.state.not_in(ENDED) | (jobs.c.published_revision < jobs.c.revision)
         return {

@@ -138,7 +138,8 @@ def _set_aside(keep: Mask, missing: Mask, role: str, column: Column, notices: li
         raise DataError(f"The {role} {column.name!r} has no values. Choose another column.")
     if count := int((keep & missing).sum()):
         message = (
-            f"{count:,} row(s) have no value for the {role} {column.name!r} and were set aside."
+            f"{count:,} row(s) have no value for the {role} {column.name!r} and were set aside. "
+            "NA, null and ? count as no value; if one is a real value, spell it another way."
         )
         notices.append(Notice(code=f"missing_{role}", column=column.name, message=message))
     return keep & ~missing

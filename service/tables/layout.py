@@ -69,7 +69,8 @@ def find_layout(
         has_cells = np.ones(grid.height, bool)
         if delimited and width > 1:  # unlike a line of spaces
             has_cells = next(grid.columns([1])).is_not_null().to_numpy()
-        is_data[body[0] : body[-1]] |= has_cells[body[0] : body[-1]]
+        start = filled[first - 1] + 1 if first > top else body[0]
+        is_data[start : body[-1]] |= has_cells[start : body[-1]]
 
     has_header = first > top
     if has_header and len(set(head[top]) - {""}) > 1:
@@ -197,6 +198,7 @@ def _find_top(head: list[Row], options: ReadOptions, expected: Collection[str]) 
     if top + 2 < len(head) and not any(kinds[top + 1]):
         units = [head[top + 1][at] for at in numeric if head[top + 1][at]]
         is_marked = all(_UNIT.fullmatch(cell) for cell in head[top + 1] if cell)
+        is_marked &= not expected or bool(set(head[top + 1]) - {"", "-"})  # or a row of gaps
         # In a file to predict for, words among numbers are better refused than passed over.
         if units and (is_marked or (words[top + 1] > 1 and not expected)):
             return top, top + 2

@@ -11,11 +11,12 @@ from foldwise.trainers.outcome import section
 
 from ..export.package import export_model
 from ..records import Trial
+from ..report.pages import report_page
 from ..settings import Settings
 from ..store.rows import StoredJob
 from ..store.store import Store
+from ..wording import metric_name
 from .curves import draw_best_curve, draw_trial_curves
-from .entries import metric_name
 
 MOST_CURVES = 100
 
@@ -29,11 +30,14 @@ def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settin
     if job.result is None:
         return
     (folder / "result.json").write_text(json.dumps(job.result, indent=2))
+    (folder / "report.html").write_bytes(
+        report_page(job, store, settings.job_folder(job.id)).encode()
+    )
     (best,) = store.trials(job.id, [job.result["best"]["id"]])
     spaced = [trial.id for trial in trials[:: -(-len(trials) // MOST_CURVES)]]
     draw_best_curve(best, folder / "best_trial_curve.png")
     draw_trial_curves(
-        store.trials(job.id, spaced), best, metric_name(job), folder / "trial_curves.png"
+        store.trials(job.id, spaced), best, metric_name(job.spec), folder / "trial_curves.png"
     )
     export_model(settings.model_folder(job.id), folder / "model")
 

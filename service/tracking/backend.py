@@ -7,6 +7,7 @@ from pathlib import Path
 
 import mlflow
 from filelock import FileLock
+from sqlalchemy import URL
 
 from ..settings import Settings
 
@@ -38,4 +39,4 @@ def _create(database: Path, settings: Settings) -> None:
 
 
 def _uri(database: Path) -> str:
-    return f"sqlite:///{database}"
+    return URL.create("sqlite", database=str(database)).render_as_string()

@@ -8,6 +8,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from ..records import Result, Trial
 from ..store.rows import StoredJob, StoredTrial
+from ..wording import metric_name
 
 Entries = tuple[list[Metric], list[Param], list[RunTag]]
 LONGEST_VALUE = 5_000
@@ -19,17 +20,12 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
-def metric_name(job: StoredJob) -> str:
-    metric = job.spec["metric"]
-    return metric if isinstance(metric, str) else next(iter(metric))
-
-
 def of_trial(job: StoredJob, trial: StoredTrial) -> Entries:
     stamp = milliseconds(trial.started_at)
     names = {
         "train_loss": "curve/train_loss",
         "validation_loss": "curve/validation_loss",
-        "validation": f"curve/validation_{metric_name(job)}",
+        "validation": f"curve/validation_{metric_name(job.spec)}",
     }
     metrics = [
         Metric(name, point[key], stamp, int(point["number"]))
@@ -41,9 +37,9 @@ def of_trial(job: StoredJob, trial: StoredTrial) -> Entries:
     if trial.validation:
         # MLflow's comparison opens on the metric that sorts first.
         metrics.append(
-            Metric(f"best_validation_{metric_name(job)}", trial.validation.mean, stamp, 0)
+            Metric(f"best_validation_{metric_name(job.spec)}", trial.validation.mean, stamp, 0)
         )
-    tags = {"state": trial.state, "metric": metric_name(job), "error": trial.error}
+    tags = {"state": trial.state, "metric": metric_name(job.spec), "error": trial.error}
     return metrics, _params(trial.config), _tags(tags)
 
 

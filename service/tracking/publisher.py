@@ -124,6 +124,9 @@ class Publisher:
                     run.info.artifact_uri, tracking_uri=self._client.tracking_uri
                 ).delete_artifacts()
             self._client.delete_run(run.info.run_id)
+            if not self._settings.mlflow_uri:
+                # What `mlflow gc` does; otherwise the rows are only marked.
+                self._client._tracking_client.store._hard_delete_run(run.info.run_id)
         self._runs.pop(job, None)
         self._store.forget_discarded(job)
 

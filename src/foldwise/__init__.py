@@ -1,1 +1,24 @@
 """Hyperparameter search for tables."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .service.client import Client
+    from .service.errors import FoldwiseError
+    from .service.estimators import Classifier, Regressor
+
+__all__ = ["Classifier", "Client", "FoldwiseError", "Regressor"]
+_MODULES = {
+    "Classifier": "estimators",
+    "Client": "client",
+    "FoldwiseError": "errors",
+    "Regressor": "estimators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that the command line and the workers do not pay for them.
+    if name not in _MODULES:
+        raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
+    return getattr(importlib.import_module(f".service.{_MODULES[name]}", __name__), name)

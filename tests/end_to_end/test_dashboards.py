@@ -2,25 +2,10 @@
 
 import json
 import re
-import shutil
 
 import mlflow
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from samples import ENDLESS, QUICK, only
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium") or shutil.which("google-chrome"),
-            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-        )
-        yield browser.new_page(viewport={"width": 1400, "height": 900})
-        browser.close()
 
 
 def test_ray_dashboard_shows_a_jobs_work_by_its_id(service, dataset, page):

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from samples import QUICK, loans, only
 
@@ -50,6 +51,25 @@ def test_holdout_estimate_is_at_chance_on_random_labels_after_the_last_fit(servi
 
     estimate = service.result(job)["estimate"]
     assert estimate["low"] < 0.5 < estimate["high"]
+
+
+def test_model_split_by_time_does_as_well_on_the_next_days_as_its_estimate(service, tmp_path):
+    random, day = np.random.default_rng(0), np.arange(1300)
+    table = pl.DataFrame({"day": day, "x": random.normal(size=1300)})
+    table = table.with_columns(y=0.02 * day + table["x"].to_numpy() + random.normal(size=1300))
+    table[:1200].write_csv(tmp_path / "days.csv")
+    fields = {
+        "validation": {"time": "day"},
+        "columns": {"day": {"kind": "number"}},
+        "search": {"trials": 2},
+    }
+
+    job = service.search(dataset=service.upload(tmp_path / "days.csv"), target="y", **fields)
+
+    errors = (
+        table["y"][1200:].to_numpy() - service.predict(job, table[1200:].to_dicts())["predictions"]
+    )
+    assert np.sqrt(np.mean(errors**2)) < 1.2 * service.result(job)["estimate"]["high"]
 
 
 def test_winner_at_the_edge_of_its_range_is_pointed_out(service, dataset):

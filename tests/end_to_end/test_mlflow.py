@@ -1,16 +1,23 @@
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import httpx
 import mlflow
 import numpy as np
 import polars as pl
+import psutil
 import pytest
+from mlflow.entities import ViewType
 from running import until
 from samples import QUICK, loans, only
+
+from foldwise.service.processes.ports import free_port
 
 # Loads a model where Foldwise and Ray cannot be imported, as on a machine without them.
 ELSEWHERE = """
@@ -71,6 +78,7 @@ def test_parent_run_holds_the_artifacts(service, client, result, tmp_path):
     assert ((folds["validation_in_rotation"] + 1) % 4 == folds["test_in_rotation"]).all()
     for picture in ("best_trial_curve.png", "trial_curves.png"):
         assert (folder / picture).read_bytes().startswith(b"\x89PNG")
+    assert "On new rows" in (folder / "report.html").read_text(encoding="utf-8")
     assert "foldwise" not in (folder / "model" / "requirements.txt").read_text()
     assert not list(folder.rglob("*.pkl"))
 
@@ -100,12 +108,51 @@ def test_export_rest_and_command_line_agree_without_foldwise(service, result, tm
         np.testing.assert_allclose(table.drop("grade").to_numpy(), chances, atol=1e-5)
 
 
+def test_model_is_registered_and_served_by_mlflow(service, client, result):
+    client.create_registered_model("grades")
+    version = client.create_model_version(
+        "grades", result["mlflow"]["model_uri"], result["mlflow"]["run_id"]
+    )
+    port, rows, scripts = free_port(0), loans(5, seed=5).to_dicts(), Path(sys.executable).parent
+    command = [
+        scripts / "mlflow",
+        "models",
+        "serve",
+        "-m",
+        f"models:/grades/{version.version}",
+        "--env-manager=local",
+        f"--port={port}",
+    ]
+    variables = {
+        "MLFLOW_TRACKING_URI": client.tracking_uri,
+        "PATH": f"{scripts}:{os.environ['PATH']}",
+    }
+
+    with subprocess.Popen(command, env=os.environ | variables, process_group=0) as server:
+        try:
+            until(
+                lambda: (
+                    port in [c.laddr.port for c in psutil.net_connections() if c.status == "LISTEN"]
+                ),
+                pause=0.5,
+            )
+            url, body = f"http://127.0.0.1:{port}/invocations", {"dataframe_records": rows}
+            answer = httpx.post(url, json=body, trust_env=False, timeout=120).json()
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+    assert answer["predictions"] == service.predict(result["job"], rows)["predictions"]
+
+
 def test_deleting_a_job_removes_its_runs_and_artifacts(service, client, dataset):
     job = service.search(dataset=dataset, **only("repaid"), **QUICK)
     links = service.tracked_result(job)["mlflow"]
 
+    experiment = client.get_run(links["run_id"]).info.experiment_id
+
     service.call("DELETE", f"/v1/jobs/{job}")
 
-    until(lambda: client.get_run(links["run_id"]).info.lifecycle_stage == "deleted")
-    until(lambda: not children(client, links["run_id"]))
+    until(
+        lambda: not client.search_runs([experiment], f"tags.`foldwise.job` = '{job}'", ViewType.ALL)
+    )
     assert not Path(links["model_uri"].removeprefix("file://")).exists()

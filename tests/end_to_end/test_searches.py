@@ -134,6 +134,19 @@ def test_cancelled_job_keeps_its_finished_trial_as_a_model(service, dataset):
     assert service.predict(job, loans(2).to_dicts())["predictions"][0] in ("yes", "no")
 
 
+def test_extending_a_cancelled_grid_finishes_the_trials_that_were_cut(service, dataset):
+    space = ENDLESS["space"] | {"epochs": 600}
+    job = service.submit(dataset=dataset, **only("repaid"), **ENDLESS | {"space": space})
+    until(lambda: service.trials(job))
+    service.call("POST", f"/v1/jobs/{job}/cancel")
+    service.wait(job)
+
+    service.call("POST", f"/v1/jobs/{job}/extend", json={"trials": 3})
+
+    assert service.wait(job)["state"] == "succeeded"
+    assert [trial["state"] for trial in service.trials(job)] == ["completed"] * 3
+
+
 def test_extended_job_adds_new_trials_and_keeps_the_old(service, dataset):
     spec = QUICK | {"space": WIDE_RATES, "search": {"algorithm": "random", "trials": 3}}
     job = service.search(dataset=dataset, **only("repaid"), **spec)

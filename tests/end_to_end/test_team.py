@@ -77,6 +77,13 @@ def test_calls_need_a_valid_token(team, header):
         assert team.http.get(path, headers={"Authorization": header}).status_code == 401
 
 
+def test_browser_is_asked_for_the_token_as_a_password(team, job):
+    page = httpx.get(team.url, headers={"Accept": "text/html"}, trust_env=False)
+    assert (page.status_code, page.headers["WWW-Authenticate"].split()[0]) == (401, "Basic")
+    assert job in httpx.get(team.url, auth=("", ANN), trust_env=False).text
+    assert job not in httpx.get(team.url, auth=("", BOB), trust_env=False).text
+
+
 def test_users_see_only_their_own(team, job, loans_file):
     dataset = team.job(job)["spec"]["dataset"]
 

@@ -57,6 +57,29 @@ def test_rows_that_repeat_by_chance_are_not_grouped(plan):
     assert splits.units.max() == 2999
 
 
+@pytest.mark.parametrize(("columns", "levels"), [(1, 10**6), (5, 2), (2, 7), (6, 3)])
+def test_table_that_occurs_four_times_is_recognised_however_few_its_values(plan, columns, levels):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(random.integers(levels, size=(200, columns)) / 2, orient="row")
+    table = pl.concat([table.with_columns(y=random.integers(2, size=200))] * 4)
+
+    made, splits = plan(table, target="y")
+
+    assert "duplicates" in codes(made)
+    assert not (np.bincount(splits.units) % 4).any()
+
+
+def test_honest_repeats_with_their_own_targets_stay_free(plan):
+    shop = np.random.default_rng(0).integers(100, size=1000)
+    table = pl.DataFrame({"shop": [f"s{s}" for s in shop], "town": [f"t{s // 10}" for s in shop]})
+
+    made, _ = plan(
+        table.with_columns(y=shop + np.random.default_rng(1).normal(size=1000)), target="y"
+    )
+
+    assert "duplicates" not in codes(made)
+
+
 def test_one_very_common_row_does_not_fill_a_fold(plan):
     table = pl.concat([loans(300), *[loans(300)[1]] * 150])
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import httpx
 
-from ..errors import FoldwiseError, Unavailable
+from .errors import FoldwiseError, Invalid, Unavailable
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 Json = dict[str, Any]
 
 
 class Remote:
-    def __init__(self, url: str | None) -> None:
+    def __init__(self, url: str | None, token: str | None = None) -> None:
         self._url = url or DEFAULT_URL
-        token = os.environ.get("FOLDWISE_TOKEN")
+        token = token or os.environ.get("FOLDWISE_TOKEN")
         address = httpx.URL(self._url if "://" in self._url else f"http://{self._url}")
         self._http = httpx.Client(
             base_url=address,
@@ -31,6 +31,10 @@ class Remote:
     def call(self, method: str, path: str, **options: Any) -> Json:
         with self._stream(method, path, **options) as response:
             return json.loads(response.read() or b"{}")
+
+    def download(self, path: str) -> bytes:
+        with self._stream("GET", path) as response:
+            return response.read()
 
     def upload(self, file: Path, reading: Json) -> Json:
         with file.open("rb") as content:
@@ -66,6 +70,13 @@ class Remote:
                 f"No service answers at {self._url} ({error}). Start one with `foldwise serve`, "
                 "or name it with --url or FOLDWISE_URL."
             ) from None
+
+
+def checked_id(given: str) -> str:
+    """It becomes part of a path or an address."""
+    if not (given.isascii() and given.isalnum()):
+        raise Invalid(f"{given!r} is not an id. `foldwise jobs` lists the jobs' ids.")
+    return given
 
 
 def _detail(response: httpx.Response) -> str:

@@ -1,0 +1,109 @@
+"""The Python client of a running service. It loads neither torch nor Ray."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .cli.display import follow
+from .frames import as_frame, to_parquet
+from .records import Comparison, Dataset, Job, JobPage, Plan, Result
+from .remote import Remote, checked_id
+from .shorthand import with_search
+
+ROWS_A_CALL = 10_000
+
+
+class Client:
+    """`url` and `token` default to FOLDWISE_URL and FOLDWISE_TOKEN. Errors are `FoldwiseError`."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._remote = Remote(url or os.environ.get("FOLDWISE_URL"), token)
+
+    def upload(self, table: "pd.DataFrame | str | os.PathLike[str]", **reading: Any) -> Dataset:
+        """A data frame, or a file with any options for reading it."""
+        if isinstance(table, str | os.PathLike):
+            return Dataset(**self._remote.upload(Path(table), reading))
+        files = {"file": ("data frame", to_parquet(as_frame(table)))}
+        return Dataset(**self._remote.call("POST", "/v1/datasets", files=files))
+
+    def plan(self, dataset: Dataset | str, target: str | list[str], **fields: Any) -> Plan:
+        """What `submit` would run."""
+        return Plan(**self._remote.call("POST", "/v1/plans", json=_body(dataset, target, **fields)))
+
+    def submit(self, dataset: Dataset | str, target: str | list[str], **fields: Any) -> Job:
+        """`fields` are a job's. `time`, `trials`, `seed` and `algorithm` may stand for `search`."""
+        return Job(**self._remote.call("POST", "/v1/jobs", json=_body(dataset, target, **fields)))
+
+    def wait(self, job: Job | str, progress: bool = True) -> Result:
+        """Raises if the job ends without a result."""
+        updates = self._remote.events(_id(job))
+        if progress:
+            follow(updates)
+        for _ in updates:
+            pass
+        return self.result(job)
+
+    def job(self, job: Job | str) -> Job:
+        return Job(**self._call("GET", job))
+
+    def jobs(self, limit: int = 100) -> list[Job]:
+        return JobPage(**self._remote.call("GET", "/v1/jobs", params={"limit": limit})).items
+
+    def result(self, job: Job | str) -> Result:
+        return Result(**self._call("GET", job, "/result"))
+
+    def trials(self, job: Job | str) -> pd.DataFrame:
+        """A row for each trial, with columns such as `config.units` and `validation.mean`."""
+        items: list[dict[str, Any]] = []
+        cursor = "0"
+        while cursor:
+            page = self._call("GET", job, "/trials", params={"limit": 1000, "cursor": cursor})
+            items, cursor = items + page["items"], page["next"]
+        return pd.json_normalize([{k: v for k, v in t.items() if v is not None} for t in items])
+
+    def predict(self, job: Job | str, rows: Any) -> pd.DataFrame:
+        """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
+        frame, target = as_frame(rows), self.job(job).spec["target"]
+        predictions, probabilities = [], []
+        for start in range(0, len(frame), ROWS_A_CALL):
+            part = frame.iloc[start : start + ROWS_A_CALL]
+            records = part.to_json(orient="records", date_format="iso", double_precision=15)
+            answer = self._call("POST", job, "/predict", content=f'{{"rows": {records}}}')
+            predictions += answer["predictions"]
+            probabilities += answer.get("probabilities", [])
+        answers = pd.DataFrame(predictions, columns=[target] if isinstance(target, str) else target)
+        return answers.join(pd.DataFrame(probabilities).add_prefix("probability_")).set_axis(
+            frame.index
+        )
+
+    def compare(self, job: Job | str, other: Job | str) -> Comparison:
+        return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))
+
+    def cancel(self, job: Job | str) -> Job:
+        return Job(**self._call("POST", job, "/cancel"))
+
+    def extend(self, job: Job | str, trials: int | None = None, time: float | None = None) -> Job:
+        return Job(**self._call("POST", job, "/extend", json={"trials": trials, "time": time}))
+
+    def delete(self, job: Job | str) -> None:
+        self._call("DELETE", job)
+
+    def save_report(self, job: Job | str, file: str | os.PathLike[str]) -> None:
+        Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/report"))
+
+    def save_model(self, job: Job | str, file: str | os.PathLike[str]) -> None:
+        """The MLflow model, as a zip."""
+        Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/model"))
+
+    def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
+        return self._remote.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
+
+
+def _id(record: Dataset | Job | str) -> str:
+    return checked_id(record) if isinstance(record, str) else record.id
+
+
+def _body(dataset: Dataset | str, target: str | list[str], **fields: Any) -> dict[str, Any]:
+    return with_search(fields) | {"dataset": _id(dataset), "target": target}

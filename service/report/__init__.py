@@ -1,0 +1,1 @@
+"""The pages: a job's report, and the list of jobs."""

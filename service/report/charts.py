@@ -1,0 +1,54 @@
+"""What every Plotly figure of the report shares."""
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+BLUE, GREY, RED = "#3b6ea5", "#a9b0b8", "#d1495b"
+LONGEST_LABEL = 24
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    data: list[Json]
+    layout: Json
+    is_wide: bool = False
+
+
+def label(text: object) -> str:
+    """Plotly reads tags in its labels, and users' text must stay text."""
+    whole = str(text)
+    return html.escape(
+        whole if len(whole) <= LONGEST_LABEL else f"{whole[: LONGEST_LABEL - 1]}…", quote=False
+    )
+
+
+def axis(title: str = "", **options: Any) -> Json:
+    return {
+        "title": {"text": title},
+        "automargin": True,
+        "zeroline": False,
+        "gridcolor": "#eceff2",
+    } | options
+
+
+def ticks(labels: list[str], **options: Any) -> Json:
+    """An axis of positions 0, 1, ..., so that labels which look alike stay apart."""
+    return axis(tickvals=list(range(len(labels))), ticktext=labels, showgrid=False, **options)
+
+
+def points(x: Any, y: Any, colour: Any = BLUE, size: Any = 6, **options: Any) -> Json:
+    marker = {"color": colour, "size": size, "opacity": 0.75, "line": {"width": 0}}
+    return {"x": x, "y": y, "mode": "markers", "marker": marker} | options
+
+
+def line(x: Any, y: Any, colour: str = BLUE, width: float = 1.5, **options: Any) -> Json:
+    style = {"color": colour, "width": width} | options.pop("line", {})
+    return {"x": x, "y": y, "mode": "lines", "line": style} | options
+
+
+def diagonal(low: float, high: float) -> Json:
+    return line([low, high], [low, high], GREY, line={"dash": "dot"}, hoverinfo="skip")

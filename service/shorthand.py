@@ -1,0 +1,14 @@
+"""The fields of `search`, given beside a job's others."""
+
+from typing import Any
+
+SEARCH_FIELDS = ("algorithm", "time", "trials", "seed")
+
+
+def with_search(fields: dict[str, Any]) -> dict[str, Any]:
+    """Move them into `search`, over what is there. None stands for not given."""
+    job = {name: value for name, value in fields.items() if name not in SEARCH_FIELDS}
+    given = {name: fields[name] for name in SEARCH_FIELDS if fields.get(name) is not None}
+    search = job.get("search") or {}
+    # Anything but a mapping is left for the job's own checks to name.
+    return job | {"search": search | given} if isinstance(search, dict) else job

@@ -1,0 +1,84 @@
+"""Our own pages, in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+from running import until
+from samples import ENDLESS, QUICK, loans, only
+
+TARGET = "<img src=x onerror=alert(1)>'"
+LABELS = {"yes": "<b>yes</b>", "no": "</script>&lt;"}
+SPACE = QUICK["space"] | {"units": [8, 16], "l2": {"log_uniform": [1e-6, 0.1]}}
+
+
+@pytest.fixture
+def visit(page):
+    """Opens a page, and fails the test on any console error or request to elsewhere."""
+    tab, trouble = page.context.browser.new_page(), []
+    tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    tab.on("pageerror", lambda error: trouble.append(str(error)))
+    tab.on("dialog", lambda dialog: trouble.append(dialog.message))
+    tab.on("requestfailed", lambda request: trouble.append(request.url))
+
+    def go(url):
+        tab.goto(url)
+        expect(tab.locator(".plot:not(.js-plotly-plot)")).to_have_count(0)
+        return tab
+
+    yield go
+    tab.close()
+    assert trouble == []
+
+
+@pytest.fixture(scope="module")
+def marked_up_job(service, tmp_path_factory):
+    table, file = loans(), tmp_path_factory.mktemp("html") / "<i>loans.csv"
+    columns = {TARGET: table["repaid"].replace(LABELS), "<u>same</u>": 1}
+    table.select("income", "age", **columns).write_csv(file)
+    spec = QUICK | {"space": SPACE, "baselines": True, "search": {"trials": 12}}
+    return service.search(dataset=service.upload(file), target=TARGET, **spec)
+
+
+def test_report_works_from_a_file_and_shows_markup_as_text(service, marked_up_job, visit, tmp_path):
+    assert service.command("report", marked_up_job, "-o", tmp_path / "r.html").returncode == 0
+
+    tab = visit((tmp_path / "r.html").as_uri())
+
+    expect(tab.locator("h1")).to_contain_text("On new rows, expect log_loss of about")
+    for text in (TARGET, "<i>loans.csv", "<u>same</u>", "better than a constant guess"):
+        expect(tab.locator("section")).to_contain_text(text)
+    titles = {
+        "Best score over time",
+        "Parallel coordinates",
+        "Which settings matter",
+        "Calibration",
+    }
+    assert titles | {"Learning curves", "l2"} <= set(tab.locator("h3").all_inner_texts())
+    matrix = tab.locator("figure", has_text="Confusion matrix")
+    assert set(matrix.locator(".xtick text").all_text_contents()) == set(LABELS.values())
+    assert tab.locator("main img, main i, main u").count() == 0
+    tab.set_viewport_size({"width": 380, "height": 800})
+    until(lambda: tab.locator("html").evaluate("page => page.scrollWidth") <= 380, seconds=20)
+
+
+def test_job_list_links_to_reports_and_dashboards(service, marked_up_job, visit):
+    tab = visit(service.url)
+
+    expect(tab.locator("tr", has_text=marked_up_job)).to_contain_text(TARGET)
+    links = {tab.get_by_role("link", name=name).get_attribute("href") for name in ("MLflow", "Ray")}
+    assert links == set(service.call("GET", "/health").values())
+    tab.get_by_role("link", name=marked_up_job).click()
+    expect(tab.locator("h1")).to_contain_text("On new rows")
+
+
+def test_report_works_while_the_job_runs_and_for_numbers(service, dataset, visit):
+    space = ENDLESS["space"] | {"l2": 0, "epochs": [3, 1_000_000]}
+    job = service.submit(dataset=dataset, **only("amount"), **ENDLESS | {"space": space})
+    url = f"{service.url}/v1/jobs/{job}/report"
+    try:
+        until(lambda: service.job(job)["progress"]["completed"])
+        expect(visit(url).locator("section")).to_contain_text("best validation rmse so far")
+    finally:
+        service.call("POST", f"/v1/jobs/{job}/cancel")
+    service.wait(job)
+
+    expect(visit(url).get_by_role("heading", name="Residuals")).to_be_visible()
