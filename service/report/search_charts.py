@@ -29,15 +29,19 @@ def overview(
 def by_setting(study: Study) -> Iterator[Chart]:
     shown = _sample(study, MOST_POINTS)
     for each in study.axes:
-        kind: Json = {
-            "type": "log" if each.is_log else "linear",
-            "exponentformat": "e",
-            "minorloglabels": "complete",
-        }
+        kind: Json = {}
         if each.levels:
             kind = {
                 "type": "category",
                 "categoryarray": [v for v in each.levels if v in each.values],
+            }
+        elif each.is_log:
+            used = [value for value in each.values if value]
+            marks = {float(f"{mark:.2g}") for mark in np.geomspace(min(used), max(used), 4)}
+            kind = {
+                "type": "log",
+                "tickvals": sorted(marks),
+                "ticktext": list(map(number, sorted(marks))),
             }
         dots = _trial_points(study, [each.values[i] for i in shown], shown)
         yield Chart(

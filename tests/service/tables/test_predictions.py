@@ -42,6 +42,11 @@ def test_every_row_keeps_its_place(predict):
     assert predict("price,city\n") == []
 
 
+@pytest.mark.parametrize("first", [",", "-,-"])
+def test_a_first_row_of_gaps_does_not_shift_the_others(predict, first):
+    assert predict(f"price,city\n{first}\n2,Rome\n3,Oslo\n") == [[-9, -1], [2, -1], [3, 0]]
+
+
 def test_a_sparse_last_row_is_not_taken_for_a_note(predict):
     assert len(predict("city,price,a,b\nOslo,1,2,3\nParis,1,2,3\nNew York,,,\n")) == 3
 
