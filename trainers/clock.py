@@ -1,5 +1,6 @@
 """How much of its time a training has used."""
 
+import math
 import time
 
 # Better a little late than untrained, where scoring alone would take all the time.
@@ -23,5 +24,7 @@ class Clock:
 
     def used(self) -> float:
         """From 0 to 1."""
-        self._used = 1 - self._unused * max(0.0, 1 - (time.time() - self._began) / self._allowed)
+        if self._allowed < math.inf:
+            spent = (time.time() - self._began) / self._allowed
+            self._used = 1 - self._unused * max(0.0, 1 - spent)
         return self._used

@@ -3,6 +3,7 @@
 Outputs are (members, rows, outputs). Encoded targets are (members, rows, 1 or targets).
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -63,7 +64,7 @@ class BinaryHead(Head):
         return losses.squeeze(2)
 
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return outputs.sigmoid().sub_(target).div_(outputs.shape[1])
+        return outputs.sigmoid().sub_(target).div_(_scalar(outputs.shape[1]))
 
     def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
         yield _sigmoid_slope(outputs).sqrt_()
@@ -82,7 +83,11 @@ class MulticlassHead(Head):
 
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
         minus_one = outputs.new_full(target.shape, -1.0)
-        return outputs.softmax(dim=-1).scatter_add_(-1, target, minus_one).div_(outputs.shape[1])
+        return (
+            outputs.softmax(dim=-1)
+            .scatter_add_(-1, target, minus_one)
+            .div_(_scalar(outputs.shape[1]))
+        )
 
     def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
         chances = outputs.softmax(dim=-1)
@@ -214,6 +219,12 @@ def fit_head(targets: Targets, training_rows: Sequence[Rows], goal: Goal) -> Hea
     kind = head_type(targets.task, goal)
     fitted = [kind.fit(targets.values[rows], goal) for rows in training_rows]
     return kind({name: np.stack([each[name] for each in fitted]) for name in fitted[0]})
+
+
+@functools.lru_cache(maxsize=64)
+def _scalar(number: int) -> Tensor:
+    """For any device. Torch would otherwise wrap and convert the number at every step."""
+    return torch.tensor(float(number))
 
 
 def _range_of(values: np.ndarray, lower_edges: Floats) -> Rows:

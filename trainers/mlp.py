@@ -89,7 +89,7 @@ class Mlp:
         for (weight, bias, _, _), x, delta in self.deltas(tape, at_outputs):
             # `bmm` is slow at a product with one column.
             if delta.shape[2] == 1:
-                torch.bmm(delta.mT, x, out=gradients[weight].view(len(x), 1, -1))
+                torch.bmm(delta.mT, x, out=gradients[weight].view(x.shape[0], 1, -1))
             else:
                 torch.bmm(x.mT, delta, out=gradients[weight])
             if bias:

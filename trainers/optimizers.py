@@ -23,7 +23,8 @@ class Optimizer(ABC):
     def __init__(self, config: TrainConfig, parameters: Stack) -> None:
         self._config = config
         self._state = [parameters.zeros() for _ in range(self.moments)]
-        self._steps = torch.zeros((), device=parameters.flat.device)
+        # Adding a Python number would wrap it in a new tensor at every step.
+        self._steps, self._one = parameters.flat.new_zeros(()), parameters.flat.new_ones(())
 
     @abstractmethod
     def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
@@ -37,7 +38,7 @@ class Adam(Optimizer):
     moments = 2
 
     def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
-        self._steps.add_(1)
+        self._steps.add_(self._one)
         stacks, rate = (parameters, gradients, *self._state), share * self._config.learning_rate
         if self._config.l2:
             self._update([stack.weights for stack in stacks], rate, self._config.l2)

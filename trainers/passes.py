@@ -126,7 +126,7 @@ class Passes:
 def padded(parts: Sequence[Rows], length: int | None = None) -> Rows:
     """(members, length), each part repeated as far as it takes."""
     length = max(map(len, parts)) if length is None else length
-    return np.stack([part if len(part) == length else np.resize(part, length) for part in parts])
+    return np.array([part if len(part) == length else np.resize(part, length) for part in parts])
 
 
 def padding_weights(parts: Sequence[Rows], length: int, device: torch.device) -> Tensor:

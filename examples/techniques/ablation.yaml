@@ -6,4 +6,4 @@ space:
   units: 8
   learning_rate: 0.01
   pruning: ablation
-  prune_tolerance: 0.01
+  prune_tolerance: 0.03

@@ -7,4 +7,4 @@ space:
   learning_rate: 0.01
   pruning: obd
   prune: [weights, units]
-  prune_tolerance: 0.01
+  prune_tolerance: 0.03
