@@ -1,0 +1,40 @@
+"""What each release stored must open in every later one. Add a home whenever a format changes."""
+
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from foldwise.service.cli.local import predict, report
+from foldwise.service.datasets import Datasets
+from foldwise.service.planning.plans import load_job
+from foldwise.service.settings import LOCAL_USER, Settings
+from foldwise.service.spec import JobSpec
+from foldwise.service.store.store import Store
+from foldwise.trainers.model_files import load_arrays
+
+HOMES = sorted(Path(__file__).with_name("stored").glob("home-*.zip"))
+
+
+@pytest.mark.parametrize("archive", HOMES, ids=lambda archive: archive.stem)
+def test_home_of_an_earlier_release_opens_whole(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    settings = Settings(tmp_path)
+    store = Store(settings)
+    (job,) = store.newest_jobs(LOCAL_USER, None, 10)
+
+    predictions = b"".join(predict(settings, job.id, tmp_path / "rows.csv", {}))
+
+    assert_frame_equal(
+        pl.read_csv(predictions), pl.read_csv(tmp_path / "predictions.csv"), abs_tol=1e-5
+    )
+    assert b"On new rows" in report(settings, job.id)
+    # An extension deals the folds again, and its new trials must meet the old on the same rows.
+    table = Datasets(settings, store, LOCAL_USER).table(job.dataset)
+    _, splits = load_job(JobSpec.model_validate(job.spec), table)
+    assert (
+        splits.rotations[0].test.tolist()
+        == load_arrays(settings.job_folder(job.id) / "folds.npz")["test/0"].tolist()
+    )
