@@ -49,7 +49,7 @@ def new_rows(service: RunningService, folder: Path, name: str, splits: int, seco
     table = pd.DataFrame(rows)
     gap, half = table["value"] - table["actual"], (table["high"] - table["low"]) / 2
     print(
-        f"{name:19} estimate {table['value'].mean():.5g}, on new rows {table['actual'].mean():.5g}, "
+        f"{name:19} estimate {table['value'].mean():.5g}, new rows {table['actual'].mean():.5g}, "
         f"gap {gap.mean():+.3g} (standard error {gap.sem():.2g}), half width {half.mean():.3g}, "
         f"{rows[0]['method']}",
         flush=True,

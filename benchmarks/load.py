@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import httpx
 import numpy as np
 from common import RunningService, hardware, upload_frame, warm_service
 
@@ -41,8 +42,10 @@ def many_jobs(service: RunningService) -> None:
                 f"/v1/jobs/{job}{tail}" for job in jobs[client::POLLERS] for tail in ("", "/trials")
             ]
             time.sleep(POLL_SECONDS * client / POLLERS)
+            # A connection of its own, as a real client has.
+            http = httpx.Client(base_url=service.url, timeout=60, trust_env=False, verify=False)
             for path in itertools.cycle([*paths, "/v1/jobs"]):
-                response = service.http.get(path)
+                response = http.get(path)
                 statuses[response.status_code] += 1
                 seconds.append(response.elapsed.total_seconds())
                 if done.wait(POLL_SECONDS):

@@ -65,9 +65,7 @@ class Jobs:
         return Job(**dict(self._find(job)))
 
     def page(self, cursor: int | None, limit: int) -> JobPage:
-        found = self._store.newest_jobs(self._owner, cursor, limit + 1)
-        following = str(found[limit - 1].number) if len(found) > limit else None
-        return JobPage(items=[Job(**dict(job)) for job in found[:limit]], next=following)
+        return self._store.job_page(self._owner, cursor, limit)
 
     def trials(self, job: str, cursor: int, limit: int) -> TrialPage:
         found = self._store.trial_page(self._find(job).id, cursor, limit + 1)

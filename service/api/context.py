@@ -33,6 +33,8 @@ class Service:
     # Heavy calls take turns, which bounds their memory and leaves threads free for reads.
     uploading: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     planning: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
+    # Threads that read long lists at once pass the interpreter's lock to and fro at every row.
+    listing: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
     has_started: threading.Event = field(default_factory=threading.Event)
     is_stopping: bool = False
 

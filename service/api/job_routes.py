@@ -49,9 +49,13 @@ async def submit_job(
 
 
 @router.get("/jobs")
-def list_jobs(jobs: MyJobs, limit: Limit = 100, cursor: Cursor = None) -> JobPage:
+async def list_jobs(
+    jobs: MyJobs, service: TheService, limit: Limit = 100, cursor: Cursor = None
+) -> JobPage:
     """Your jobs, newest first."""
-    return jobs.page(int(cursor) if cursor else None, limit)
+    return await to_thread.run_sync(
+        jobs.page, int(cursor) if cursor else None, limit, limiter=service.listing
+    )
 
 
 @router.get("/jobs/{id}", responses=MISSING)

@@ -1,5 +1,6 @@
 """`foldwise serve`: the API in this process, and everything else in its engine."""
 
+import gc
 import multiprocessing
 import signal
 import socket
@@ -67,6 +68,8 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
                 announce(url, engine)
                 service.has_started.set()
 
+        # Otherwise each full collection scans every imported object, and holds up all requests.
+        gc.freeze()
         threading.Thread(target=await_start, daemon=True).start()
         try:
             server.run([listener])

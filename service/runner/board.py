@@ -66,6 +66,12 @@ def start_board() -> Any:
     return ray.remote(Board).options(name="board", scheduling_strategy=here, **options).remote()
 
 
+def read_posting(board: Any, key: str) -> Any:
+    """Its arrays are views of Ray's shared memory, and not copies."""
+    posted: list[Any] = ray.get(board.read.remote(key))
+    return ray.get(posted[0])
+
+
 class Notes:
     """One job's postings on the board."""
 
@@ -77,6 +83,9 @@ class Notes:
         key = f"{self._prefix}{name}/"
         ray.get(self._board.post.remote(key, [ray.put(value)]))
         return key
+
+    def read(self, key: str) -> Any:
+        return read_posting(self._board, key)
 
     def take_down(self, key: str | None = None) -> None:
         """One posting, or all."""

@@ -95,12 +95,13 @@ def load_context(
     situation = replace(situation_of(examples, spec.search.time, max(1, slots)), folds=folds)
     starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
     first = auto_first(situation, space) if starts_from_list else []
+    key = notes.post("problem", problem)
     return JobContext(
         job=job,
         spec=spec,
         folder=folder,
         schema=examples.schema,
-        problem=problem,
+        problem=notes.read(key),  # so that this process keeps no copy of its own
         source_rows=examples.source_rows,
         situation=situation,
         space=space,
@@ -109,5 +110,5 @@ def load_context(
         shape=shape,
         slots=slots,
         notes=notes,
-        problem_key=notes.post("problem", problem),
+        problem_key=key,
     )

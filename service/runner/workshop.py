@@ -5,7 +5,6 @@ import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
 
 import ray
 import torch
@@ -19,6 +18,7 @@ from foldwise.trainers.training import Diverged, Training
 
 from ..cluster import Shape
 from ..scoring.baselines import Baselines
+from .board import read_posting
 from .work import JobWork, Report, ScoreBaselines, Train, Wait, Work
 
 # A report costs about a millisecond, so a small network makes many epochs between two.
@@ -69,7 +69,7 @@ class Workshop:
         began = time.monotonic()
         slice_end, checkpoint_due = began + FIRST_SLICE_SECONDS, began + CHECKPOINT_SECONDS
         start, checkpoint = (
-            self._read(key) if key else None for key in (work.start, work.checkpoint)
+            read_posting(self._board, key) if key else None for key in (work.start, work.checkpoint)
         )
         training = Training(self._bench(work), work.config, work.deadline, start, checkpoint)
         report = Report()
@@ -104,13 +104,9 @@ class Workshop:
         if bench is None:
             for key in list(self._benches)[: 1 - MOST_WORKBENCHES]:
                 del self._benches[key]
-            bench = Workbench(self._read(work.problem), self._device)
+            bench = Workbench(read_posting(self._board, work.problem), self._device)
         self._benches[work.problem] = bench
         return bench
-
-    def _read(self, key: str) -> Any:
-        posted: list[Any] = ray.get(self._board.read.remote(key))
-        return ray.get(posted[0])
 
 
 def _finite(outcome: Outcome) -> Outcome:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sql
 from filelock import FileLock
+from pydantic_core import from_json
 
 from ..errors import Invalid, Unavailable
 from ..settings import Settings
@@ -29,7 +30,9 @@ def _connect(settings: Settings) -> sql.Engine:
     try:
         url = sql.make_url(settings.database or default)
         if url.get_backend_name() != "sqlite":
-            return sql.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+            return sql.create_engine(
+                url, json_deserializer=from_json, pool_pre_ping=True, hide_parameters=True
+            )
     except (sql.exc.ArgumentError, ValueError):
         raise Invalid(
             "FOLDWISE_DATABASE_URL is not a URL like postgresql://user:password@host/name."
@@ -39,7 +42,9 @@ def _connect(settings: Settings) -> sql.Engine:
             f"FOLDWISE_DATABASE_URL needs the module {error.name}. For PostgreSQL, install "
             "Foldwise with its `postgres` extra."
         ) from None
-    engine = sql.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+    engine = sql.create_engine(
+        url, json_deserializer=from_json, connect_args={"timeout": 60}, max_overflow=-1
+    )
 
     @sql.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sql
 from pydantic_core import to_jsonable_python
 
-from ..records import ENDED, JobState, MlflowLinks, Plan, Progress, Trial
+from ..records import ENDED, Job, JobPage, JobState, MlflowLinks, Plan, Progress, Trial
 from ..settings import Settings
 from .database import open_database
 from .rows import StoredDataset, StoredJob, StoredTrial
@@ -21,6 +21,18 @@ from .tables import datasets, discarded_runs, jobs, trials
 # Built once: these run for every poll and every report of a trial.
 _JOB = sql.select(jobs).where(jobs.c.id == sql.bindparam("job_id"))
 _UPDATE_JOB = sql.update(jobs).where(jobs.c.id == sql.bindparam("job_id"))
+_JOB_PAGE = (
+    sql.select(jobs.c.number, *(jobs.c[name] for name in Job.model_fields))
+    .where(jobs.c.owner == sql.bindparam("user"), jobs.c.number < sql.bindparam("before"))
+    .order_by(jobs.c.number.desc())
+    .limit(sql.bindparam("most", type_=sql.Integer))
+)
+_TRIAL_PAGE = (
+    sql.select(*(trials.c[name] for name in Trial.model_fields))
+    .where(trials.c.job == sql.bindparam("job_id"), trials.c.id > sql.bindparam("after"))
+    .order_by(trials.c.id)
+    .limit(sql.bindparam("most", type_=sql.Integer))
+)
 _INSERT_TRIAL = sql.insert(trials)
 _UPDATE_TRIAL = sql.update(trials).where(
     trials.c.job == sql.bindparam("job_id"), trials.c.id == sql.bindparam("trial_id")
@@ -86,11 +98,13 @@ class Store:
             row["id"] for row in self._read(sql.select(jobs.c.id).where(jobs.c.dataset == dataset))
         ]
 
-    def newest_jobs(self, owner: str, before: int | None, limit: int) -> list[StoredJob]:
-        query = sql.select(jobs).where(jobs.c.owner == owner).order_by(jobs.c.number.desc())
-        if before is not None:
-            query = query.where(jobs.c.number < before)
-        return [StoredJob(**row) for row in self._read(query.limit(limit))]
+    def job_page(self, owner: str, before: int | None, limit: int) -> JobPage:
+        """Reads only what is shown, since clients poll it."""
+        rows = self._read(
+            _JOB_PAGE, {"user": owner, "before": before or 2**31 - 1, "most": limit + 1}
+        )
+        following = str(rows[limit - 1]["number"]) if len(rows) > limit else None
+        return JobPage.model_validate({"items": rows[:limit], "next": following})
 
     def open_jobs(self, engine: str) -> list[tuple[str, bool]]:
         """The engine's jobs that have not ended, oldest first, and whether each is cancelled."""
@@ -173,9 +187,8 @@ class Store:
             connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress.model_dump()})
 
     def trial_page(self, job: str, after: int, limit: int | None) -> list[Trial]:
-        query = sql.select(*(trials.c[name] for name in Trial.model_fields)).order_by(trials.c.id)
-        query = query.where(trials.c.job == job, trials.c.id > after).limit(limit)
-        return [Trial(**row) for row in self._read(query)]
+        values = {"job_id": job, "after": after, "most": limit or 2**31 - 1}
+        return [Trial(**row) for row in self._read(_TRIAL_PAGE, values)]
 
     def trials_without_curves(self, job: str) -> list[StoredTrial]:
         query = sql.select(*(column for column in trials.c if column.name != "curve"))
@@ -215,7 +228,9 @@ class Store:
 
     def _read(self, query: sql.Executable, values: dict[str, Any] | None = None) -> Sequence[Any]:
         with self._engine.connect() as connection:
-            return connection.execute(query, values).mappings().all()
+            found = connection.execute(query, values)
+            names = list(found.keys())
+            return [dict(zip(names, row, strict=True)) for row in found.all()]
 
     def _try(self, statement: sql.Executable) -> bool:
         """False if a constraint forbids it."""

@@ -23,7 +23,7 @@ def test_home_of_an_earlier_release_opens_whole(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     settings = Settings(tmp_path)
     store = Store(settings)
-    (job,) = store.newest_jobs(LOCAL_USER, None, 10)
+    job = store.job(store.job_page(LOCAL_USER, None, 10).items[0].id)
 
     predictions = b"".join(predict(settings, job.id, tmp_path / "rows.csv", {}))
 
