@@ -2,6 +2,7 @@
 
 import signal
 
+import psutil
 import pytest
 from faults import TARGETS, assert_mlflow_equals_the_store, finished, kill
 from running import RunningService, processes_of, until
@@ -72,6 +73,24 @@ def test_full_disk_fails_one_job_clearly_and_spares_the_next(fragile, loans_file
 
     assert "disk is full" in fragile.wait(job)["error"]
     assert fragile.search(**spec, **QUICK)
+
+
+def test_trial_out_of_memory_fails_clearly_and_the_others_go_on(fragile, loans_file):
+    (worker,) = until(
+        lambda: [p for p in processes_of(fragile.home) if "ray::foldwise" in p.cmdline()[0]]
+    )
+    usual = worker.rlimit(psutil.RLIMIT_AS)
+    worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 2**28, usual[1]))
+    space = {"units": [6000, 8], "layers": 2, "epochs": 2}
+
+    job = fragile.search(
+        dataset=fragile.upload(loans_file), **only("repaid"), **QUICK | {"space": space}
+    )
+
+    worker.rlimit(psutil.RLIMIT_AS, usual)
+    large, small = sorted(fragile.trials(job), key=lambda trial: -trial["config"]["units"])
+    assert "out of memory" in large["error"]
+    assert small["state"] == "completed"
 
 
 def test_second_service_on_one_home_is_refused(fragile):
