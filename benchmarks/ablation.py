@@ -74,7 +74,7 @@ class Study:
         self._new_inputs, self._truth = examples.inputs.take(new), examples.targets.values[new]
 
         situation = situation_of(job, SECONDS, SLOTS)
-        first = auto_first(situation, parse_space(auto_entries(situation)))[0]
+        first = auto_first(situation, parse_space(auto_entries(situation)))[0]([])
         self.recipe: dict[str, Any] = DEFAULTS | first
         scheme = Scheme(auto_folds(situation), holdout=0.1 * (len(seen) >= 2_000))
         splits = make_splits(targets, np.arange(len(seen)), None, scheme, seed=0)

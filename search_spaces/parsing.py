@@ -8,28 +8,56 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .distributions import RANGE_KINDS, Choice, Distribution, Range, SpaceError, Value
-from .settings import SETTINGS, Setting
+from .own_models import OwnModel, declarations, settings_with
+from .settings import BUILT_IN_MODELS, OPTIONAL, Setting
 from .space import Entry, Space
 
 MOST_CHOICES = 10_000
 
 
-def parse_space(entries: Mapping[str, Any]) -> Space:
-    """Settings without an entry are fixed at their defaults."""
+def parse_space(entries: Mapping[str, Any], models: Mapping[str, OwnModel] | None = None) -> Space:
+    """Settings without an entry are fixed at their defaults. `models` are those that it names."""
+    built_in = [name for name in models_named(entries) if name in BUILT_IN_MODELS]
+    declared = declarations(models or {}, built_in)
+    settings = settings_with(models or {}, declared)
     for name in entries:
-        if name not in SETTINGS:
-            raise SpaceError(f"space.{name} is not a setting. {suggest(name, SETTINGS)}")
-    space = Space({name: _entry(s, entries.get(name, s.default)) for name, s in SETTINGS.items()})
+        if name not in settings:
+            raise SpaceError(f"space.{name} is not a setting. {suggest(name, settings)}")
+    for name, by_model in declared.items():
+        if name not in entries and len({each.default for each in by_model.values()}) > 1:
+            raise SpaceError(
+                f"space.{name} has different defaults in the models {', '.join(by_model)}. Give "
+                "it a value."
+            )
+        for setting in by_model.values():
+            _entry(setting, entries.get(name, setting.default), settings)
+    given = {name: _entry(settings[name], raw, settings) for name, raw in entries.items()}
+    named = {*given, *declared, *(other for entry in given.values() for other in entry.when)}
+    space = Space(
+        {
+            name: given.get(name) or Entry(Choice((setting.default,)), {})
+            for name, setting in settings.items()
+            if name in named or name not in OPTIONAL
+        },
+        settings,
+    )
     for name, entry in space.entries.items():
         for other, values in entry.when.items():
             source = space.entries[other]
             possible = [v for v in values if source.distribution.position(v) is not None]
-            if not possible and not (source.when and SETTINGS[other].default in values):
+            if not possible and not (source.when and settings[other].default in values):
                 raise SpaceError(
                     f"space.{name}.when waits for {other} to be {shown(list(values))}, which it "
                     f"never is. Add that value to space.{other}, or remove the condition."
                 )
     return space
+
+
+def models_named(entries: Mapping[str, Any]) -> list[str]:
+    """Before the entry has been checked, since that takes knowing those models."""
+    raw = entries.get("model", [])
+    raw = raw.get("choice", []) if isinstance(raw, dict) else raw
+    return [name for name in (raw if isinstance(raw, list) else [raw]) if isinstance(name, str)]
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -44,7 +72,7 @@ def shown(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def _entry(setting: Setting, raw: Any) -> Entry:
+def _entry(setting: Setting, raw: Any, settings: Mapping[str, Setting]) -> Entry:
     field = f"space.{setting.name}"
     if not isinstance(raw, dict):
         return Entry(_choice(setting, raw, field), {})
@@ -62,7 +90,7 @@ def _entry(setting: Setting, raw: Any) -> Entry:
     distribution = (
         _choice(setting, raw[kind], field) if kind == "choice" else _range(setting, kind, raw[kind])
     )
-    return Entry(distribution, _condition(raw.get("when", {}), f"{field}.when"))
+    return Entry(distribution, _condition(raw.get("when", {}), f"{field}.when", settings))
 
 
 def _choice(setting: Setting, raw: Any, field: str) -> Choice:
@@ -97,13 +125,15 @@ def _range(setting: Setting, kind: str, raw: Any) -> Distribution:
     return Choice((low,)) if low == high else Range(kind, low, high)
 
 
-def _condition(raw: Any, field: str) -> dict[str, tuple[Value, ...]]:
+def _condition(
+    raw: Any, field: str, settings: Mapping[str, Setting]
+) -> dict[str, tuple[Value, ...]]:
     if not isinstance(raw, dict):
         raise SpaceError(f"{field}={shown(raw)} must map settings to values, as in {{layers: 2}}.")
     for name in raw:
-        if name not in SETTINGS:
-            raise SpaceError(f"{field}.{name} is not a setting. {suggest(str(name), SETTINGS)}")
-    return {name: _choice(SETTINGS[name], raw[name], f"{field}.{name}").options for name in raw}
+        if name not in settings:
+            raise SpaceError(f"{field}.{name} is not a setting. {suggest(str(name), settings)}")
+    return {name: _choice(settings[name], raw[name], f"{field}.{name}").options for name in raw}
 
 
 def _value(setting: Setting, raw: Any, field: str) -> Value:
@@ -116,7 +146,7 @@ def _value(setting: Setting, raw: Any, field: str) -> Value:
             number = float(raw)
     if setting.number and type(number) in (int, float):
         most = min(setting.high, 2**53 if setting.number == "integer" else sys.float_info.max)
-        is_inside = setting.low <= number <= most
+        is_inside = max(setting.low, -most) <= number <= most
         if is_inside and not (setting.excludes_low and number == setting.low):
             if setting.number == "real":
                 return float(number)

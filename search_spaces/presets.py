@@ -38,7 +38,7 @@ def preset_entries(preset: Preset, situation: Situation) -> dict[str, Any]:
 
 
 def _comp135_sizing(situation: Situation) -> dict[str, Any]:
-    start = min(max(2, situation.numbers + situation.levels), WIDEST_START)
+    start = min(max(2, situation.numbers + situation.levels + situation.pixels), WIDEST_START)
     return {
         "units": [start * 2**doubling for doubling in range(DOUBLINGS + 1)],
         "layers": [1, 2, 3],

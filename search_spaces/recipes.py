@@ -8,7 +8,6 @@ from .sizing import Situation, Sizer
 # Past these, a wide table's inputs cost more time than they are worth.
 MOST_RAMPS, LEAST_BINS = 1024, 4
 SECONDS_TO_CUT_A_COLUMN, SHARE_FOR_CUTTING = 5e-4, 0.5
-MOST_DECAY_A_STEP = 0.03
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,6 @@ class Recipe:
     def sized(self, sizer: Sizer, seconds: float) -> Config:
         recipe = self.narrowed(sizer, seconds)
         units, epochs = sizer.fit(recipe.inputs(sizer.situation), self.layers, seconds)
-        decay = min(MOST_DECAY_A_STEP, self.total_decay / (epochs * sizer.steps_an_epoch))
         return {
             "number_encoding": "piecewise_linear" if recipe.bins else self.scaling,
             "bins": recipe.bins,
@@ -45,7 +43,7 @@ class Recipe:
             "units": units,
             "activation": self.activation,
             "learning_rate": self.learning_rate,
-            "weight_decay": float(f"{decay:.2g}"),
+            "weight_decay": sizer.decay_a_step(self.total_decay, epochs),
             "dropout": self.dropout,
             "input_gain_rate": self.input_gain_rate,
             "epochs": epochs,

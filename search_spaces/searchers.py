@@ -1,7 +1,7 @@
 """Grid and random search, and what every algorithm shares: no configuration is proposed twice."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -9,15 +9,18 @@ from .distributions import Config, Value
 from .space import Space
 
 DRAWS_BEFORE_LISTING = 200
+# Gives a configuration to try first, knowing those that have ended so far, best first.
+Opening = Callable[[list[Config]], Config]
 
 
 class Searcher(ABC):
     """Not thread-safe. Given the same seed and the same calls, it proposes the same."""
 
-    def __init__(self, space: Space, seed: int, first: Iterable[Config] = ()) -> None:
+    def __init__(self, space: Space, seed: int, first: Iterable[Opening] = ()) -> None:
         self._space = space
         self._random = np.random.default_rng(seed)
-        self._first = iter(first)
+        self._losses: list[tuple[Config, float]] = []
+        self._first = (opening(self._ranked()) for opening in first)
         self._taken: set[frozenset[tuple[str, Value]]] = set()
         self._listing = space.grid()
 
@@ -34,8 +37,13 @@ class Searcher(ABC):
         """Never propose this configuration; it is how earlier trials are replayed."""
         self._taken.add(frozenset(config.items()))
 
-    def tell(self, config: Config, loss: float | None) -> None:  # noqa: B027
+    def tell(self, config: Config, loss: float | None) -> None:
         """Learn a trial's loss, which is None if it failed."""
+        if loss is not None:
+            self._losses.append((config, loss))
+
+    def _ranked(self) -> list[Config]:
+        return [config for config, _ in sorted(self._losses, key=lambda told: told[1])]
 
     @abstractmethod
     def _proposals(self) -> Iterator[Config]:

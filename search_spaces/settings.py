@@ -39,12 +39,14 @@ class Setting:
         if self.number is None:
             return "one of " + ", ".join(words)
         noun = "an integer" if self.number == "integer" else "a number"
+        if self.low == -math.inf:
+            return ", or ".join([noun, *words])
         start = f"above {self.low:g}" if self.excludes_low else f"from {self.low:g}"
         end = "" if self.high == math.inf else f" to {self.high:,.10g}"
         return ", or ".join([f"{noun} {start}{end}", *words])
 
 
-def _is(setting: str, *words: str) -> Need:
+def when_one_of(setting: str, *words: str) -> Need:
     listed = " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
     return Need({setting: words.__contains__}, f"{setting} is {listed}")
 
@@ -62,12 +64,17 @@ BATCHED_OPTIMIZERS = ("adam", "adamw", "sgd")
 SECOND_ORDER_OPTIMIZERS = ("newton", "levenberg_marquardt", "lbfgs")
 BINNED_ENCODINGS = ("piecewise_linear", "bins_one_hot", "bins_thermometer")
 
-_HIDDEN_LAYER = Need({"layers": lambda layers: layers != 0}, "layers is above 0")
+BUILT_IN_MODELS = ("mlp", "cnn")
+
+_MLP, _CNN = when_one_of("model", "mlp"), when_one_of("model", "cnn")
+_BUILT_IN = when_one_of("model", *BUILT_IN_MODELS)
+_HAS_LAYERS = Need({"layers": lambda layers: layers != 0}, "layers is above 0")
+_HIDDEN_LAYER, _HIDDEN_MLP_LAYER = _BUILT_IN & _HAS_LAYERS, _MLP & _HAS_LAYERS
 _MINIBATCH = Need({"batch_size": lambda size: size != "full"}, "batch_size is not full")
-_BATCHED = _is("optimizer", *BATCHED_OPTIMIZERS)
-_FIRST_ORDER = _is("optimizer", *BATCHED_OPTIMIZERS, "delta_bar_delta")
-_DELTA_BAR_DELTA = _is("optimizer", "delta_bar_delta")
-_PRUNED = _is("pruning", "obd", "ablation", "magnitude")
+_BATCHED = when_one_of("optimizer", *BATCHED_OPTIMIZERS)
+_FIRST_ORDER = when_one_of("optimizer", *BATCHED_OPTIMIZERS, "delta_bar_delta")
+_DELTA_BAR_DELTA = when_one_of("optimizer", "delta_bar_delta")
+_PRUNED = when_one_of("pruning", "obd", "ablation", "magnitude")
 
 _INPUTS_AND_OUTPUTS = (
     _choice(
@@ -86,7 +93,7 @@ _INPUTS_AND_OUTPUTS = (
         "integer",
         2,
         256,
-        need=_is("number_encoding", *BINNED_ENCODINGS),
+        need=when_one_of("number_encoding", *BINNED_ENCODINGS),
     ),
     Setting(
         "cuts",
@@ -102,6 +109,7 @@ _INPUTS_AND_OUTPUTS = (
         "column with an order always gets a thermometer code.",
         "one_hot",
         "embedding",
+        need=_MLP,
     ),
     Setting(
         "embedding_size",
@@ -110,7 +118,7 @@ _INPUTS_AND_OUTPUTS = (
         "integer",
         1,
         64,
-        need=_is("category_encoding", "embedding"),
+        need=when_one_of("category_encoding", "embedding"),
     ),
     _choice(
         "target_encoding",
@@ -127,12 +135,25 @@ _INPUTS_AND_OUTPUTS = (
         "integer",
         2,
         256,
-        need=_is("target_encoding", "bins"),
+        need=when_one_of("target_encoding", "bins"),
     ),
 )
 
 _NETWORK = (
-    Setting("layers", "Hidden layers. 0 is a linear model.", 2, "integer", 0, 32),
+    _choice(
+        "model",
+        "A multilayer perceptron, a convolutional network for images, or the name of an own model.",
+        *BUILT_IN_MODELS,
+    ),
+    Setting(
+        "layers",
+        "Hidden layers, after any convolutions. 0 in an mlp is a linear model.",
+        2,
+        "integer",
+        0,
+        32,
+        need=_BUILT_IN,
+    ),
     Setting("units", "Units in each hidden layer.", 128, "integer", 1, 16_384, need=_HIDDEN_LAYER),
     _choice(
         "activation",
@@ -148,13 +169,14 @@ _NETWORK = (
         "real",
         0,
         100,
-        need=_FIRST_ORDER,
+        need=_FIRST_ORDER & _MLP,
     ),
     _choice(
         "init",
         "The initial weights. fan_in is uniform within 1 / sqrt(inputs), as in torch; he is normal "
         "with variance 2 / inputs; xavier is uniform with variance 2 / (inputs + outputs).",
         *("fan_in", "he", "xavier", "normal", "uniform"),
+        need=_MLP,
     ),
     Setting(
         "init_scale",
@@ -164,7 +186,7 @@ _NETWORK = (
         0,
         1000,
         excludes_low=True,
-        need=_is("init", "normal", "uniform"),
+        need=when_one_of("init", "normal", "uniform"),
         reason="Units that all start at 0 get the same gradient, and never come to differ.",
     ),
     Setting(
@@ -208,7 +230,7 @@ _TRAINING = (
         0,
         1000,
         excludes_low=True,
-        need=_FIRST_ORDER & _HIDDEN_LAYER,
+        need=_FIRST_ORDER & _HIDDEN_MLP_LAYER,
     ),
     _choice(
         "schedule",
@@ -218,13 +240,16 @@ _TRAINING = (
         need=_FIRST_ORDER,
     ),
     _share(
-        "momentum", "The share of the last step added to this one.", 0.0, _is("optimizer", "sgd")
+        "momentum",
+        "The share of the last step added to this one.",
+        0.0,
+        when_one_of("optimizer", "sgd"),
     ),
     _share(
         "beta2",
         "How much of Adam's mean squared gradient each step keeps.",
         0.999,
-        _is("optimizer", "adam", "adamw"),
+        when_one_of("optimizer", "adam", "adamw"),
         high=0.999999,
     ),
     Setting(
@@ -246,7 +271,7 @@ _TRAINING = (
         "real",
         0,
         1e6,
-        need=_is("optimizer", "newton", "levenberg_marquardt"),
+        need=when_one_of("optimizer", "newton", "levenberg_marquardt"),
     ),
     Setting(
         "batch_size",
@@ -304,7 +329,7 @@ _RESTRAINT = (
         "real",
         0,
         1000,
-        need=_is("optimizer", "adamw"),
+        need=when_one_of("optimizer", "adamw"),
     ),
     _share(
         "dropout",
@@ -332,20 +357,21 @@ _RESIZING = (
         "Start with one unit a layer and double them, up to units, while validation improves.",
         False,
         True,
-        need=_HIDDEN_LAYER,
+        need=_HIDDEN_MLP_LAYER,
     ),
     _choice(
         "pruning",
         "After training, remove what matters least, retrain, and repeat. obd (Optimal Brain "
         "Damage) judges by curvature, ablation by the loss without it, and magnitude by its size.",
         *("none", "obd", "ablation", "magnitude"),
+        need=_MLP,
     ),
     _choice(
         "prune",
         "What is removed. Removed units leave the exported model.",
         "weights",
         "units",
-        need=_PRUNED & _HIDDEN_LAYER,
+        need=_PRUNED & _HAS_LAYERS,
     ),
     Setting(
         "prune_tolerance",
@@ -377,12 +403,82 @@ _RESIZING = (
     ),
 )
 
+IMAGE_SETTINGS = (
+    Setting(
+        "depth",
+        "3 x 3 convolutions (the first is 5 x 5), each with batch normalisation. As many as it "
+        "takes halve the image, down to 4 x 4.",
+        3,
+        "integer",
+        1,
+        32,
+        need=_CNN,
+    ),
+    Setting(
+        "channels",
+        "Of the first convolution. They double at each of the next three halvings.",
+        32,
+        "integer",
+        1,
+        1024,
+        need=_CNN,
+    ),
+    _share("flip", "The share of training images that are mirrored left to right.", 0.0, None),
+    _share("rotate", "The most degrees by which a training image is turned.", 0.0, None, 180),
+    _share(
+        "crop",
+        "A training image is seen through a window up to this share smaller or larger, and moved "
+        "by up to half this share of its side.",
+        0.0,
+        None,
+        0.9,
+    ),
+    _share("brightness", "The most that its brightness changes, as a share.", 0.0, None),
+    _share(
+        "recolor",
+        "The same for its saturation, and half as much for each channel. In a grey image, for its "
+        "contrast.",
+        0.0,
+        None,
+    ),
+)
+
+_HAS_NGRAMS = Need({"ngrams": lambda count: count != 0}, "ngrams is above 0")
+TEXT_SETTINGS = (
+    Setting(
+        "ngrams",
+        "The most words, pairs of words and runs of four characters that become inputs, over all "
+        "columns of text.",
+        8192,
+        "integer",
+        0,
+        131_072,
+    ),
+    _share(
+        "misspell",
+        "The share of words in a training row that get a slip of the keyboard.",
+        0.0,
+        _HAS_NGRAMS,
+    ),
+    _share(
+        "similar_words",
+        "The share of words in a training row that give way to a similar word, where the table "
+        "has one. It needs a pretrained model.",
+        0.0,
+        _HAS_NGRAMS,
+    ),
+)
+
 GROUPS = {
     "Inputs and outputs": _INPUTS_AND_OUTPUTS,
     "The network": _NETWORK,
     "Training": _TRAINING,
     "Against overfitting": _RESTRAINT,
     "Growing and pruning": _RESIZING,
+    "Images": IMAGE_SETTINGS,
+    "Text": TEXT_SETTINGS,
 }
 SETTINGS = {setting.name: setting for group in GROUPS.values() for setting in group}
-DEFAULTS = {name: setting.default for name, setting in SETTINGS.items()}
+# A space has these only if it names them, as planning does for the data that they suit.
+OPTIONAL = frozenset({"model", *(setting.name for setting in (*IMAGE_SETTINGS, *TEXT_SETTINGS))})
+DEFAULTS = {name: setting.default for name, setting in SETTINGS.items() if name not in OPTIONAL}

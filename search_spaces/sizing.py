@@ -4,7 +4,11 @@ The speeds here are a guess. Where it is too hopeful, a trial's schedule follows
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .own_models import OwnModel
 
 # One core of a recent server.
 SECONDS_A_STEP, SECONDS_A_ROW, SECONDS_A_ROW_AND_WEIGHT = 2.5e-4, 6e-7, 4.5e-11
@@ -13,6 +17,7 @@ MOST_KEPT_INPUTS, SECONDS_TO_ENCODE_AN_INPUT = 2**27, 4e-9
 WIDTHS = (32, 48, 64, 96, 128, 192, 256, 384)
 # A wider network needs more steps before it is the better one.
 STEPS_A_UNIT = 8
+MOST_DECAY_A_STEP = 0.03
 # Whatever the width, a training takes the shorter of these.
 LEAST_EPOCHS, LEAST_STEPS = 10, 2_000
 MOST_STEPS_A_UNIT, ENOUGH_EPOCHS, MOST_EPOCHS = 16, 30, 250
@@ -27,16 +32,51 @@ class Situation:
     is_regression: bool
     core_seconds: float | None  # the job's time, multiplied by the slots
     folds: int | None = None  # if the user chose them
+    image: tuple[int, int, int] | None = None  # height, width, channels
+    texts: int = 0  # columns of free text
+    characters: float = 0  # in a row, on average
+    embedded: int = 0  # inputs from sentence embeddings
+    models: tuple[str, ...] = ()  # if the user chose them
+    own_models: Mapping[str, OwnModel] = field(default_factory=dict)  # among those
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.image) if self.image else 0
+
+
+class CnnSize(NamedTuple):
+    weights: int
+    multiplications: int  # for one image
+    activations: int
+    features: int  # that the dense layers get
+
+
+def cnn_size(image: tuple[int, int, int], depth: int, channels: int) -> CnnSize:
+    """Of the convolutions, roughly: as if the image were square, and halved by the first few."""
+    side, before = (image[0] * image[1]) ** 0.5, 3 * image[2]
+    halvings = min(depth, max(1, math.ceil(math.log2(side / 4))))
+    weights = multiplications = activations = 0.0
+    for stage in range(halvings):
+        side, after = math.ceil(side / 2), channels * 2 ** min(stage, 3)
+        count = (depth + stage) // halvings
+        own = 9 * after * (before + (count - 1) * after)
+        weights, multiplications = weights + own, multiplications + own * side**2
+        activations, before = activations + 2 * count * after * side**2, after
+    features = before * min(side, 4) ** 2
+    return CnnSize(int(weights), int(multiplications), int(activations), int(features))
 
 
 @dataclass(frozen=True)
 class Sizer:
     situation: Situation
     folds: int
+    fixed_batch_size: int | None = None
 
     @property
     def batch_size(self) -> int:
         rows = self.situation.rows
+        if self.fixed_batch_size:
+            return self.fixed_batch_size
         return 64 if rows < 2_000 else 128 if rows < 10_000 else 256 if rows < 200_000 else 512
 
     @property
@@ -45,11 +85,16 @@ class Sizer:
             self.situation.rows * max(1, self.folds - 2) / self.folds / self.batch_size
         )
 
+    def decay_a_step(self, total: float, epochs: int) -> float:
+        return float(f"{min(MOST_DECAY_A_STEP, total / (epochs * self.steps_an_epoch)):.2g}")
+
     def epoch_seconds(self, inputs: int, layers: int, units: int) -> float:
         weights = units * (inputs + (layers - 1) * units + self.situation.outputs)
-        a_row = SECONDS_A_ROW + weights * SECONDS_A_ROW_AND_WEIGHT
-        if self.situation.rows * self.folds * inputs > MOST_KEPT_INPUTS:
-            a_row += inputs * SECONDS_TO_ENCODE_AN_INPUT
+        is_kept = self.situation.rows * self.folds * inputs <= MOST_KEPT_INPUTS
+        return self.epoch_seconds_of(weights, 0 if is_kept else inputs * SECONDS_TO_ENCODE_AN_INPUT)
+
+    def epoch_seconds_of(self, weights: float, seconds_to_encode_a_row: float) -> float:
+        a_row = SECONDS_A_ROW + weights * SECONDS_A_ROW_AND_WEIGHT + seconds_to_encode_a_row
         a_step = SECONDS_A_STEP + self.folds * self.batch_size * a_row
         # Validation costs about a step more.
         return (self.steps_an_epoch + 1) * a_step

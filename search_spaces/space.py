@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .distributions import Choice, Config, Distribution, Range, SpaceError, Value
-from .settings import DEFAULTS, SETTINGS
+from .settings import Setting
 
 MOST_GRID_POINTS = 100_000
 
@@ -28,8 +28,17 @@ class Entry:
 class Space:
     """A configuration leaves out settings that have no effect, so equal work compares equal."""
 
-    def __init__(self, entries: dict[str, Entry]) -> None:
-        self.entries = entries
+    def __init__(self, entries: dict[str, Entry], settings: Mapping[str, Setting]) -> None:
+        """A setting with no entry stands at its default, and is in no configuration."""
+        self.entries, self.settings = entries, settings
+        self._tests: dict[str, dict[str, Callable[[Value], bool]]] = {}
+        self._never_used: set[str] = set()
+        for name in entries:
+            need = settings[name].need
+            tests = need.tests if need else {}
+            self._tests[name] = {other: tests[other] for other in tests if other in entries}
+            if not all(tests[other](settings[other].default) for other in tests.keys() - entries):
+                self._never_used.add(name)
         self._order = self._dependency_order()
 
     def to_json(self) -> dict[str, Any]:
@@ -50,17 +59,25 @@ class Space:
     def distribution(self, name: str, config: Config) -> Distribution | None:
         """What `name` is drawn from, given the settings that it depends on."""
         entry = self.entries[name]
-        if not all(other in config and test(config[other]) for other, test in _tests(name).items()):
+        tests = self._tests[name].items()
+        if name in self._never_used or not all(
+            o in config and test(config[o]) for o, test in tests
+        ):
             return None
         if all(config.get(other, ...) in values for other, values in entry.when.items()):
             return entry.distribution
-        return Choice((DEFAULTS[name],))
+        return Choice((self.settings[name].default,))
 
     def is_ever_used(self, name: str) -> bool:
-        return all(any(map(test, self.extremes(other))) for other, test in _tests(name).items())
+        return name not in self._never_used and all(
+            self.is_ever_used(other) and any(map(test, self.extremes(other)))
+            for other, test in self._tests[name].items()
+        )
 
     def extremes(self, name: str) -> list[Value]:
         """The values that a setting may take; of a range, only its ends."""
+        if name not in self.entries:
+            return [self.settings[name].default]
         entry = self.entries[name]
         distribution = entry.distribution
         values = (
@@ -68,7 +85,7 @@ class Space:
             if isinstance(distribution, Choice)
             else (distribution.low, distribution.high)
         )
-        return [*values, *[DEFAULTS[name]] * bool(entry.when)]
+        return [*values, *[self.settings[name].default] * bool(entry.when)]
 
     @property
     def continuous(self) -> list[str]:
@@ -102,7 +119,7 @@ class Space:
         return count if count <= MOST_GRID_POINTS else None
 
     def _dependency_order(self) -> list[str]:
-        graph = {name: [*entry.when, *_tests(name)] for name, entry in self.entries.items()}
+        graph = {name: [*entry.when, *self._tests[name]] for name, entry in self.entries.items()}
         try:
             return list(graphlib.TopologicalSorter(graph).static_order())
         except graphlib.CycleError as error:
@@ -110,8 +127,3 @@ class Space:
             raise SpaceError(
                 f"space has conditions that wait for each other ({circle}). Remove one `when`."
             ) from None
-
-
-def _tests(name: str) -> Mapping[str, Callable[[Value], bool]]:
-    need = SETTINGS[name].need
-    return need.tests if need else {}

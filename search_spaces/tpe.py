@@ -7,7 +7,7 @@ from typing import Any
 import hyperopt
 
 from .distributions import Choice, Config, Distribution, Value
-from .searchers import RandomSearcher
+from .searchers import Opening, RandomSearcher
 from .space import Space
 
 RANDOM_TRIALS = 8
@@ -19,7 +19,7 @@ FAILED_LOSS = 1e300
 
 
 class TpeSearcher(RandomSearcher):
-    def __init__(self, space: Space, seed: int, first: Iterable[Config] = ()) -> None:
+    def __init__(self, space: Space, seed: int, first: Iterable[Opening] = ()) -> None:
         super().__init__(space, seed, first)
         self._searched = space.searched
         priors = {
@@ -33,6 +33,7 @@ class TpeSearcher(RandomSearcher):
         self._told = 0
 
     def tell(self, config: Config, loss: float | None) -> None:
+        super().tell(config, loss)
         if self._domain is None:
             return
         values = {name: self._observed(name, config) for name in self._searched}

@@ -1,5 +1,6 @@
 """The Python client of a running service. It loads neither torch nor Ray."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pandas as pd
 
 from .cli.display import follow
 from .frames import as_frame, to_parquet
+from .packing import one_file
 from .records import Comparison, Dataset, Job, JobPage, Plan, Result
 from .remote import Remote, checked_id
 from .shorthand import with_search
@@ -22,9 +24,10 @@ class Client:
         self._remote = Remote(url or os.environ.get("FOLDWISE_URL"), token)
 
     def upload(self, table: "pd.DataFrame | str | os.PathLike[str]", **reading: Any) -> Dataset:
-        """A data frame, or a file with any options for reading it."""
+        """A data frame, or a file or a folder of images with any options for reading it."""
         if isinstance(table, str | os.PathLike):
-            return Dataset(**self._remote.upload(Path(table), reading))
+            with one_file([Path(table)]) as file:
+                return Dataset(**self._remote.upload(file, reading))
         files = {"file": ("data frame", to_parquet(as_frame(table)))}
         return Dataset(**self._remote.call("POST", "/v1/datasets", files=files))
 
@@ -77,6 +80,14 @@ class Client:
         return answers.join(pd.DataFrame(probabilities).add_prefix("probability_")).set_axis(
             frame.index
         )
+
+    def predict_files(
+        self, job: Job | str, *files: str | os.PathLike[str], **reading: Any
+    ) -> pd.DataFrame:
+        """The same for one table's file, or for any number of images or folders of them."""
+        with one_file([Path(each) for each in files]) as file:
+            content = b"".join(self._remote.predict(_id(job), file, reading))
+        return pd.read_csv(io.BytesIO(content), keep_default_na=False)
 
     def compare(self, job: Job | str, other: Job | str) -> Comparison:
         return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))

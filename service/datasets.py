@@ -1,19 +1,19 @@
 """Taking tables in, and finding them again."""
 
 import hashlib
+import shutil
 import tempfile
 from pathlib import Path
 
 from foldwise.search_spaces.parsing import shown
 
 from .errors import Conflict, NotFound
-from .planning.plans import Table
 from .records import Dataset, DatasetColumn
 from .settings import Settings
 from .store.rows import StoredDataset
 from .store.store import Store
 from .tables.options import ReadOptions
-from .tables.reading import TableInfo, ingest
+from .tables.reading import Table, TableInfo, ingest
 
 LONGEST_NAME = 120
 
@@ -53,6 +53,7 @@ class Datasets:
             users = ", ".join(self._store.jobs_of_dataset(dataset)[:10])
             raise Conflict(f"Dataset {dataset} is used by these jobs: {users}. Delete them first.")
         self._settings.dataset_file(dataset).unlink(missing_ok=True)
+        shutil.rmtree(self._settings.embeddings_folder(dataset), ignore_errors=True)
 
     def _identify(self, source: Path, options: ReadOptions) -> str:
         with source.open("rb") as file:

@@ -18,7 +18,7 @@ from sklearn.utils.validation import (
 from foldwise.trainers.model_files import SavedModel
 
 from .errors import Invalid
-from .frames import as_frame, to_parquet
+from .frames import as_frame, is_images, to_parquet
 from .local import LocalSearch
 from .processes.engine import Engine
 from .records import Result
@@ -71,9 +71,13 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         fields = {name: value for name, value in self.get_params().items() if value is not None}
         body = with_search(fields) | {"target": list(targets.columns), "task": task}
         with tempfile.TemporaryDirectory() as home:
-            file = Path(home) / "table.parquet"
-            file.write_bytes(to_parquet(pd.concat([frame, targets], axis=1)))
-            settings = Settings(Path(home), cpus=Settings.from_environment().cpus)
+            file, usual = Path(home) / "table", Settings.from_environment()
+            with file.open("wb") as table:
+                if is_images(X):
+                    np.savez(table, x=X, **targets)
+                else:
+                    table.write(to_parquet(pd.concat([frame, targets], axis=1)))
+            settings = Settings(Path(home), cpus=usual.cpus, text_models=usual.text_models)
             with Engine(settings, is_service=False, is_tracked=False) as engine:
                 try:
                     result = LocalSearch(settings, engine, file, {}, body).run_quietly()

@@ -3,11 +3,18 @@
 import io
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+
+def is_images(rows: Any) -> bool:
+    return isinstance(rows, np.ndarray) and rows.ndim > 2
 
 
 def as_frame(rows: Any) -> pd.DataFrame:
     """From pandas, Polars, an array, or a list of rows. Column names become text."""
+    if is_images(rows):
+        return pd.DataFrame({"x": list(rows)})
     frame = rows.to_pandas() if hasattr(rows, "to_pandas") else pd.DataFrame(rows)
     return frame.rename(columns=str)
 

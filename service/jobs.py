@@ -6,11 +6,12 @@ import shutil
 import time
 from pathlib import Path
 
-from foldwise.search_spaces.parsing import parse_space, shown
+from foldwise.search_spaces.parsing import models_named, shown
 
 from .cluster import Cluster
 from .datasets import Datasets
 from .errors import Conflict, Invalid, NotFound, Unavailable
+from .own_models.catalogue import Catalogue
 from .planning.plans import make_plan
 from .planning.searching import planned_trials
 from .processes.engine import Engine
@@ -30,7 +31,10 @@ LONGEST_WAIT_FOR_RAY = 120
 class Jobs:
     """One owner's view. Another owner's job looks like none at all."""
 
-    def __init__(self, settings: Settings, store: Store, engine: Engine, owner: str) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, engine: Engine, models: Catalogue, owner: str
+    ) -> None:
+        self._models = models
         self._settings, self._store, self._engine, self._owner = settings, store, engine, owner
         self.datasets = Datasets(settings, store, owner)
 
@@ -41,10 +45,11 @@ class Jobs:
             raise Invalid(str(error)) from None
         cluster = self._cluster(spec)
         cluster.check(cluster.shape(spec.resources.cpus, spec.resources.gpus))
-        return make_plan(spec, table, cluster)
+        spec = spec.model_copy(update={"models": self._models.find(models_named(spec.space or {}))})
+        return make_plan(spec, table, cluster, self._settings.text_models)
 
     def submit(self, spec: JobSpec, key: str | None = None) -> Job:
-        request = json.dumps(spec.model_dump(mode="json"), sort_keys=True)
+        request = json.dumps(spec.model_dump(mode="json", exclude={"models"}), sort_keys=True)
         digest = hashlib.sha256(request.encode()).hexdigest()
         if not (key and self._store.job_with_key(self._owner, key)):
             job = self._store.add_job(self.plan(spec), self._owner, self._engine.id, key, digest)
@@ -111,7 +116,7 @@ class Jobs:
         stored = self._find(job)
         if more.trials is None and more.time is None:
             raise Invalid("trials or time is required: how many more trials, or seconds.")
-        progress, size = stored.progress, parse_space(stored.spec["space"]).size()
+        progress, size = stored.progress, JobSpec.model_validate(stored.spec).parsed_space().size()
         if stored.state == "succeeded" and size is not None and progress.finished >= size:
             raise Conflict(
                 f"Job {job} has tried all {size} configuration(s) of its space. Submit a wider one."

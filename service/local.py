@@ -11,6 +11,7 @@ from foldwise.trainers.data import DataError
 
 from .errors import Invalid
 from .jobs import Jobs
+from .own_models.catalogue import Catalogue
 from .processes.engine import Engine
 from .records import ENDED, Job, Plan, Result
 from .settings import LOCAL_USER, Settings
@@ -29,8 +30,12 @@ class LocalSearch:
         file: Path,
         reading: dict[str, Any],
         body: dict[str, Any],
+        models: Catalogue | None = None,
     ) -> None:
-        self.engine, self.jobs = engine, Jobs(settings, Store(settings), engine, LOCAL_USER)
+        self.engine = engine
+        self.jobs = Jobs(
+            settings, Store(settings), engine, models or Catalogue(settings), LOCAL_USER
+        )
         # Checked first, since the table may take long to read.
         self._spec = parse(JobSpec, body | {"dataset": ""})
         with as_invalid():

@@ -44,10 +44,10 @@ def predict_rows(folder: Path, body: bytes) -> bytes:
 def predict_file(folder: Path, source: Path, options: ReadOptions) -> Iterator[bytes]:
     """CSV, in pieces of bounded size."""
     model = _model(folder)
-    for position, inputs in enumerate(read_inputs(source, model.schema, options)):
+    for position, (inputs, files) in enumerate(read_inputs(source, model.schema, options)):
         answer = model.predict(inputs)
         yield predictions_csv(
-            model.schema, answer.predictions, answer.probabilities, header=position == 0
+            model.schema, answer.predictions, answer.probabilities, files, header=position == 0
         )
 
 

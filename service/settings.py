@@ -46,6 +46,7 @@ class Settings:
     # Where a browser finds them, if that is not where we do.
     mlflow_link: str | None = None
     dashboard_link: str | None = None
+    text_models: tuple[str, ...] = ()  # the pretrained models that jobs may use
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -61,6 +62,11 @@ class Settings:
             cpus=int(cpus) if cpus else None,
             mlflow_link=os.environ.get("FOLDWISE_MLFLOW_LINK") or None,
             dashboard_link=os.environ.get("FOLDWISE_DASHBOARD_LINK") or None,
+            text_models=tuple(
+                name.strip()
+                for name in os.environ.get("FOLDWISE_TEXT_MODELS", "").split(",")
+                if name.strip()
+            ),
         )
 
     def to_environment(self) -> dict[str, str]:
@@ -70,6 +76,7 @@ class Settings:
             "FOLDWISE_RAY_ADDRESS": self.ray_address or "",
             "FOLDWISE_MLFLOW_URI": self.mlflow_uri or "",
             "FOLDWISE_CPUS": "" if self.cpus is None else str(self.cpus),
+            "FOLDWISE_TEXT_MODELS": ",".join(self.text_models),
         }
 
     @property
@@ -100,6 +107,12 @@ class Settings:
 
     def dataset_file(self, dataset: str) -> Path:
         return self.folder("datasets") / f"{dataset}.parquet"
+
+    def embeddings_folder(self, dataset: str) -> Path:
+        return self.folder("datasets") / f"{dataset}-embeddings"
+
+    def code_file(self, digest: str) -> Path:
+        return self.folder("code") / f"{digest}.zip"
 
     def job_folder(self, job: str) -> Path:
         return self.home / "jobs" / job

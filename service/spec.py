@@ -5,7 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, ValidationError, WrapValidator, field_validator
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
+from foldwise.search_spaces.own_models import OwnModel
+from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.presets import Preset
+from foldwise.search_spaces.space import Space
 from foldwise.trainers.data import Task
 from foldwise.trainers.metrics import TASKS_OF_METRIC, Metric
 
@@ -122,12 +125,18 @@ class JobSpec(Strict):
         description="A scalar is fixed, a list is a choice, and `{uniform | log_uniform | int | "
         "log_int: [low, high]}` is a range. `GET /v1/hyperparameters` lists the settings.",
     )
+    models: dict[str, OwnModel] = Field(
+        {}, description="What the own models of `space` declare. Planning always fills it afresh."
+    )
     ensemble: bool | None = Field(None, description="Blend several trials. On in `auto`.")
     baselines: bool = Field(True, description="Also score a constant, a linear model and trees.")
     resources: Resources = Resources()
     precision: Literal["auto", "float32", "mixed", "bfloat16"] = Field(
         "auto", description="`mixed` multiplies in bfloat16 where the network is large enough."
     )
+
+    def parsed_space(self) -> Space:
+        return parse_space(self.space or {}, self.models)
 
     @field_validator("scheduler", mode="before")
     @classmethod

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from .cells import parse_date, parse_number, text_of
 from .data import DataError
+from .images import Frame
 
-Kind = Literal["number", "category", "date", "text"]
+Kind = Literal["number", "category", "date", "text", "image"]
 Cells = pl.Series | NDArray[Any] | Sequence[Any]
 Values = NDArray[np.float64]
 
@@ -31,6 +32,7 @@ class Column:
     day_first: bool | None = None  # settles dates such as 01/02/2024
     unit: str = ""  # typed after its numbers
     gaps: tuple[str, ...] = ()  # words among its numbers or dates, which count as missing
+    frame: Frame | None = None  # of its images
 
     def values(self, cells: Cells, first_row: int = 0) -> Values:
         """Numbers, or dates as seconds since 1970, with NaN for missing. Refuses anything else."""
@@ -126,6 +128,14 @@ def factorize(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
 def encode(cells: Cells, code_of: Callable[[Any], int]) -> NDArray[np.int32]:
     distinct, positions = factorize(cells)
     return np.array([code_of(cell) for cell in distinct], np.int32)[positions]
+
+
+def as_strings(cells: Cells) -> pl.Series:
+    """Trimmed, with an empty string for whatever is blank."""
+    distinct, positions = factorize(cells)
+    # JSON can hold half of a surrogate pair, which UTF-8 cannot.
+    texts = [(text_of(cell) or "").encode(errors="replace").decode() for cell in distinct]
+    return pl.Series(texts, dtype=pl.String).gather(positions)
 
 
 def name_key(name: str) -> str:

@@ -1,14 +1,17 @@
 """One configuration, as the trainer reads it."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple
 
 Precision = Literal["float32", "mixed", "bfloat16"]
 
 ANNEALED_AVERAGING = 0.1
 # Of each kind: levels, bins and cuts.
 MOST_INPUTS_A_TABLE = 4096
+# Of one network. Its Hessian has the square of this, and takes the cube to invert.
+MOST_NEWTON_WEIGHTS = 1_000
 # For each member: training scores and saliencies, then each epoch's validation. An outcome's
 # validation and test scores still use every row.
 MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
@@ -20,6 +23,19 @@ class Coding(NamedTuple):
     number_encoding: str = "standard"
     bins: int = 0
     cuts: int = 0
+    ngrams: int = 0
+
+
+class Strengths(NamedTuple):
+    """The settings that augment training rows."""
+
+    flip: float = 0
+    rotate: float = 0
+    crop: float = 0
+    brightness: float = 0
+    recolor: float = 0
+    misspell: float = 0
+    similar_words: float = 0
 
 
 class Goal(NamedTuple):
@@ -75,10 +91,34 @@ class TrainConfig:
     prune_share: float
     prune_limit: float
     prune_epochs: int | None
+    # Models that were stored before a setting existed do not name it.
+    model: str = "mlp"
+    depth: int = 0
+    channels: int = 0
+    ngrams: int = 0
+    flip: float = 0
+    rotate: float = 0
+    crop: float = 0
+    brightness: float = 0
+    recolor: float = 0
+    misspell: float = 0
+    similar_words: float = 0
+    own: tuple[tuple[str, Any], ...] = ()  # the arguments of an own model's factory
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], own: Collection[str] = ()) -> "TrainConfig":
+        """`own` names the settings that go to the model's factory."""
+        known = {each.name: settings[each.name] for each in fields(cls) if each.name in settings}
+        known["own"] = tuple((name, settings[name]) for name in own)
+        return cls(**known)
 
     @property
     def coding(self) -> Coding:
-        return Coding(self.number_encoding, self.bins, self.cuts)
+        return Coding(self.number_encoding, self.bins, self.cuts, self.ngrams)
+
+    @property
+    def strengths(self) -> Strengths:
+        return Strengths(*(getattr(self, name) for name in Strengths._fields))
 
     @property
     def goal(self) -> Goal:

@@ -1,10 +1,12 @@
 """Rows as arrays, before anything has been fitted to them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .texts import Texts
 
 Task = Literal["binary", "multiclass", "regression"]
 Floats = NDArray[np.floating]
@@ -20,12 +22,16 @@ class Inputs:
     numbers: NDArray[np.float32]  # (rows, number features); NaN is missing
     categories: NDArray[np.int32]  # (rows, category features); -1 is missing or unseen
     ordered: tuple[bool, ...]  # for each category feature, whether its codes are ranks
+    images: NDArray[Any] | None = None  # (rows, height, width, channels)
+    texts: tuple[Texts, ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: Rows | slice) -> "Inputs":
-        return Inputs(self.numbers[rows], self.categories[rows], self.ordered)
+        images = None if self.images is None else self.images[rows]
+        texts = tuple(each.take(rows) for each in self.texts)
+        return Inputs(self.numbers[rows], self.categories[rows], self.ordered, images, texts)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,11 @@ def wire(encoder: Encoder, numbers: int, size: int) -> list[Wiring]:
     is_level = encoder.state["is_match"][:, 0] & (sources >= numbers)
     if not is_level.any():
         return []
+    sources, is_level = (
+        np.pad(each, [(0, 0), (encoder.leading, 0)]) for each in (sources, is_level)
+    )
     wirings = []
-    for rotation, width in enumerate(encoder.state["width"].tolist()):
+    for rotation, width in enumerate(encoder.widths):
         owners = np.where(is_level[rotation], sources[rotation], -1 - np.arange(encoder.width))
         distinct = np.unique(owners[:width])
         wirings.append(owners[:width, None] == np.repeat(distinct, np.where(distinct < 0, 1, size)))

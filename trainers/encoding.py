@@ -1,56 +1,177 @@
-"""From raw features to network inputs, fitted for each member on its own training rows."""
+"""From raw features to network inputs, fitted for each member on its own training rows.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+A row's inputs are its pixels, then each text's n-grams and embedding, then its other columns.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from . import codes
-from .codes import Input
-from .config import MOST_INPUTS_A_TABLE, Coding
-from .cuts import find_cuts
-from .data import Floats, Inputs, Rows, Targets
-from .outcome import Arrays
+from .column_encoding import ColumnEncoder, fit_columns
+from .config import Coding, Strengths
+from .data import Inputs, Rows, Targets
+from .distortion import distort
+from .outcome import Arrays, section
+from .ragged import Ragged
+from .rewording import SimilarWords, misspell
+from .vocabulary import Vocabulary
 
-MOST_LEVELS_A_COLUMN = 256
-# Means and levels are settled long before this many rows, and quantiles and cuts sooner still.
-MOST_FITTED_ROWS, MOST_RANKED_ROWS = 100_000, 30_000
-CANDIDATE_CUTS = 512
-# All of a column's ramps together are about as long as its scaled value, however many they are.
-RAMPS_LENGTH, CUT_HEIGHT = 2.0, 0.6
+MOST_FITTED_PIXELS, MOST_FITTED_VECTORS = 2_000_000, 10_000
+# Of a sentence's centred embedding, on average.
+VECTOR_LENGTH = 6.0
+
+
+@dataclass
+class Augmentation:
+    strengths: Strengths
+    random: np.random.Generator
+
+    def reword(self, inputs: Inputs, column: int, texts: Ragged) -> Ragged:
+        if self.strengths.similar_words:
+            if column not in self._similar:
+                thesaurus = inputs.texts[column].thesaurus
+                assert thesaurus, "planning asks for one"
+                self._similar[column] = SimilarWords(thesaurus)
+            texts = self._similar[column].swap(texts, self.strengths.similar_words, self.random)
+        if self.strengths.misspell:
+            texts = misspell(texts, self.strengths.misspell, self.random)
+        return texts
+
+    @cached_property
+    def _similar(self) -> dict[int, SimilarWords]:
+        return {}
+
+
+class Block(ABC):
+    """The inputs that come from one column of images or text."""
+
+    width: int
+
+    @abstractmethod
+    def fill(
+        self, x: Tensor, inputs: Inputs, rows: Rows, members: Rows, change: Augmentation | None
+    ) -> None:
+        """`x` is (members, rows, width)."""
+
+
+class Pixels(Block):
+    """Standardised by channel, in the order height, width, channel."""
+
+    def __init__(self, state: Arrays, device: torch.device) -> None:
+        self.shape: tuple[int, int, int] = tuple(state["shape"][0].tolist())
+        self.width = int(np.prod(self.shape))
+        self._fields = [
+            torch.tensor(state[n], device=device) for n in ("low", "span", "mean", "std")
+        ]
+
+    @staticmethod
+    def fit(images: np.ndarray, rows: Rows) -> Arrays:
+        seen = images[_sample(rows, MOST_FITTED_PIXELS // images[0].size)].astype(np.float32)
+        low, span = seen.min(), np.ptp(seen) or 1
+        seen = ((seen - low) / span).reshape(-1, seen.shape[3])
+        mean, std = seen.mean(axis=0, dtype=np.float64), seen.std(axis=0, dtype=np.float64)
+        fields = {"low": low, "span": span, "mean": mean, "std": np.maximum(std, 0.01)}
+        state = {name: np.float32(each).reshape(1, 1, 1, -1) for name, each in fields.items()}
+        return state | {"shape": np.array(images.shape[1:])}
+
+    def fill(
+        self, x: Tensor, inputs: Inputs, rows: Rows, members: Rows, change: Augmentation | None
+    ) -> None:
+        assert inputs.images is not None
+        low, span, mean, std = (field[members.tolist()] for field in self._fields)
+        # (members, rows, height, width, channels)
+        images = (torch.from_numpy(inputs.images[rows]).to(x.device) - low).div_(span)
+        if change:
+            images = distort(images.flatten(0, 1), change.strengths, change.random)
+            images = images.unflatten(0, rows.shape)
+        x.unflatten(2, self.shape).copy_(images.sub_(mean).div_(std))
+
+
+class Ngrams(Block):
+    def __init__(self, state: Arrays, column: int) -> None:
+        self._vocabulary, self._column = Vocabulary(state), column
+        self.width = self._vocabulary.width
+
+    def fill(
+        self, x: Tensor, inputs: Inputs, rows: Rows, members: Rows, change: Augmentation | None
+    ) -> None:
+        texts = inputs.texts[self._column].characters.take(rows.ravel())
+        if change:
+            texts = change.reword(inputs, self._column, texts)
+        owners, places, values = (
+            torch.from_numpy(each).to(x.device)
+            for each in self._vocabulary.entries(texts, members, rows.shape[1])
+        )
+        x.zero_().view(-1, self.width)[owners, places] = values.to(x.dtype)
+
+
+class Vectors(Block):
+    def __init__(self, state: Arrays, column: int) -> None:
+        self._state, self._column, self.width = state, column, state["mean"].shape[2]
+
+    @staticmethod
+    def fit(vectors: np.ndarray, rows: Rows) -> Arrays:
+        seen = vectors[_sample(rows, MOST_FITTED_VECTORS)]
+        length = np.sqrt(seen.var(axis=0).sum(keepdims=True)).clip(1e-6)
+        return {"mean": seen.mean(axis=0, keepdims=True), "gain": VECTOR_LENGTH / length[None]}
+
+    def fill(
+        self, x: Tensor, inputs: Inputs, rows: Rows, members: Rows, change: Augmentation | None
+    ) -> None:
+        vectors, state = inputs.texts[self._column].vectors, self._state
+        assert vectors is not None
+        x.copy_(torch.from_numpy((vectors[rows] - state["mean"][members]) * state["gain"][members]))
 
 
 class Encoder:
-    """`state` holds a (members, 1, width) array for each field of `Input`, and each `width`."""
+    """The first axis of each array in `state` is the member."""
 
     def __init__(self, state: Arrays, device: torch.device) -> None:
         self.state, self.device = state, device
-        self.width: int = state["source"].shape[2]
-        self._fields = [torch.tensor(state[name], device=device) for name in Input._fields]
-        self._has_matches = bool(state["is_match"].any())
-        self._has_softness = bool(state["softness"].any())
+        self.columns = ColumnEncoder(state, device)
+        self._blocks: list[Block] = []
+        self.image: tuple[int, int, int] | None = None
+        if own := section(state, "pixels"):
+            pixels = Pixels(own, device)
+            self.image, self._blocks = pixels.shape, [pixels]
+        column = 0
+        while text := section(state, f"text{column}"):
+            if text["keys"].size:
+                self._blocks.append(Ngrams(text, column))
+            if "mean" in text:
+                self._blocks.append(Vectors(text, column))
+            column += 1
+        self.leading = sum(block.width for block in self._blocks)
+        # For each member. Past that, its inputs are padding.
+        self.widths: list[int] = (self.leading + state["width"]).tolist()
+        self.width = max(1, *self.widths)
 
-    def encode(self, inputs: Inputs, rows: Rows, members: Rows) -> Tensor:
+    def encode(
+        self,
+        inputs: Inputs,
+        rows: Rows,
+        members: Rows,
+        dtype: torch.dtype = torch.float32,
+        change: Augmentation | None = None,
+    ) -> Tensor:
         """Encode `rows`, (members or 1, rows), as (members, rows, width)."""
-        index = torch.as_tensor(members, device=self.device)
-        source, shift, scale, is_match, low, high, softness, missing, until = (
-            field[index] for field in self._fields
-        )
-        features = _features(inputs, rows)
-        raw = torch.from_numpy(features).to(self.device)
-        shape = (len(members), rows.shape[1], -1)
-        x = raw.expand(shape).gather(2, source.expand(shape))
-        is_missing = x.isnan() if np.isnan(features).any() else None
-        is_inside = (x >= shift).logical_and_(x < until) if self._has_matches else None
-        x.sub_(shift).div_(scale)
-        if is_inside is not None:
-            x = torch.where(is_match, is_inside, x)
-        x.clamp_(low, high)
-        if self._has_softness:
-            x.mul_(x.square().mul_(softness).add_(1).rsqrt_())
-        return x if is_missing is None else torch.where(is_missing, missing, x)
+        shape = (len(members), rows.shape[1], self.width)
+        if not any(self.widths) or not rows.size:
+            return torch.zeros(shape, dtype=dtype, device=self.device)
+        if not self._blocks:
+            return self.columns.encode(inputs, rows, members).to(dtype)
+        x, start = torch.empty(shape, dtype=dtype, device=self.device), 0
+        for block in self._blocks:
+            block.fill(x[..., start : start + block.width], inputs, rows, members, change)
+            start += block.width
+        if start < self.width:
+            x[..., start:] = self.columns.encode(inputs, rows, members)
+        return x
 
 
 def fit_encoder(
@@ -60,81 +181,21 @@ def fit_encoder(
     coding: Coding,
     device: torch.device,
 ) -> Encoder:
-    members = [list(_fit_member(inputs, targets, rows, coding)) for rows in training_rows]
-    width = max(1, *map(len, members))
-    table = np.array([member + [Input()] * (width - len(member)) for member in members])
-    types = {"source": np.int64, "is_match": np.bool_}
-    limits = np.finfo(np.float32)
-    scale = Input._fields.index("scale")
-    table[..., scale] = table[..., scale].clip(limits.tiny, limits.max)
-    state: Arrays = {
-        name: table[:, None, :, i].astype(types.get(name, np.float32))
-        for i, name in enumerate(Input._fields)
-    }
-    return Encoder(state | {"width": np.array([len(member) for member in members])}, device)
+    state = fit_columns(inputs, targets, training_rows, coding)
+
+    def add(block: str, fitted: list[Arrays]) -> None:
+        state.update({f"{block}/{n}": np.stack([each[n] for each in fitted]) for n in fitted[0]})
+
+    if inputs.images is not None:
+        add("pixels", [Pixels.fit(inputs.images, rows) for rows in training_rows])
+    for column, texts in enumerate(inputs.texts):
+        most = coding.ngrams // len(inputs.texts)
+        vocabulary = Vocabulary.fit(texts.characters, targets, training_rows, most)
+        state.update({f"text{column}/{name}": each for name, each in vocabulary.items()})
+        if texts.vectors is not None:
+            add(f"text{column}", [Vectors.fit(texts.vectors, rows) for rows in training_rows])
+    return Encoder(state, device)
 
 
-def _features(inputs: Inputs, rows: Rows) -> Floats:
-    """Numbers, then category codes, with NaN for whatever is missing."""
-    numbers = inputs.numbers.take(rows, axis=0)
-    if not inputs.ordered:
-        return numbers
-    categories = inputs.categories.take(rows, axis=0).astype(np.float32)
-    categories[categories < 0] = np.nan
-    return np.concatenate([numbers, categories], axis=-1)
-
-
-def _fit_member(inputs: Inputs, targets: Targets, rows: Rows, coding: Coding) -> Iterator[Input]:
-    numbers = inputs.numbers.shape[1]
-    most_levels = min(MOST_LEVELS_A_COLUMN, MOST_INPUTS_A_TABLE // max(1, len(inputs.ordered)))
-    most_ramps = MOST_INPUTS_A_TABLE // max(1, numbers)
-    coding = coding._replace(bins=min(coding.bins, most_ramps), cuts=min(coding.cuts, most_ramps))
-    is_plain = coding.number_encoding == "standard" and not coding.cuts
-    most_rows = MOST_FITTED_ROWS if is_plain else MOST_RANKED_ROWS
-    if len(rows) > most_rows:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most_rows, replace=False))
-    values = targets.values[rows]
-    for source, column in enumerate(np.ascontiguousarray(_features(inputs, rows).T)):
-        is_seen = ~np.isnan(column)
-        seen = column[is_seen]
-        if not len(seen):
-            continue
-        if source >= numbers:
-            is_ordered = inputs.ordered[source - numbers]
-            yield from codes.levels(source, seen, is_ordered, max(2, most_levels))
-            continue
-        if seen.min() < seen.max():
-            if is_plain:
-                yield codes.standard(source, seen)
-            else:
-                yield from _ranked(source, seen, replace(targets, values=values[is_seen]), coding)
-        if len(seen) < len(column):
-            yield Input(source, missing=1.0)
-
-
-def _ranked(source: int, seen: Floats, targets: Targets, coding: Coding) -> Iterator[Input]:
-    """The inputs of a number column that need its values in order."""
-    order = seen.argsort()
-    ranked = seen[order]
-    firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
-    counts = np.diff(firsts, append=len(ranked))
-    if coding.number_encoding.startswith("bins_"):
-        # Each range ends with one of these distinct values, and the next begins after it.
-        lasts = codes.quantile_ends(counts, max(2, coding.bins))[:-1]
-        starts = firsts[lasts + 1] if len(lasts) else firsts[-1:]
-        yield from codes.bins(source, ranked[starts], coding.number_encoding == "bins_thermometer")
-    else:
-        scaled = codes.standard if coding.number_encoding == "standard" else codes.robust
-        yield scaled(source, ranked)
-    if len(firsts) <= 2:
-        return
-    if coding.number_encoding == "piecewise_linear" and coding.bins:
-        edges = ranked[firsts[codes.quantile_positions(counts, coding.bins)]]
-        height = RAMPS_LENGTH / (len(edges) - 1) ** 0.5
-        yield from codes.ramps(source, ranked, edges[:-1], edges[1:], height)
-    if coding.cuts:
-        if len(firsts) > CANDIDATE_CUTS:
-            firsts = firsts[codes.quantile_positions(counts, CANDIDATE_CUTS)]
-        groups = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(ranked)))
-        at = firsts[find_cuts(groups, replace(targets, values=targets.values[order]), coding.cuts)]
-        yield from codes.ramps(source, ranked, ranked[at - 1], ranked[at], CUT_HEIGHT)
+def _sample(rows: Rows, most: int) -> Rows:
+    return np.random.default_rng(0).permutation(rows)[: max(1, most)]

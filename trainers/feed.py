@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .config import Coding
 from .data import Inputs, Rows
-from .encoding import Encoder, fit_encoder
+from .encoding import Augmentation, Encoder, fit_encoder
 from .heads import fit_head
 from .problem import Problem
 
@@ -20,15 +20,15 @@ VALUES_A_CHUNK = 2**18
 class Feed:
     def __init__(self, inputs: Inputs, encoder: Encoder, dtype: torch.dtype) -> None:
         self._encoder, self._inputs, self._dtype = encoder, inputs, dtype
-        self._shape = (len(encoder.state["width"]), len(inputs), encoder.width)
+        self._shape = (len(encoder.widths), len(inputs), encoder.width)
         size = int(np.prod(self._shape)) * dtype.itemsize
         self.cached_bytes = size if size <= MOST_CACHED_BYTES else 0
         self._cache: Tensor | None = None  # (members * rows, width)
 
-    def take(self, rows: Rows, members: Rows) -> Tensor:
+    def take(self, rows: Rows, members: Rows, change: Augmentation | None = None) -> Tensor:
         """(members, rows) to (members, rows, width)."""
-        if self._cache is None:
-            return self._encoder.encode(self._inputs, rows, members).to(self._dtype)
+        if self._cache is None or change:
+            return self._encoder.encode(self._inputs, rows, members, self._dtype, change)
         index = torch.from_numpy(rows + members[:, None] * len(self._inputs)).to(self._cache.device)
         return self._cache.index_select(0, index.flatten()).unflatten(0, index.shape)
 
@@ -40,7 +40,7 @@ class Feed:
         chunk = max(1, VALUES_A_CHUNK // (members * width))
         for start in range(0, rows, chunk):
             part = np.arange(start, min(rows, start + chunk))[None]
-            encoded = self._encoder.encode(self._inputs, part, np.arange(members))
+            encoded = self._encoder.encode(self._inputs, part, np.arange(members), self._dtype)
             whole[:, start : start + chunk] = encoded
         self._cache = whole.flatten(0, 1)
 

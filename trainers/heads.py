@@ -31,8 +31,9 @@ class Head(ABC):
         """One rotation's state, from its training rows' targets."""
         return {}
 
-    def width(self, targets: Targets) -> int:
-        return targets.outputs
+    def width(self, outputs: int) -> int:
+        """Output units, for a task that plainly needs that many."""
+        return outputs
 
     @abstractmethod
     def encode(self, values: np.ndarray, rotations: Rows) -> Tensor:
@@ -174,7 +175,7 @@ class RangesHead(MulticlassHead):
             np.divide(sums, rows, out=centres[target], where=rows > 0)
         return {"edges": edges, "centres": centres}
 
-    def width(self, targets: Targets) -> int:
+    def width(self, outputs: int) -> int:
         return self.state["edges"][0].size
 
     def encode(self, values: np.ndarray, rotations: Rows) -> Tensor:

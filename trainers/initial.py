@@ -7,6 +7,7 @@ import torch
 
 from .config import TrainConfig
 from .data import Floats
+from .modules import ModuleNetwork
 from .outcome import Arrays, section
 from .passes import Passes
 from .stack import Stack
@@ -16,12 +17,16 @@ def drawn_weights(
     config: TrainConfig, passes: Passes, streams: Sequence[np.random.Generator]
 ) -> Stack:
     """Each member draws from its own stream: shared initial weights flatter the test scores."""
-    network, widths = passes.network, passes.encoder.state["width"].tolist()
+    network, widths = passes.network, passes.encoder.widths
     stack = Stack(network.layout, len(streams), passes.device)
     for member, random in enumerate(streams):
-        rotation = member % len(widths)
+        if isinstance(network, ModuleNetwork):
+            for name, tensor in network.drawn(int(random.integers(2**32))).items():
+                stack.views[name][member] = tensor
+            continue
+        rotation, mlp = member % len(widths), passes.mlp
         fan_in = widths[rotation]
-        for (weight, bias, _, _), fan_out in zip(network.layers, network.widths[1:], strict=True):
+        for (weight, bias, _, _), fan_out in zip(mlp.layers, mlp.widths[1:], strict=True):
             if bias:
                 drawn = torch.from_numpy(_layer(config, fan_in, fan_out, random))
                 stack.views[bias][member], matrix = drawn[:1], drawn[1:]
@@ -37,7 +42,7 @@ def drawn_weights(
 
 def earlier_weights(passes: Passes, networks: Arrays) -> Stack:
     """An outcome's networks, with zeros for the units that they have lost."""
-    stack = Stack(passes.network.layout, len(passes.encoder.state["width"]), passes.device)
+    stack = Stack(passes.network.layout, len(passes.encoder.widths), passes.device)
     for name, array in section(networks, "parameters").items():
         stack.views[name][:, : array.shape[1], : array.shape[2]] = torch.tensor(array)
     return stack

@@ -10,7 +10,8 @@ from .config import TrainConfig
 from .data import Rows
 from .dropout import Masks
 from .heads import Head
-from .mlp import Mlp, Tape
+from .mlp import Mlp
+from .network import Network
 from .objective import Objective
 from .optimizers import OPTIMIZERS, Optimizer
 from .passes import Batch
@@ -24,7 +25,7 @@ class Learners:
     def __init__(
         self,
         config: TrainConfig,
-        network: Mlp,
+        network: Network,
         head: Head,
         parameters: Stack,
         dtype: torch.dtype,
@@ -52,18 +53,18 @@ class Learners:
 
         `share` is the schedule's, for the learning rate and the weight decay alike.
         """
-        tape: Tape = []
+
+        def slope(outputs: Tensor, members: slice | None) -> Tensor:
+            delta = self._head.gradient(outputs, batch.target[members] if members else batch.target)
+            if batch.row_weights is not None:
+                delta *= batch.row_weights[members or slice(None), :, None]
+            return delta
+
         working, gradients, working_gradients = self._buffers
         is_copy = working is not self.parameters
-        outputs = self._network.forward(working.views, batch.x, tape, self._masks)
-        if is_copy:
-            outputs = outputs.float()
-        delta = self._head.gradient(outputs, batch.target)
-        if batch.row_weights is not None:
-            delta *= batch.row_weights[..., None]
-        if is_copy:
-            delta = delta.to(self._dtype)
-        self._network.backward(working.views, tape, delta, working_gradients.views)
+        outputs = self._network.learn(
+            working.views, batch.x, slope, working_gradients.views, self._masks
+        )
         if is_copy:
             gradients.flat.copy_(working_gradients.flat)
         self._update(batch, gradients, share)
@@ -110,12 +111,13 @@ class Learners:
     @cached_property
     def _buffers(self) -> tuple[Stack, Stack, Stack]:
         """Working parameters, gradients and working gradients. In float32 no copy is made."""
-        gradients = self.parameters.zeros()
-        return self.parameters.to(self._dtype), gradients, gradients.to(self._dtype)
+        gradients, dtype = self.parameters.zeros(), self._network.parameter_type(self._dtype)
+        return self.parameters.to(dtype), gradients, gradients.to(dtype)
 
     @cached_property
     def _layer_rates(self) -> Tensor:
         """Each parameter's rate over the last layer's."""
+        assert isinstance(self._network, Mlp)
         rates = self.parameters.zeros()
         for depth, layer in enumerate(reversed(self._network.layers)):
             for name in filter(None, (layer.weight, layer.bias, "gain" * layer.has_gains)):

@@ -1,6 +1,6 @@
 """The stacked multilayer perceptron: every member's network in one batched product a layer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from torch import Tensor
 from .activations import ACTIVATIONS, Activation
 from .config import TrainConfig
 from .dropout import Masks
+from .network import Network, Slope, Views
 from .stack import Layout
 
-Views = Mapping[str, Tensor]
 # For each layer: its input, its matrix, the tensor that its activation was given, and its dropout.
 Tape = list[tuple[Tensor, Tensor, Tensor, Tensor | None]]
 
@@ -24,7 +24,7 @@ class Layer(NamedTuple):
     has_gains: bool
 
 
-class Mlp:
+class Mlp(Network):
     """With `embedded`, a sparse linear layer of that width comes first (see `embedding`)."""
 
     def __init__(self, config: TrainConfig, inputs: int, outputs: int, embedded: int = 0) -> None:
@@ -46,6 +46,7 @@ class Mlp:
             weights={layer.weight: (fan_in, fan_out) for layer, fan_in, fan_out in shapes},
             biases={**biases, **gains},
         )
+        self.outputs, self.widest, self.work = outputs, max(self.widths), self.layout.weight_count
 
     @cached_property
     def activation(self) -> Activation:
@@ -70,6 +71,14 @@ class Mlp:
             if mask is not None:
                 x = x * mask
         return x
+
+    def learn(
+        self, views: Views, x: Tensor, slope: Slope, gradients: Views, masks: Masks | None
+    ) -> Tensor:
+        tape: Tape = []
+        outputs = self.forward(views, x, tape, masks).float()
+        self.backward(views, tape, slope(outputs, None).to(x.dtype), gradients)
+        return outputs
 
     def deltas(self, tape: Tape, delta: Tensor) -> Iterator[tuple[Layer, Tensor, Tensor]]:
         """From the last layer to the first: its input, and `delta` carried back to its sums."""

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .config import TrainConfig
-from .data import Floats, Inputs, Task
+from .architectures import make_network
+from .data import Floats, Inputs
 from .encoding import Encoder
 from .heads import head_type
-from .mlp import Mlp
 from .model_files import SavedModel
-from .outcome import Arrays, section
+from .outcome import section
+from .own_code import configure
 
 VALUES_A_CHUNK = 2**19
 
@@ -29,10 +29,7 @@ class Model:
     def __init__(self, source: Path | SavedModel) -> None:
         saved = source if isinstance(source, SavedModel) else SavedModel.load(source)
         self.schema, self._blend, self._threshold = saved.schema, saved.blend, saved.threshold
-        self._trials = {
-            trial: TrialNetworks(TrainConfig(**saved.configs[trial]), arrays, self.schema.task)
-            for trial, arrays in saved.networks.items()
-        }
+        self._trials = {trial: TrialNetworks(saved, trial) for trial in saved.networks}
 
     def predict(self, inputs: Inputs) -> Answer:
         each = {trial: networks.predict(inputs) for trial, networks in self._trials.items()}
@@ -47,17 +44,18 @@ class Model:
 class TrialNetworks:
     """The mean of one trial's members."""
 
-    def __init__(self, config: TrainConfig, arrays: Arrays, task: Task) -> None:
+    def __init__(self, saved: SavedModel, trial: int) -> None:
+        config, arrays = configure(saved.configs[trial], saved.code), saved.networks[trial]
         self._encoder = Encoder(section(arrays, "encoder"), torch.device("cpu"))
-        self._head = head_type(task, config.goal)(section(arrays, "head"))
+        self._head = head_type(saved.schema.task, config.goal)(section(arrays, "head"))
         self._views = {name: torch.tensor(a) for name, a in section(arrays, "parameters").items()}
-        outputs = self._views[f"bias{config.layers}"].shape[2]
+        outputs = self._head.width(saved.schema.outputs)
         embedded = self._views["embedding"].shape[2] if "embedding" in self._views else 0
-        self._network = Mlp(config, self._encoder.width, outputs, embedded)
-        self._members = np.arange(len(self._encoder.state["width"]))
+        self._network = make_network(config, self._encoder, outputs, embedded, saved.code)
+        self._members = np.arange(len(self._encoder.widths))
 
     def predict(self, inputs: Inputs) -> Floats:
-        chunk = max(1, VALUES_A_CHUNK // (len(self._members) * max(self._network.widths)))
+        chunk = max(1, VALUES_A_CHUNK // (len(self._members) * self._network.widest))
         parts = []
         for rows in np.split(
             np.arange(len(inputs))[None], range(chunk, len(inputs), chunk), axis=1

@@ -1,7 +1,7 @@
 """The delivered model on disk: a JSON description and arrays, with no pickle."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from .blend import Blend
 from .outcome import Arrays
 from .schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class SavedModel:
     threshold: float | None  # the least probability that is called positive, if one was chosen
     configs: dict[int, dict[str, Any]]  # by trial id
     networks: dict[int, Arrays]
+    code: dict[str, bytes] = field(default_factory=dict)  # own models' archives, by name
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -30,10 +31,13 @@ class SavedModel:
             "blend": asdict(self.blend),
             "threshold": self.threshold,
             "configs": self.configs,
+            "code": list(self.code),
         }
         (folder / "model.json").write_text(json.dumps(description), encoding="utf-8")
         for trial, arrays in self.networks.items():
             np.savez(folder / f"trial-{trial}.npz", allow_pickle=False, **arrays)
+        for position, archive in enumerate(self.code.values()):
+            (folder / f"code-{position}.zip").write_bytes(archive)
 
     @classmethod
     def load(cls, folder: Path) -> "SavedModel":
@@ -45,6 +49,10 @@ class SavedModel:
             threshold=description["threshold"],
             configs={trial: description["configs"][str(trial)] for trial in shares},
             networks={trial: load_arrays(folder / f"trial-{trial}.npz") for trial in shares},
+            code={
+                name: (folder / f"code-{position}.zip").read_bytes()
+                for position, name in enumerate(description.get("code", []))
+            },
         )
 
 

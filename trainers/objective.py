@@ -11,13 +11,14 @@ from torch.autograd import grad
 
 from .heads import Head
 from .mlp import Mlp, Tape
+from .network import Network
 from .passes import Batch
 
 JACOBIAN_VALUES_A_CHUNK = 2**20
 
 
 class Objective:
-    def __init__(self, network: Mlp, head: Head, batch: Batch, l2: float, free: Tensor) -> None:
+    def __init__(self, network: Network, head: Head, batch: Batch, l2: float, free: Tensor) -> None:
         """`free` is 1 for each parameter that may move, and 0 for one that is pruned."""
         self._network, self._head, self._batch, self._free = network, head, batch, free
         self._shares = batch.shares  # (members, rows)
@@ -42,8 +43,14 @@ class Objective:
         rows = [grad(slope, point, axis.expand_as(slope), retain_graph=True)[0] for axis in axes]
         return self._of_free(torch.stack(rows, dim=1))
 
+    @property
+    def has_jacobians(self) -> bool:
+        """Whether `gauss_newton` can be had, and not only its products."""
+        return isinstance(self._network, Mlp)
+
     def gauss_newton(self, point: Tensor) -> Tensor:
         """(members, parameters, parameters)"""
+        assert isinstance(self._network, Mlp)
         layout = self._network.layout
         matrix = self._penalty.diag().repeat(len(point), 1, 1)
         chunk = max(1, JACOBIAN_VALUES_A_CHUNK // point.numel())

@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .architectures import make_network
 from .checkpoints import forget
 from .config import TrainConfig
 from .data import Floats, Rows
 from .embedding import Wiring, wire
-from .encoding import Encoder
+from .encoding import Augmentation, Encoder
 from .feed import Feed, Workbench
 from .hardware import compute_type
 from .heads import Head
 from .mlp import Mlp
+from .modules import ModuleNetwork
 from .stack import Stack
 
 # A chunk is the work between two looks at the clock.
@@ -50,14 +52,21 @@ class Passes:
         problem = bench.problem
         self._rotations = len(problem.splits.rotations)
         embedded = max((wiring.shape[1] for wiring in self.wirings), default=0)
-        self.network = Mlp(config, self.encoder.width, self.head.width(problem.targets), embedded)
-        shapes = self.network.layout.weights
-        self.weights = sum((a + 1) * b for name, (a, b) in shapes.items() if name != "embedding")
-        self.weights += max((int(wiring.sum()) for wiring in self.wirings), default=0)
+        outputs = self.head.width(problem.targets.outputs)
+        self.network = make_network(config, self.encoder, outputs, embedded, problem.code)
+        self.weights = self._count_weights()
         self._rows_timed, self._seconds_timed = 0, 0.0
         # Curvature would drown in bfloat16's rounding.
         precision = "float32" if config.is_second_order else problem.precision
-        self.compute_in(compute_type(precision, batch_rows * self.weights))
+        if precision == "mixed" and config.model in problem.code:
+            precision = "float32"  # nothing says that a user's module can do with less
+        self.compute_in(compute_type(precision, batch_rows * self.network.work))
+
+    @property
+    def mlp(self) -> Mlp:
+        """For the techniques that no other network has."""
+        assert isinstance(self.network, Mlp)
+        return self.network
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -87,8 +96,8 @@ class Passes:
         self.dtype = dtype
         forget(self, "_feed")
 
-    def inputs(self, rows: Rows, members: Rows) -> Tensor:
-        return self._feed.take(rows, members % self._rotations)
+    def inputs(self, rows: Rows, members: Rows, change: Augmentation | None = None) -> Tensor:
+        return self._feed.take(rows, members % self._rotations, change)
 
     def targets(self, rows: Rows, members: Rows) -> Tensor:
         values = self._bench.problem.targets.values[rows]
@@ -98,9 +107,10 @@ class Passes:
         """(members, rows, outputs), in float32."""
         # Filling the feed is no part of the time that is measured.
         feed, rotations, began = self._feed, members % self._rotations, time.time()
-        views, chunk = stack.to(self.dtype).views, self.chunk_rows(len(members))
+        views = stack.to(self.network.parameter_type(self.dtype)).views
+        chunk = self.chunk_rows(len(members))
         # Made beforehand: small results kept between large temporaries fragment the heap.
-        outputs = torch.empty(*rows.shape, self.network.widths[-1], device=self.device)
+        outputs = torch.empty(*rows.shape, self.network.outputs, device=self.device)
         for start in range(0, rows.shape[1], chunk):
             x = feed.take(rows[:, start : start + chunk], rotations)
             outputs[:, start : start + chunk] = self.network.forward(views, x)
@@ -119,8 +129,15 @@ class Passes:
         return [predicted[member, : len(part)] for member, part in enumerate(parts)]
 
     def chunk_rows(self, members: int) -> int:
-        by_memory = VALUES_A_CHUNK // max(self.network.widths)
-        return max(1, min(by_memory, MULTIPLICATIONS_A_CHUNK // self.weights) // members)
+        by_memory = VALUES_A_CHUNK // self.network.widest
+        return max(1, min(by_memory, MULTIPLICATIONS_A_CHUNK // self.network.work) // members)
+
+    def _count_weights(self) -> int:
+        if isinstance(self.network, ModuleNetwork):
+            return self.network.parameter_count
+        shapes = self.network.layout.weights
+        dense = sum((a + 1) * b for name, (a, b) in shapes.items() if name != "embedding")
+        return dense + max((int(wiring.sum()) for wiring in self.wirings), default=0)
 
 
 def padded(parts: Sequence[Rows], length: int | None = None) -> Rows:

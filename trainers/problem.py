@@ -1,6 +1,6 @@
 """Everything that a job's trials share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .config import Precision
 from .data import Inputs, Targets
@@ -16,3 +16,4 @@ class Problem:
     metric: Metric
     seed: int
     precision: Precision = "float32"
+    code: dict[str, bytes] = field(default_factory=dict)  # own models' archives, by name

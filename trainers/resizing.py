@@ -47,7 +47,7 @@ class Growth(Resizer):
     """Doubles the units of every hidden layer. New ones start from their initial weights."""
 
     def __init__(self, config: TrainConfig, passes: Passes, initial: Stack) -> None:
-        self.config, self._network, self._initial = config, passes.network, initial
+        self.config, self._network, self._initial = config, passes.mlp, initial
         self._units = 1
         self._failures = np.zeros(initial.members, dtype=int)
 
@@ -120,14 +120,14 @@ class Pruning(Resizer):
         parts = [self._roster.sampled_training[member] for member in members]
         length, size = max(map(len, parts)), passes.chunk_rows(len(members))
         if method == "ablation" and not self._by_unit:
-            widths = passes.network.widths
+            widths = passes.mlp.widths
             widest = max(a * b for a, b in itertools.pairwise([*widths[1:], widths[-1]]))
             size = max(1, VALUES_A_CHUNK // (len(members) * widest))
         chunk = slice(self._seen, self._seen + size)
         rows = padded(parts)[:, chunk]
         shares = padding_weights(parts, length, passes.device)[:, chunk] / length
         x, target = passes.inputs(rows, members).float(), passes.targets(rows, members)
-        probe = Probe(passes.network, passes.head, weights.views, x, target, shares)
+        probe = Probe(passes.mlp, passes.head, weights.views, x, target, shares)
         for name, part in MEASURES[method](probe, self._by_unit).items():
             self._saliencies[name] = self._saliencies.get(name, 0) + part
         self._seen += size
@@ -148,11 +148,11 @@ class Pruning(Resizer):
         for name, stay in zip(present, stays.split([c.shape[1] for c in costs], 1), strict=True):
             view = weights.views[name]
             view.mul_(stay.reshape(*view.shape[:2], -1))
-        drop_unheard(self._passes.network, weights)
+        drop_unheard(self._passes.mlp, weights)
 
     def _present(self, weights: Stack) -> dict[str, Tensor]:
         """By layer, (members, candidates): the weights or units that are still there."""
-        network = self._passes.network
+        network = self._passes.mlp
         if self._by_unit:
             return {after.weight: is_heard(weights, after) for _, after in hidden_layers(network)}
         return {name: weights.views[name].flatten(1) != 0 for name in network.layout.weights}

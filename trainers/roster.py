@@ -25,6 +25,9 @@ class Roster:
         self.epoch_rows = max(map(len, self.training))
         self.batch_rows = min(config.batch_rows or self.epoch_rows, self.epoch_rows)
         self.is_full_batch = self.batch_rows == self.epoch_rows
+        if config.model != "mlp":
+            # Batch normalisation learns wrongly from a small last batch, and fails on one row.
+            self.epoch_rows += -self.epoch_rows % self.batch_rows
         self._sampling = "in_order" if self.is_full_batch else config.sampling
 
     @cached_property

@@ -9,6 +9,7 @@ from .clock import Clock
 from .config import TrainConfig
 from .data import Rows
 from .dropout import Masks
+from .encoding import Augmentation
 from .feed import Workbench
 from .hardware import LEAST_BFLOAT16_LOSS
 from .learners import Learners
@@ -41,11 +42,15 @@ class Round:
         self._bench, self._config, self._passes, self._roster = bench, config, passes, roster
         self.standings, self._members = standings, members
         masks = None
-        if config.dropout and config.layers:
+        if config.model == "mlp" and config.dropout and config.layers:
             values = roster.batch_rows * config.units
             masks = Masks(config.dropout, values, bench.problem.seed, bench.device, passes.dtype)
         weights = standings.weights.select(members)
         self._learners = Learners(config, passes.network, passes.head, weights, passes.dtype, masks)
+        # Members have the streams of the seed and one number.
+        self._random = np.random.default_rng([bench.problem.seed, 0, 1])
+        is_augmented = any(config.strengths)
+        self._change = Augmentation(config.strengths, self._random) if is_augmented else None
         self.is_over = self.was_cut = False
         self._epochs, self._progress = 0, 0.0
         self._seen = 0  # rows of this epoch
@@ -87,7 +92,10 @@ class Round:
         size, schedule = roster.batch_rows, SCHEDULES[self._config.schedule]
         steps = min(MOST_STEPS_A_CHUNK, max(1, passes.chunk_rows(len(members)) // size))
         rows = roster.order[:, self._seen : self._seen + steps * size]
-        x, target = passes.inputs(rows, members), passes.targets(rows, members)
+        x, target = passes.inputs(rows, members, self._change), passes.targets(rows, members)
+        if self._config.model != "mlp":
+            # A module's dropout draws from torch's generator, which no checkpoint holds.
+            torch.manual_seed(int(self._random.integers(2**32)))
         row_weights = None
         if roster.is_full_batch:
             row_weights = padding_weights([roster.training[m] for m in members], size, x.device)

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from .heads import Head
-from .mlp import Mlp, Tape, Views
+from .mlp import Mlp, Tape
+from .network import Views
 from .sparsity import hidden_layers
 
 Saliencies = dict[str, Tensor]

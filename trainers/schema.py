@@ -13,24 +13,34 @@ import polars as pl
 from numpy.typing import NDArray
 
 from .cells import SECONDS_PER_DAY, category_key
-from .columns import Cells, Column, Values, encode, listed, match_names, suggestion
+from .columns import Cells, Column, Values, as_strings, encode, listed, match_names, suggestion
 from .data import DataError, Inputs, Task
+from .images import Frame, Pixels
+from .sentences import embed
+from .texts import Texts, read_characters
 
 Label = str | int | float | bool
 
+IMAGE_NAMES = ("x", "image")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One column as the model sees it: a category if it has a vocabulary, otherwise numbers."""
+    """One column as the model sees it. With a vocabulary it is a category, whatever it holds."""
 
     column: Column
     vocabulary: tuple[Label, ...] | None = None  # numbers, for a column of numbers or dates
     ordered: bool = False
     offset: float = 0.0  # subtracted first, as float32 cannot tell 1700000001 from 1700000002
     cycles: tuple[float, ...] = ()  # periods in days; a date gives a sine and a cosine for each
+    embedding: str | None = None  # the pretrained model that embeds its texts
+    revision: str | None = None  # of that model
+
+    @property
+    def gives_numbers(self) -> bool:
+        return self.vocabulary is None and self.column.kind in ("number", "date")
 
     @property
     def width(self) -> int:
@@ -42,6 +52,19 @@ class Feature:
         angles = [values * (2 * np.pi / (days * SECONDS_PER_DAY)) for days in self.cycles]
         waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
         return [(values - self.offset) / SECONDS_PER_DAY, *waves]
+
+    def texts(self, cells: Cells, embeds: bool) -> Texts:
+        strings = as_strings(cells)
+        if not (self.embedding and embeds):
+            return Texts(read_characters(strings))
+        vectors = embed(strings.to_list(), self.embedding, self.revision)
+        return Texts(read_characters(strings), vectors)
+
+    def images(self, cells: Cells, first_row: int) -> Pixels:
+        assert self.column.frame
+        return self.column.frame.read(
+            cells.to_list() if isinstance(cells, pl.Series) else list(cells), first_row
+        )
 
     def codes(self, cells: Cells) -> NDArray[np.int32]:
         if self.column.kind in ("number", "date"):
@@ -83,12 +106,26 @@ class Schema:
 
     @property
     def number_names(self) -> tuple[str, ...]:
-        numbers = (each for each in self.features if each.vocabulary is None)
+        numbers = (each for each in self.features if each.gives_numbers)
         return tuple(each.column.name for each in numbers for _ in range(each.width))
 
     @property
     def category_names(self) -> tuple[str, ...]:
         return tuple(each.column.name for each in self.features if each.vocabulary is not None)
+
+    @property
+    def outputs(self) -> int:
+        if self.task == "regression":
+            return len(self.targets)
+        return 1 if self.task == "binary" else len(self.labels)
+
+    @property
+    def text_features(self) -> tuple[Feature, ...]:
+        return tuple(each for each in self.features if each.column.kind == "text")
+
+    @property
+    def image_name(self) -> str | None:
+        return next((each.column.name for each in self.features if each.column.frame), None)
 
     def to_json(self) -> dict[str, Any]:
         return _with_sequences(asdict(self), list)
@@ -97,7 +134,7 @@ class Schema:
     def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
         fields = _with_sequences(dict(saved), tuple)
         features = tuple(
-            Feature(**each | {"column": Column(**each["column"])}) for each in fields["features"]
+            Feature(**each | {"column": _column(each["column"])}) for each in fields["features"]
         )
         return cls(**fields | {"features": features})
 
@@ -115,8 +152,13 @@ class Schema:
         found = [columns[name] for name in self.find_columns(columns).values()]
         return self.encode(found, len(found[0]), first_row)
 
-    def encode(self, columns: Iterable[Cells], rows: int, first_row: int = 0) -> Inputs:
-        """`columns` are in the features' order, and only one need be in memory at a time."""
+    def encode(
+        self, columns: Iterable[Cells], rows: int, first_row: int = 0, embeds: bool = True
+    ) -> Inputs:
+        """`columns` are in the features' order, and only one need be in memory at a time.
+
+        Without `embeds`, texts lack their embeddings.
+        """
         ordered = tuple(each.ordered for each in self.features if each.vocabulary is not None)
         inputs = Inputs(
             np.empty((rows, len(self.number_names)), np.float32),
@@ -127,15 +169,23 @@ class Schema:
         for feature, cells in zip(self.features, columns, strict=True):
             if feature.vocabulary is not None:
                 next(categories)[:] = feature.codes(cells)
-                continue
-            for values in feature.numbers(feature.column.values(cells, first_row)):
-                next(numbers)[:] = values
+            elif feature.column.kind == "text":
+                inputs = replace(inputs, texts=(*inputs.texts, feature.texts(cells, embeds)))
+            elif feature.column.kind == "image":
+                inputs = replace(inputs, images=feature.images(cells, first_row))
+            else:
+                for values in feature.numbers(feature.column.values(cells, first_row)):
+                    next(numbers)[:] = values
         return inputs
 
     def find_columns(self, present: Collection[str]) -> dict[str, str]:
         """Each feature's name as `present` spells it, in the features' order."""
         wanted = [each.column.name for each in self.features]
         found = match_names(wanted, present)
+        if self.image_name and self.image_name not in found:
+            # An archive of arrays and one of files name their images differently.
+            for name in match_names(IMAGE_NAMES, set(present) - set(found.values())).values():
+                found[self.image_name] = name
         if absent := [name for name in wanted if name not in found]:
             spare = sorted(set(present) - {*found.values(), *self.targets}, key=str)
             hint = suggestion(absent[0], spare or sorted(present, key=str))
@@ -144,6 +194,11 @@ class Schema:
                 f"the model needs. {hint} Add what is missing; cells may be blank."
             )
         return {name: found[name] for name in wanted}
+
+
+def _column(saved: dict[str, Any]) -> Column:
+    frame = saved.get("frame")
+    return replace(Column(**saved), frame=Frame(**frame) if frame else None)
 
 
 def _with_sequences(value: Any, sequence: type) -> Any:

@@ -33,8 +33,8 @@ def score_members(
     ]
     views, remaining = best.views, passes.weights
     if config.is_resized:
-        views = without_unheard_units(passes.network, best)
-        remaining = int(count_remaining(passes.network, best).max())
+        views = without_unheard_units(passes.mlp, best)
+        remaining = int(count_remaining(passes.mlp, best).max())
     sections = {
         "encoder": passes.encoder.state,
         "head": passes.head.state,

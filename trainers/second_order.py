@@ -79,7 +79,7 @@ class Newton(Solver):
 
 class LevenbergMarquardt(Newton):
     def _solver(self, objective: Objective, point: Tensor, gradient: Tensor) -> Steps:
-        if point.shape[1] <= MOST_DENSE_PARAMETERS:
+        if point.shape[1] <= MOST_DENSE_PARAMETERS and objective.has_jacobians:
             return _by_eigenvectors(objective.gauss_newton(point), gradient)
         product = objective.gauss_newton_product(point)
         return lambda damping: _by_conjugate_gradients(product, damping, gradient)

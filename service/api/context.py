@@ -14,11 +14,13 @@ from fastapi.security import HTTPBearer
 from pydantic import Field
 
 from ..jobs import Jobs
+from ..own_models.catalogue import Catalogue
 from ..processes.engine import Engine
 from ..settings import Settings
 from ..spec import Reading
 from ..store.store import Store
 from ..tables.options import ReadOptions
+from ..wording import FILE_FORMATS
 from .predictor import Predictor
 
 
@@ -27,6 +29,7 @@ class Service:
     settings: Settings
     store: Store
     engine: Engine
+    models: Catalogue
     # Two, so that a large file or an export does not hold up single rows.
     row_predictor: Predictor = field(default_factory=Predictor)
     file_predictor: Predictor = field(default_factory=Predictor)
@@ -40,7 +43,7 @@ class Service:
 
 
 class Upload(Reading):
-    file: UploadFile = Field(description="CSV, TSV, gzip, Parquet, xlsx or JSON Lines.")
+    file: UploadFile = Field(description=FILE_FORMATS)
 
     def save(self, folder: Path) -> Path:
         with (folder / "upload").open("wb") as copy:
@@ -62,7 +65,7 @@ async def _service(request: Request) -> Service:
 
 async def _jobs(request: Request, _: Annotated[object, Security(_bearer)]) -> Jobs:
     service: Service = request.app.state.service
-    return Jobs(service.settings, service.store, service.engine, request.state.user)
+    return Jobs(service.settings, service.store, service.engine, service.models, request.state.user)
 
 
 def _scratch(request: Request) -> Iterator[Path]:

@@ -13,6 +13,7 @@ import uvicorn
 
 from ..errors import FoldwiseError, Invalid
 from ..logs import configure_logging
+from ..own_models.catalogue import Catalogue
 from ..processes.engine import Engine
 from ..processes.ports import bind
 from ..settings import Settings, users_from_environment
@@ -47,7 +48,7 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
     configure_logging()
     store = Store(settings)
     with _listen(host, port) as listener, Engine(settings, is_service=True) as engine:
-        service = Service(settings, store, engine)
+        service = Service(settings, store, engine, Catalogue(settings))
         server = _Server(service, users)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, server.handle_exit)

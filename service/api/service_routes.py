@@ -1,12 +1,14 @@
 """What the service says about itself."""
 
+import contextlib
+
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from foldwise.search_spaces.settings import SETTINGS
+from foldwise.search_spaces.own_models import OwnModel, settings_with
 
-from ..errors import Unavailable
+from ..errors import Invalid, Unavailable
 from ..records import Health, Hyperparameter
 from .context import TheService
 from .problems import documented
@@ -32,8 +34,14 @@ def metrics(request: Request) -> PlainTextResponse:
 
 
 @router.get("/v1/hyperparameters")
-async def list_hyperparameters() -> list[Hyperparameter]:
-    """Every entry that a job's `space` may have."""
+def list_hyperparameters(service: TheService) -> list[Hyperparameter]:
+    """Every entry that a job's `space` may have, with those of the installed models."""
+    models: dict[str, OwnModel] = {}
+    for name in service.models.references:
+        # A job that names a broken model hears why.
+        with contextlib.suppress(Invalid):
+            models |= service.models.find([name])
+    declared = [each.setting(name) for name, model in models.items() for each in model.settings]
     return [
         Hyperparameter(
             name=setting.name,
@@ -42,5 +50,5 @@ async def list_hyperparameters() -> list[Hyperparameter]:
             range=setting.allowed,
             applies_when=setting.need.text if setting.need else None,
         )
-        for setting in SETTINGS.values()
+        for setting in [*settings_with(models, {}).values(), *declared]
     ]

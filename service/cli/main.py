@@ -12,16 +12,18 @@ import typer
 from typer import Argument, Option
 
 from ..errors import FoldwiseError, Invalid
+from ..packing import one_file
 from ..remote import Remote, checked_id
 from ..settings import Settings
+from ..wording import FILE_FORMATS
 from . import display
-from .requests import job_body, read_options
+from .requests import job_body, read_options, with_model
 
 if TYPE_CHECKING:
     from ..processes.engine import Engine
 
 app = typer.Typer(
-    help="Hyperparameter search for tables.",
+    help="Hyperparameter search for tables, text and images.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -29,8 +31,15 @@ app = typer.Typer(
 )
 INTERRUPTED = 130
 
-File = Annotated[
-    Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, gzip, Parquet, xlsx or JSON Lines.")
+File = Annotated[Path, Argument(exists=True, help=f"{FILE_FORMATS} A folder stands for its zip.")]
+Model = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="mlp, cnn or an installed model. `run` also takes FILE.py:FACTORY."
+    ),
+]
+Files = Annotated[
+    list[Path], Argument(exists=True, help="One table, or any number of images or folders of them.")
 ]
 JobId = Annotated[str, Argument(metavar="JOB", help="The job's id.")]
 Target = Annotated[
@@ -68,6 +77,7 @@ def run(
     time: Time = None,
     trials: Trials = None,
     seed: Seed = None,
+    model: Model = None,
     read: Read = None,
     plan: PlanOnly = False,
     as_json: AsJson = False,
@@ -82,9 +92,13 @@ def run(
     # A plan needs Ray only to hear whether the resources that it asks for are there.
     with contextlib.nullcontext() if plan and "resources" not in body else engine:
         from ..local import LocalSearch
+        from ..own_models.catalogue import Catalogue
         from .local import Run
 
-        search = LocalSearch(settings, engine, file, reading, body)
+        models = Catalogue(settings)
+        body = with_model(body, models.add_file(model) if model and ":" in model else model)
+        with one_file([file]) as table:
+            search = LocalSearch(settings, engine, table, reading, body, models)
         if plan:
             (display.print_json if as_json else display.print_plan)(
                 search.plan().model_dump(mode="json")
@@ -116,6 +130,7 @@ def submit(
     time: Time = None,
     trials: Trials = None,
     seed: Seed = None,
+    model: Model = None,
     read: Read = None,
     plan: PlanOnly = False,
     wait: Annotated[bool, Option("--watch", help="Follow the job and print its result.")] = False,
@@ -123,8 +138,14 @@ def submit(
     url: Url = None,
 ) -> None:
     """Send a search to a running service, and print the job's id."""
-    body, remote = job_body(spec, target, time, trials, seed), Remote(url)
-    body["dataset"] = remote.upload(file, read_options(read))["id"]
+    if model and ":" in model:
+        raise Invalid(
+            f"--model {model} is code, which is never sent to a service. Use `foldwise run`, or "
+            "have the operator install the model and give its name."
+        )
+    body, remote = with_model(job_body(spec, target, time, trials, seed), model), Remote(url)
+    with one_file([file]) as table:
+        body["dataset"] = remote.upload(table, read_options(read))["id"]
     request: dict[str, Any] = {
         "content": json.dumps(body, default=str),
         "headers": {"Content-Type": "application/json"},
@@ -197,19 +218,20 @@ def compare(
 
 
 @app.command()
-def predict(job: JobId, file: File, read: Read = None, url: Url = None) -> None:
+def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> None:
     """Print predictions as CSV, a row for each row of the file.
 
     A job in the home folder needs no service.
     """
     settings, reading = Settings.from_environment(), read_options(read)
-    if settings.job_folder(checked_id(job)).exists():
-        from . import local
+    with one_file(files) as file:
+        if settings.job_folder(checked_id(job)).exists():
+            from . import local
 
-        pieces = local.predict(settings, job, file, reading)
-    else:
-        pieces = Remote(url).predict(job, file, reading)
-    sys.stdout.buffer.writelines(pieces)
+            pieces = local.predict(settings, job, file, reading)
+        else:
+            pieces = Remote(url).predict(job, file, reading)
+        sys.stdout.buffer.writelines(pieces)
 
 
 @app.command()

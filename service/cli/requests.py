@@ -29,6 +29,15 @@ def job_body(
     return body | search
 
 
+def with_model(body: dict[str, Any], model: str | None) -> dict[str, Any]:
+    """Naming only the model leaves the rest to `auto`, as if there were no space."""
+    space = body.get("space")
+    if not model or not isinstance(space, dict | None):
+        return body
+    preset = body.get("preset") or ("auto" if space is None else None)
+    return body | {"preset": preset, "space": (space or {}) | {"model": model}}
+
+
 def read_options(pairs: list[str] | None) -> dict[str, str]:
     for pair in pairs or ():
         if "=" not in pair:

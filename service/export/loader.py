@@ -15,16 +15,25 @@ class RawRowsModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Labels or numbers. With `params={"probabilities": True}`, a column for each label."""
         schema = self._model.schema
-        if isinstance(model_input, dict) and not any(map(np.ndim, model_input.values())):
-            model_input = [model_input]
-        frame = pd.DataFrame(model_input)
-        columns = {str(name): column.to_numpy() for name, column in frame.items()}
+        columns = _columns(model_input, schema.image_name)
         answer = self._model.predict(schema.inputs_from_columns(columns))
         if answer.probabilities is None:
             return answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
         if params and params.get("probabilities"):
-            return pd.DataFrame(answer.probabilities, frame.index, list(schema.labels))
+            index = model_input.index if isinstance(model_input, pd.DataFrame) else None
+            return pd.DataFrame(answer.probabilities, index, list(schema.labels))
         return pd.Series(schema.labels).to_numpy()[answer.predictions]
+
+
+def _columns(given: Any, image: str | None) -> dict[str, Any]:
+    """From a data frame, rows, one row, columns, or for a model of images just those."""
+    if isinstance(given, dict) and not any(map(np.ndim, given.values())):
+        given = [given]
+    if image and isinstance(given, dict):
+        return {str(name): list(cells) for name, cells in given.items()}
+    if image and isinstance(given, np.ndarray | list) and not isinstance(given[0], dict):
+        return {image: list(given)}
+    return {str(name): column.to_numpy() for name, column in pd.DataFrame(given).items()}
 
 
 def _load_pyfunc(data_path: str) -> RawRowsModel:

@@ -11,6 +11,8 @@ from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
 from foldwise import trainers
+from foldwise.trainers.model_files import SavedModel
+from foldwise.trainers.own_code import description_of
 
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "polars", "torch")
 
@@ -35,9 +37,20 @@ def export_model(model_folder: Path, destination: Path) -> None:
             ),
             # A local suffix, as in 2.13.0+cpu, is not on PyPI.
             pip_requirements=[
-                f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS
+                f"{name}=={version(name).partition('+')[0]}" for name in _requirements(model_folder)
             ],
         )
+
+
+def _requirements(model_folder: Path) -> list[str]:
+    saved, names = SavedModel.load(model_folder), set(REQUIREMENTS)
+    if saved.schema.image_name:
+        names.add("pillow")
+    if any(feature.embedding for feature in saved.schema.features):
+        names.add("sentence-transformers")
+    for archive in saved.code.values():
+        names.update(description_of(archive)["requirements"])
+    return sorted(names)
 
 
 def _sources(module: str, found: dict[str, bytes]) -> dict[str, bytes]:

@@ -7,9 +7,15 @@ from typing import Any
 from foldwise.search_spaces.auto import Situation
 from foldwise.search_spaces.distributions import Choice, Distribution, Value
 from foldwise.search_spaces.searchers import RandomSearcher
-from foldwise.search_spaces.settings import BINNED_ENCODINGS, DEFAULTS
+from foldwise.search_spaces.settings import BINNED_ENCODINGS, BUILT_IN_MODELS, DEFAULTS
+from foldwise.search_spaces.sizing import CnnSize, cnn_size
 from foldwise.search_spaces.space import Space
-from foldwise.trainers.config import MOST_INPUTS_A_TABLE, MOST_SAMPLED_TRAINING_ROWS, TrainConfig
+from foldwise.trainers.config import (
+    MOST_INPUTS_A_TABLE,
+    MOST_NEWTON_WEIGHTS,
+    MOST_SAMPLED_TRAINING_ROWS,
+    TrainConfig,
+)
 from foldwise.trainers.splits import Splits
 
 from ..errors import Invalid
@@ -17,8 +23,6 @@ from ..errors import Invalid
 # Over all of a trial's members. Training holds about 20 bytes for each.
 MOST_WEIGHTS = 200_000_000
 MOST_VALUES_A_BATCH = 1_000_000_000
-# Of one network. Its Hessian has the square of this, and takes the cube to invert.
-MOST_NEWTON_WEIGHTS = 1_000
 # Over all members, in values and in values times rows: a step cannot be interrupted.
 MOST_HESSIAN_VALUES, MOST_HESSIAN_WORK = 100_000_000, 30_000_000_000
 # L-BFGS keeps its history beside each weight, and so needs this many times the memory.
@@ -54,8 +58,9 @@ def guess_trial_seconds(space: Space, situation: Situation, splits: Splits) -> f
     seconds = []
     for config in map(_complete, drawn):
         weights, members = _weights(config, situation), rotations * (1 + config.restarts)
+        work = weights + _trunk(config, situation).multiplications
         steps = math.ceil(rows / (config.batch_rows or rows))
-        arithmetic = 7 * members * rows * weights / OPERATIONS_A_SECOND
+        arithmetic = 7 * members * rows * work / OPERATIONS_A_SECOND
         gradients = (GRADIENTS_AN_EPOCH | {"newton": weights}).get(config.optimizer, 1)
         an_epoch = gradients * (steps * SECONDS_A_STEP + arithmetic) + 2 * SECONDS_A_STEP
         seconds.append(SECONDS_A_TRIAL + _epochs(config) * an_epoch)
@@ -92,7 +97,8 @@ def _check_memory(config: TrainConfig, situation: Situation, members: int, rows:
             f"and the limit is {most:,}. Lower units, layers, restarts or validation.folds."
         )
     batch = min(config.batch_rows or rows, rows)
-    if members * batch * sum(_widths(config, situation)) > MOST_VALUES_A_BATCH:
+    a_row = members * sum(_widths(config, situation)) + _trunk(config, situation).activations
+    if batch * a_row > MOST_VALUES_A_BATCH:
         cause, fix = f"space.batch_size of {batch:,} rows", "Lower batch_size"
         if config.batch_rows is None and config.batch_size != "full":
             cause = f"space.optimizer={config.optimizer} steps on all {batch:,} rows, and"
@@ -109,7 +115,8 @@ def _largest_configs(space: Space, optimizer: Value) -> list[TrainConfig]:
     def largest(pinned: dict[str, Value]) -> TrainConfig:
         return _complete(space.build(lambda name, each: pinned.get(name, _largest(name, each))))
 
-    conditions = [{}, *(entry.when for entry in space.entries.values() if entry.when)]
+    conditions = [entry.when for entry in space.entries.values() if entry.when]
+    conditions += [{"model": (model,)} for model in space.extremes("model")]
     return [
         largest({name: values[-1] for name, values in when.items()} | {"optimizer": optimizer})
         for when in conditions
@@ -129,11 +136,14 @@ def _largest(name: str, distribution: Distribution) -> Value:
 
 
 def _complete(config: dict[str, Any]) -> TrainConfig:
-    settings: dict[str, Any] = DEFAULTS | config
-    return TrainConfig(**settings)
+    """Of an own model nothing is known, so it counts as the least: a linear one."""
+    is_own = config.get("model", "mlp") not in BUILT_IN_MODELS
+    return TrainConfig.of(DEFAULTS | config | ({"layers": 0} if is_own else {}))
 
 
 def _shape(config: TrainConfig) -> str:
+    if config.model == "cnn":
+        return f"space.channels={config.channels} with space.depth={config.depth}"
     units = f"space.units={config.units} with " if config.layers else ""
     return f"{units}space.layers={config.layers}"
 
@@ -149,6 +159,8 @@ def _widths(config: TrainConfig, situation: Situation) -> list[int]:
     is_binned = config.number_encoding in BINNED_ENCODINGS
     numbers = situation.numbers * (config.bins if is_binned else 1)
     inputs = min(numbers, situation.numbers + MOST_INPUTS_A_TABLE) + situation.levels
+    inputs += situation.embedded + min(config.ngrams, int(situation.rows * situation.characters))
+    inputs += _trunk(config, situation).features
     embedded = [inputs] * (config.category_encoding == "embedding")
     outputs = situation.outputs * (config.target_bins if config.target_encoding == "bins" else 1)
     return [inputs, *embedded, *[config.units] * config.layers, outputs]
@@ -160,4 +172,11 @@ def _ablated(config: TrainConfig, situation: Situation) -> int:
 
 
 def _weights(config: TrainConfig, situation: Situation) -> int:
-    return sum((a + 1) * b for a, b in itertools.pairwise(_widths(config, situation)))
+    dense = sum((a + 1) * b for a, b in itertools.pairwise(_widths(config, situation)))
+    return dense + _trunk(config, situation).weights
+
+
+def _trunk(config: TrainConfig, situation: Situation) -> CnnSize:
+    if config.model == "cnn" and situation.image:
+        return cnn_size(situation.image, config.depth, config.channels)
+    return CnnSize(0, 0, 0, situation.pixels)

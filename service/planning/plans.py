@@ -1,38 +1,37 @@
 """Resolving a job against its table, before anything is trained."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from foldwise.search_spaces.auto import Situation, auto_folds
+from foldwise.search_spaces.parsing import models_named
 from foldwise.search_spaces.presets import ALGORITHM_OF_PRESET
 from foldwise.trainers.metrics import TASKS_OF_METRIC
 from foldwise.trainers.splits import Splits
 
 from ..cluster import Cluster
+from ..embeddings.requests import requests_of
 from ..errors import Invalid
 from ..records import Plan
 from ..spec import JobSpec, metric_of
 from ..tables.examples import Examples, load_examples
 from ..tables.leaks import find_leaks
-from ..tables.reading import TableInfo
+from ..tables.reading import Table
 from .cost import check_size, guess_trial_seconds
 from .searching import planned_trials, resolve_budget, resolve_space, space_notices, usual_seconds
 from .splitting import Splitter
 
 USUAL_FOLDS = 10
 MOST_LEVELS_COUNTED = 256
+USUAL_EMBEDDING_WIDTH = 384
 SHARE_TRAINED_UNDER_A_SCHEDULER = 0.4
 
 
-@dataclass(frozen=True)
-class Table:
-    file: Path
-    info: TableInfo
-
-
-def make_plan(asked: JobSpec, table: Table, cluster: Cluster) -> Plan:
+def make_plan(
+    asked: JobSpec, table: Table, cluster: Cluster, text_models: tuple[str, ...] = ()
+) -> Plan:
+    """`asked.models` must already describe the own models that its space names."""
     examples = _examples(asked, table)
     task, rows = examples.targets.task, len(examples.inputs)
     choice = asked.metric or ("rmse" if task == "regression" else "log_loss")
@@ -50,11 +49,12 @@ def make_plan(asked: JobSpec, table: Table, cluster: Cluster) -> Plan:
     slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
     seconds = search.time or (None if search.trials else usual_seconds(rows))
     splitter = Splitter(examples, asked.validation, metric)
-    situation = situation_of(examples, seconds, slots)
+    situation = situation_of(asked, examples, seconds, slots)
     validation = splitter.resolve(auto_folds(situation) if is_auto else USUAL_FOLDS)
     splits = splitter.split(validation, search.seed)
     situation = replace(situation, folds=len(splits.rotations))
     space = resolve_space(preset, given, situation, search)
+    requests_of(examples.schema, space, text_models)
     size = space.size()
     search = resolve_budget(search, size, is_auto, rows)
     check_size(space, situation, splits)
@@ -96,7 +96,7 @@ def load_job(spec: JobSpec, table: Table) -> tuple[Examples, Splits]:
     return examples, splitter.split(spec.validation, spec.search.seed)
 
 
-def situation_of(examples: Examples, seconds: float | None, slots: int) -> Situation:
+def situation_of(spec: JobSpec, examples: Examples, seconds: float | None, slots: int) -> Situation:
     inputs, targets = examples.inputs, examples.targets
     levels = np.minimum(inputs.categories.max(axis=0) + 1, MOST_LEVELS_COUNTED)
     return Situation(
@@ -106,6 +106,12 @@ def situation_of(examples: Examples, seconds: float | None, slots: int) -> Situa
         outputs=targets.outputs,
         is_regression=targets.task == "regression",
         core_seconds=seconds and seconds * slots,
+        image=None if inputs.images is None else inputs.images.shape[1:],
+        texts=len(inputs.texts),
+        characters=sum(len(each.characters.values) for each in inputs.texts) / len(inputs),
+        embedded=USUAL_EMBEDDING_WIDTH * sum(bool(f.embedding) for f in examples.schema.features),
+        models=tuple(models_named(spec.space or {})),
+        own_models=spec.models,
     )
 
 

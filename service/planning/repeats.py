@@ -4,7 +4,8 @@ A copy of a row flatters the score if it lies across a split. An honest repeat, 
 customer of the same shop, does not, and keeping those together would leave nothing to learn from.
 """
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,10 @@ LEAST_PATTERNS = 12
 
 def copies(inputs: Inputs, targets: Targets) -> Rows:
     """Number the rows from 0, so that copies share a number."""
-    columns, alone = [*inputs.numbers.T, *inputs.categories.T], np.arange(len(inputs))
+    columns, alone = (
+        [*inputs.numbers.T, *inputs.categories.T, *_digests(inputs)],
+        np.arange(len(inputs)),
+    )
     alike = _patterns(columns)
     counts = np.bincount(alike)
     if len(counts) == len(alone):
@@ -58,6 +62,15 @@ def join_groups(groups: Rows, copies: Rows) -> Rows:
     if np.bincount(joined).max() > max(2 * np.bincount(groups).max(), COMMON_SHARE * len(groups)):
         return groups
     return np.unique(joined, return_inverse=True)[1]
+
+
+def _digests(inputs: Inputs) -> Iterator[np.ndarray]:
+    """For each column of images or text, a number that stands for each cell."""
+    if inputs.images is not None:
+        yield np.array([hash(image.tobytes()) for image in inputs.images])
+    for texts in inputs.texts:
+        values, edges = texts.characters.values, texts.characters.edges.tolist()
+        yield np.array([hash(values[a:b].tobytes()) for a, b in itertools.pairwise(edges)])
 
 
 def _patterns(columns: Iterable[np.ndarray]) -> Rows:

@@ -6,7 +6,7 @@ from foldwise.search_spaces.auto import Situation
 from foldwise.search_spaces.distributions import Choice
 from foldwise.search_spaces.parsing import parse_space, shown
 from foldwise.search_spaces.presets import Preset, preset_entries
-from foldwise.search_spaces.settings import SETTINGS
+from foldwise.search_spaces.settings import IMAGE_SETTINGS, TEXT_SETTINGS
 from foldwise.search_spaces.space import MOST_GRID_POINTS, Space
 
 from ..errors import Invalid
@@ -28,11 +28,13 @@ def usual_seconds(rows: int) -> float:
 def resolve_space(
     preset: Preset, given: dict[str, Any], situation: Situation, search: Search
 ) -> Space:
-    entries = preset_entries(preset, situation) | given
-    if of_another_task := _of_another_task(given, situation):
-        parse_space(entries)  # an entry that is ignored must still make sense
-        entries = {name: entries[name] for name in entries if name not in of_another_task}
-    space = parse_space(entries)
+    _check_models(situation)
+    models = situation.own_models
+    entries = _of_the_data(situation) | preset_entries(preset, situation) | given
+    if unsuited := _unsuited(given, situation):
+        parse_space(entries, models)  # an entry that is ignored must still make sense
+        entries = {name: entries[name] for name in entries if name not in unsuited}
+    space = parse_space(entries, models)
     if search.algorithm != "grid":
         return space
     for name, distribution in space.searched.items():
@@ -44,7 +46,7 @@ def resolve_space(
         if name not in given and not isinstance(distribution, Choice):
             # The preset's ranges are ours, so we choose their points.
             entries[name] = [distribution.at(position) for position in GRID_POSITIONS]
-    return parse_space(entries)
+    return parse_space(entries, models)
 
 
 def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -> Search:
@@ -70,15 +72,17 @@ def space_notices(
     ignored = {
         name: need.text
         for name in given
-        if (need := SETTINGS[name].need) and not space.is_ever_used(name)
-    } | _of_another_task(given, situation)
+        if (need := space.settings[name].need)
+        and name in space.entries
+        and not space.is_ever_used(name)
+    } | _unsuited(given, situation)
     notices = [
         Notice(
             code="ignored_setting",
             message=f"space.{name} is ignored: it has an effect only when {condition}.",
         )
         for name, condition in ignored.items()
-        if given[name] not in (SETTINGS[name].default, _IN_EFFECT.get(name, ...))
+        if given[name] not in (space.settings[name].default, _IN_EFFECT.get(name, ...))
     ]
     if search.algorithm == "grid" and search.trials and size and search.trials < size:
         message = (
@@ -89,10 +93,43 @@ def space_notices(
     return notices
 
 
-def _of_another_task(given: dict[str, Any], situation: Situation) -> dict[str, str]:
-    """The given settings that this task has no use for, each with when it would have."""
+def _check_models(situation: Situation) -> None:
+    for name in situation.models:
+        own = situation.own_models.get(name)
+        if (name == "cnn" or (own and own.reads_image)) and not situation.image:
+            raise Invalid(
+                f"space.model={shown(name)} reads images, and the dataset has none. Upload an "
+                ".npz file or a zip of images, or use mlp."
+            )
+        has_more = situation.numbers or situation.levels or situation.texts
+        if own and not own.reads_inputs and has_more:
+            raise Invalid(
+                f"space.model={shown(name)} reads only images, and the dataset has other columns. "
+                "Set `drop` for them under `columns`, or give its factory `inputs`."
+            )
+
+
+def _of_the_data(situation: Situation) -> dict[str, Any]:
+    """The defaults of the settings for images and text, where there are any."""
+    settings = [*IMAGE_SETTINGS * bool(situation.image), *TEXT_SETTINGS * bool(situation.texts)]
+    entries = {
+        each.name: each.default for each in settings if each.name not in _declared(situation)
+    }
+    return entries | ({"model": "mlp"} if situation.image else {})
+
+
+def _unsuited(given: dict[str, Any], situation: Situation) -> dict[str, str]:
+    """The given settings that this data has no use for, each with when it would have."""
     if situation.is_regression:
-        names, condition = ["loss"], "the target is a class"
+        conditions = {"loss": "the target is a class"}
     else:
-        names, condition = ["target_encoding", "target_bins"], "the task is regression"
-    return {name: condition for name in names if name in given}
+        conditions = dict.fromkeys(["target_encoding", "target_bins"], "the task is regression")
+    if not situation.image:
+        conditions |= {each.name: "a column holds images" for each in IMAGE_SETTINGS}
+    if not situation.texts:
+        conditions |= {each.name: "a column holds free text" for each in TEXT_SETTINGS}
+    return {n: conditions[n] for n in given if n in conditions and n not in _declared(situation)}
+
+
+def _declared(situation: Situation) -> set[str]:
+    return {each.name for model in situation.own_models.values() for each in model.settings}

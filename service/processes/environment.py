@@ -49,6 +49,9 @@ def child_environment(settings: Settings) -> dict[str, str]:
     # Packages installed with `pip --user` must still be found once HOME has moved.
     environment |= {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
     environment.pop("FOLDWISE_TOKENS", None)
+    # So must the pretrained models that the user has downloaded.
+    caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+    environment.setdefault("HF_HOME", str(caches / "huggingface"))
     if not settings.ray_address:
         # Despite its name, this is what binds Ray to loopback.
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

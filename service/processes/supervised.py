@@ -101,7 +101,8 @@ class Supervised:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self._settings.folder("private"),
-                env=child_environment(self._settings),
+                # What a killed process leaves in its temporary folder goes with `scratch`.
+                env=child_environment(self._settings) | {"TMPDIR": str(scratch)},
                 process_group=0,
             )
         assert process.stdin

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from foldwise.search_spaces.distributions import Range
-from foldwise.search_spaces.parsing import parse_space
 from foldwise.trainers.data import Floats
 
 from ..records import Scores, Trial
@@ -36,9 +35,7 @@ class Study:
         self.scored = [trial for trial in trials if trial.validation]
         self.scores = np.array([validation(trial).mean for trial in self.scored])
         self.order = np.argsort(self.metric.sign * self.scores, kind="stable")
-        axes = (
-            self._axis(name, each) for name, each in parse_space(spec.space or {}).searched.items()
-        )
+        axes = (self._axis(name, each) for name, each in spec.parsed_space().searched.items())
         self.axes = [axis for axis in axes if len(set(axis.values) - {None}) > 1]
 
     def leaders(self, count: int) -> list[Trial]:

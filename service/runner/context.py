@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 
 from foldwise.search_spaces.auto import Situation, auto_first
-from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.recipes import RECIPES
 from foldwise.search_spaces.searchers import GridSearcher, RandomSearcher, Searcher
 from foldwise.search_spaces.settings import DEFAULTS
 from foldwise.search_spaces.space import Space
 from foldwise.search_spaces.tpe import TpeSearcher
-from foldwise.trainers.config import Precision, TrainConfig
+from foldwise.trainers.config import Precision
 from foldwise.trainers.data import Rows
+from foldwise.trainers.own_code import configure
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.schema import Schema
 
 from ..cluster import Cluster, Shape
-from ..planning.plans import Table, load_job, situation_of
+from ..datasets import Datasets
+from ..embeddings.requests import Request, requests_of
+from ..embeddings.supply import prepare, supplied
+from ..planning.plans import load_job, situation_of
 from ..records import Trial
 from ..settings import Settings
 from ..spec import JobSpec, metric_of
 from ..store.rows import StoredJob
 from ..store.store import Store
-from ..tables.reading import TableInfo
 from .board import Notes
 from .work import Train
 
@@ -58,9 +60,25 @@ class JobContext:
         return own | {"shape": self.shape, "job": self.job.id, "problem": self.problem_key}
 
     def training(self, name: str, trial: Trial, deadline: float) -> Train:
-        settings: dict[str, Any] = DEFAULTS | trial.config
-        config = TrainConfig(**settings)
+        config = configure(DEFAULTS | trial.config, self.problem.code)
         return Train(**self.work_fields(name, deadline), trial=trial.id, config=config)
+
+
+def prepare_texts(job: StoredJob, store: Store, settings: Settings) -> dict[Request, Path]:
+    """Have a pretrained model do its part, which belongs to the dataset and not the job's time."""
+    spec = JobSpec.model_validate(job.spec)
+    space = spec.parsed_space()
+    if not (
+        any(space.extremes("similar_words")) or any(c.embedding for c in spec.columns.values())
+    ):
+        return {}
+    table = Datasets(settings, store, job.owner).table(job.dataset)
+    requests = requests_of(load_job(spec, table)[0].schema, space, settings.text_models)
+    for request in requests:
+        prepare(
+            request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
+        )
+    return {request: request.file(settings, job.dataset) for request in requests}
 
 
 def load_context(
@@ -70,16 +88,16 @@ def load_context(
     cluster: Cluster,
     precision: Precision,
     notes: Notes,
+    prepared: dict[Request, Path],
 ) -> JobContext:
     spec = JobSpec.model_validate(job.spec)
     shape = cluster.shape(spec.resources.cpus, spec.resources.gpus)
     spec.precision = precision if spec.precision == "auto" else spec.precision
-    dataset = store.dataset(job.dataset)
-    assert dataset, "a foreign key keeps it"
-    table = Table(settings.dataset_file(dataset.id), TableInfo.model_validate(dataset.info))
-    examples, splits = load_job(spec, table)
+    examples, splits = load_job(spec, Datasets(settings, store, job.owner).table(job.dataset))
+    examples = supplied(examples, prepared)
     metric, seed = metric_of(spec.metric), spec.search.seed
-    problem = Problem(examples.inputs, examples.targets, splits, metric, seed, spec.precision)
+    code = {name: settings.code_file(own.digest).read_bytes() for name, own in spec.models.items()}
+    problem = Problem(examples.inputs, examples.targets, splits, metric, seed, spec.precision, code)
     store.update_job(job.id, spec=spec.model_dump(mode="json"))
 
     folder = settings.folder("jobs", job.id)
@@ -90,9 +108,9 @@ def load_context(
     }
     np.savez(folder / "folds.npz", allow_pickle=False, rows=examples.source_rows, **parts)
 
-    space, slots = parse_space(spec.space or {}), cluster.slots(shape)
+    space, slots = spec.parsed_space(), cluster.slots(shape)
     folds = len(splits.rotations)
-    situation = replace(situation_of(examples, spec.search.time, max(1, slots)), folds=folds)
+    situation = replace(situation_of(spec, examples, spec.search.time, max(1, slots)), folds=folds)
     starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
     first = auto_first(situation, space) if starts_from_list else []
     key = notes.post("problem", problem)

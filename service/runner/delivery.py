@@ -55,12 +55,14 @@ def _save_model(search: JobSearch, selection: Selection) -> None:
     # Earlier rotations in time know only the past, and the estimate scores none so far ahead.
     members = slice(-1, None) if context.problem.splits.by_time else slice(None)
     networks = {trial: search.trials.shelf.networks(trial) for trial in chosen}
+    models = {search.ledger.trials[trial].config.get("model") for trial in chosen}
     model = SavedModel(
         context.schema,
         selection.blend,
         selection.threshold,
         configs={trial: DEFAULTS | search.ledger.trials[trial].config for trial in chosen},
         networks={t: {n: a[members] for n, a in arrays.items()} for t, arrays in networks.items()},
+        code={name: code for name, code in context.problem.code.items() if name in models},
     )
     # An extended job keeps its old model until the new one is whole.
     draft, folder = context.folder / "draft", context.folder / "model"

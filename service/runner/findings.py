@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from foldwise.search_spaces.distributions import Range
-from foldwise.search_spaces.settings import SETTINGS
 
 from ..notices import Notice
 from ..records import Estimate, Trial
@@ -48,7 +47,7 @@ def _edge_notices(context: JobContext, best: Trial) -> Iterator[Notice]:
     for name, distribution in (
         context.space.searched.items() if context.spec.preset != "auto" else ()
     ):
-        value, setting = best.config.get(name), SETTINGS[name]
+        value, setting = best.config.get(name), context.space.settings[name]
         if not isinstance(value, int | float):
             continue
         if isinstance(distribution, Range):

@@ -12,12 +12,13 @@ from ray.exceptions import ObjectStoreFullError, OutOfDiskError, RayError
 from foldwise.trainers.data import DataError
 
 from ..cluster import Cluster
+from ..embeddings.supply import Abandoned
 from ..errors import FoldwiseError
 from ..processes.child import Link
 from ..processes.engine import SERVICE, is_alive
 from ..store.store import Store
 from .board import Notes
-from .context import load_context
+from .context import load_context, prepare_texts
 from .delivery import deliver
 from .dispatcher import Dispatcher
 from .search import JobSearch
@@ -54,7 +55,7 @@ class Intake:
                 self._threads.submit(self._start, job)
 
     def _start(self, job_id: str) -> None:
-        began, store, dispatcher = time.time(), self._store, self.dispatcher
+        store, settings, dispatcher = self._store, self._link.settings, self.dispatcher
         notes = Notes(self._board, job_id)
         try:
             job = store.move_job(job_id, ("queued", "running"), "running") and store.job(job_id)
@@ -62,9 +63,12 @@ class Intake:
                 self._taken.discard(job_id)
                 return
             logger.info("Job %s started", job_id)
-            settings, cluster = self._link.settings, dispatcher.cluster
-            context = load_context(job, store, settings, cluster, dispatcher.precision, notes)
+            prepared = prepare_texts(job, store, settings)
+            began, cluster, precision = time.time(), dispatcher.cluster, dispatcher.precision
+            context = load_context(job, store, settings, cluster, precision, notes, prepared)
             dispatcher.add(JobSearch(context, store, began))
+        except Abandoned:
+            self._end(job_id, "cancelled")
         except Exception as error:
             notes.take_down()
             self._fail(job_id, error)

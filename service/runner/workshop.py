@@ -13,6 +13,7 @@ from ray.exceptions import RayError
 
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.hardware import best_precision, prepare_device
+from foldwise.trainers.modules import BadModule
 from foldwise.trainers.outcome import Outcome
 from foldwise.trainers.training import Diverged, Training
 
@@ -47,7 +48,7 @@ class Workshop:
         except RayError:
             # The cluster's fault: the work is lost and goes on elsewhere.
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             # Raising would cost the warm actor as well as the trial.
             yield Report(is_over=True, error=_explain(error), seconds=time.monotonic() - began)
 
@@ -119,8 +120,8 @@ def _finite(outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, Diverged):
+def _explain(error: BaseException) -> str:
+    if isinstance(error, Diverged | BadModule):
         return str(error)
     # On a CPU, torch's error has no class of its own.
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -22,6 +23,7 @@ from foldwise.trainers.splits import Rotation, Scheme, make_splits
 
 from ..records import Estimate
 from .estimate import estimate
+from .summaries import Summary
 
 MOST_ROWS, MOST_VALUES, LEAST_ROWS = 100_000, 5_000_000, 2_000
 # Table cells that one core can prepare and begin to fit in a second.
@@ -56,7 +58,8 @@ class Baselines:
             )
         self._problem, self._deadline = replace(problem, splits=splits), deadline
         self._truth, self._classes = problem.targets.values, problem.targets.classes
-        width = problem.inputs.numbers.shape[1] + len(problem.inputs.ordered)
+        self._summary = Summary(problem)
+        width = problem.inputs.numbers.shape[1] + len(problem.inputs.ordered) + self._summary.width
         values = min(
             MOST_VALUES, (deadline - time.time()) * VALUES_A_SECOND / len(splits.rotations)
         )
@@ -108,7 +111,7 @@ class Baselines:
             FunctionTransformer(lambda x: x.clip(-FARTHEST, FARTHEST)),
         )
         levels = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_LEVELS)
-        encode = self._encoder(numbers, levels, train)
+        encode = self._encoder(numbers, levels, train, for_trees=False)
         x, truth = encode(train), self._truth[train]
         yield
         if not self._classes:
@@ -128,7 +131,7 @@ class Baselines:
         levels = OrdinalEncoder(
             handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MOST_LEVELS
         )
-        encode = self._encoder("passthrough", levels, train)
+        encode = self._encoder("passthrough", levels, train, for_trees=True)
         if self._classes:
             stop = stop[np.isin(self._truth[stop], self._truth[train])]
         stop = stop if len(stop) else train
@@ -136,6 +139,7 @@ class Baselines:
         # A column with no value in these rows cannot be binned.
         x[:, np.isnan(x).all(axis=0)] = 0
         is_category = [False] * inputs.numbers.shape[1] + [not rank for rank in inputs.ordered]
+        is_category += [False] * (x.shape[1] - len(is_category))
         forest = HistGradientBoostingClassifier if self._classes else HistGradientBoostingRegressor
         columns = self._truth.reshape(len(self._truth), -1).T
         models = []
@@ -183,7 +187,9 @@ class Baselines:
                 return
             more = max(1, more)
 
-    def _encoder(self, numbers: Any, levels: Any, train: Rows) -> Callable[[Rows], Any]:
+    def _encoder(
+        self, numbers: Any, levels: Any, train: Rows, for_trees: bool
+    ) -> Callable[[Rows], Any]:
         inputs = self._problem.inputs
         count = inputs.numbers.shape[1]
 
@@ -195,8 +201,18 @@ class Baselines:
             ("numbers", numbers, list(range(count))),
             ("levels", levels, list(range(count, count + len(inputs.ordered)))),
         ]
-        transformer = ColumnTransformer(steps).fit(raw(train))
-        return lambda rows: transformer.transform(raw(rows))
+        parts = self._summary.fit(train, for_trees)
+        if count or inputs.ordered:
+            transformer = ColumnTransformer(steps).fit(raw(train))
+            parts.insert(0, lambda rows: transformer.transform(raw(rows)))
+
+        def encode(rows: Rows) -> Any:
+            blocks = [part(rows) for part in parts]
+            if any(map(sparse.issparse, blocks)):
+                return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+            return np.hstack(blocks)
+
+        return encode
 
     def _probabilities(self, model: Any, x: Any, trained: int) -> Floats:
         """A class that the training rows lack gets the chance of one more row, not zero."""

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from ..errors import Invalid, Unavailable
 from ..settings import Settings
 
-LATEST_REVISION = "0001"
+LATEST_REVISION = "0002"
 
 
 def open_database(settings: Settings) -> sql.Engine:

@@ -91,7 +91,7 @@ def load_examples(
     features = _choose_features(table, reserved, overrides, group is None, notices)
     target_names = tuple(column.name for column in outputs)
     schema = Schema(targets.task, target_names, labels, features, len(info.columns))
-    inputs = schema.encode((table.cells(each.column) for each in features), info.rows)
+    inputs = schema.encode((table.cells(each.column) for each in features), info.rows, embeds=False)
 
     groups = None
     if group_column:  # rows with no group may be of one entity, so they stay together
@@ -120,12 +120,17 @@ def _check_targets(
         raise DataError(f"target={names} must name at least one column, and each only once.")
     if len(names) > 1 and task not in (None, "regression"):
         raise DataError(f"task={task} takes one target, not {listed(names)}. Choose one.")
+    for field, key in (("group", group), ("time", time)):
+        if key and key.kind == "image":
+            raise DataError(f"validation.{field}={key.name!r} holds images. Choose another column.")
     for column in outputs:
         if column in (group, time):
             field = "group" if column == group else "time"
             raise DataError(f"validation.{field}={column.name!r} is the target. Choose another.")
         if column.name in overrides and overrides[column.name].drop:
             raise DataError(f"columns.{column.name} drops the target. Remove that entry.")
+        if column.kind == "image":
+            raise DataError(f"The target {column.name!r} holds images. Choose their labels.")
         if column.kind == "date":
             raise DataError(
                 f"The target {column.name!r} holds dates. Predict a number, such as the days "
@@ -181,7 +186,8 @@ def _read_targets(
         task = "regression"
     if task is None:
         as_read = replace(first, kind="category") if is_category else first
-        task, doubts = target_columns.infer_task(as_read, table.cells(first))
+        has_images = any(column.frame for column in table.columns.values())
+        task, doubts = target_columns.infer_task(as_read, table.cells(first), has_images)
         notices += doubts
 
     if task == "regression":
@@ -222,6 +228,11 @@ def _choose_features(
     if not features:
         advice = " ".join(reasons[:3]) or "If the file has more, set the `delimiter` option."
         raise DataError(f"No column is left to learn from. Add or keep at least one. {advice}")
+    if len(images := [each.column.name for each in features if each.column.frame]) > 1:
+        raise DataError(
+            f"A model reads one column of images, and the table has {listed(images)}. Set `drop` "
+            "for the others under `columns`."
+        )
     return tuple(features)
 
 

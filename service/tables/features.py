@@ -29,6 +29,11 @@ class ColumnOverride(BaseModel):
         default=None, min_length=1, description="The column's categories, from lowest to highest."
     )
     drop: bool = Field(default=False, description="Leave the column out.")
+    embedding: str | None = Field(
+        default=None,
+        exclude_if=lambda model: model is None,  # so that stored idempotency keys still match
+        description="For free text, a pretrained model that the operator allows.",
+    )
 
 
 def choose_feature(
@@ -41,12 +46,22 @@ def choose_feature(
             f"columns.{name} has an `order` and kind={override.kind}, but only a category has an "
             "order. Remove one of the two."
         )
-    chosen = "category" if override.order else override.kind
+    chosen = "category" if override.order else override.kind or (override.embedding and "text")
     kind = chosen or column.kind
+    if (kind == "image") != (column.kind == "image") or (override.embedding and kind != "text"):
+        raise DataError(
+            f"columns.{name} asks for {'an embedding and ' * bool(override.embedding)}kind={kind}, "
+            f"but the column's kind is {column.kind}. Images come only from a zip or .npz file, "
+            "and only text has embeddings. Remove that entry."
+        )
+    if kind == "image":
+        return Feature(column), []
     if column.missing == len(cells) and not chosen:
         return _left_out(name, "empty", "has no values")
     if kind == "text":
-        return _left_out(name, "text", "is free text, which models cannot use yet")
+        if column.missing == len(cells):
+            return _left_out(name, "empty", "has no values")
+        return Feature(Column(name, "text"), embedding=override.embedding), []
     if kind == "category":
         if column.kind == "text" or column.gaps:
             column = replace(column, kind="category", gaps=())

@@ -7,21 +7,24 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
 import polars as pl
 
 from foldwise.service.notices import Notice
-from foldwise.service.tables import limits, text_files, workbooks
+from foldwise.service.tables import arrays, image_files, limits, text_files, workbooks
 from foldwise.service.tables.grid import Grid
 from foldwise.service.tables.layout import Layout, find_layout, named_layout
 from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.columns import listed
 from foldwise.trainers.data import DataError
+from foldwise.trainers.images import BadImage, Frame
 
 _GZIP, _ZIP, _PARQUET, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
+_ROW_GROUP_BYTES = 16 * 2**20
+_CLUTTER = ("thumbs.db", "desktop.ini", "icon\r")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class RawTable:
     layout: Layout
     delimiter: str | None = None  # None unless the file is delimited text
     notices: list[Notice] = field(default_factory=list)
+    frames: dict[str, Frame] = field(default_factory=dict)  # of the columns that hold images
+    files: list[str] = field(default_factory=list)  # for each row, if it is an image file
 
     def columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
         is_data = pl.Series(self.layout.is_data)
@@ -51,7 +56,9 @@ def open_table(
     limits.check_bytes(source.stat().st_size, limits.MAX_UPLOAD_BYTES, "The file")
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
         try:
-            yield _open(source.absolute(), Path(folder), options, expected)
+            table = _open(source.absolute(), Path(folder), options, expected)
+            with _naming(table.files):
+                yield table
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise DataError(f"The file is damaged or cut short ({error}). Save it again.") from None
         except (pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
@@ -60,8 +67,14 @@ def open_table(
 
 
 def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
-    source = _unpack(source, scratch / "unpacked")
     grid = Grid(scratch / "grid.parquet")
+    if _starts_with(source, _ZIP) and (table := _open_collection(source, grid, bool(expected))):
+        return table
+    source = _unpack(source, scratch / "unpacked")
+    if image_files.starts_an_image(_head(source)):
+        if not expected:
+            raise DataError("The file is one image. Send a zip with a folder for each class.")
+        return _of_columns(grid, {image_files.IMAGE: pl.Series([source.read_bytes()])})
     if _starts_with(source, _PARQUET + b"\x15"):  # a page header follows; PAR1 alone may be a name
         limits.check_unpacked(text_files.unpacked_size(source, scratch), source.stat().st_size)
         grid = Grid(source)
@@ -82,9 +95,89 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
     return RawTable(grid, layout, delimiter, notices)
 
 
-def _starts_with(path: Path, *signatures: bytes) -> bool:
+def _open_collection(source: Path, grid: Grid, keeps_order: bool) -> RawTable | None:
+    """A zip of arrays or of image files. None for any other."""
+    with zipfile.ZipFile(source) as archive:
+        members = _contents(archive)
+        images = [each for each in members if image_files.is_image(each)]
+        is_npz = bool(members) and all(each.filename.endswith(".npy") for each in members)
+        if "xl/workbook.xml" in archive.namelist() or not (is_npz or images):
+            return None
+        limits.check_unpacked(sum(each.file_size for each in members), source.stat().st_size)
+        with _opening():
+            if is_npz:
+                columns, frames = arrays.read_arrays(archive, members)
+                return replace(_of_columns(grid, columns), frames=frames)
+            if not keeps_order:  # so that folds do not depend on what made the archive
+                images.sort(key=image_files.name_of)
+            contents = [archive.read(each) for each in images]
+    names = [image_files.name_of(each) for each in images]
+    with _naming(names):
+        frame = image_files.frame_of(contents)
+    columns = {
+        image_files.IMAGE: pl.Series(contents, dtype=pl.Binary),
+        image_files.LABEL: pl.Series(image_files.labels_of(names), dtype=pl.String),
+    }
+    notices = image_files.ignored_notices([m for m in members if not image_files.is_image(m)])
+    table = _of_columns(grid, columns)
+    return replace(table, notices=notices, frames={image_files.IMAGE: frame}, files=names)
+
+
+def _of_columns(grid: Grid, columns: dict[str, pl.Series]) -> RawTable:
+    frame = pl.DataFrame({str(position): cells for position, cells in enumerate(columns.values())})
+    group = max(1, _ROW_GROUP_BYTES * frame.height // int(1 + frame.estimated_size()))
+    frame.write_parquet(
+        grid.path, compression="uncompressed", statistics=False, row_group_size=group
+    )
+    return RawTable(grid, named_layout(grid, list(columns)))
+
+
+def _contents(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """Its files, without those that operating systems leave behind."""
+    if len(archive.infolist()) > limits.MAX_FILES:
+        raise limits.TooLarge(
+            f"The zip file holds more than {limits.MAX_FILES:,} files. Send fewer."
+        )
+    named = [(image_files.name_of(each), each) for each in archive.infolist()]
+    if any(image_files.is_image(each) for _, each in named):
+        image_files.check_paths([name for name, _ in named])
+
+    def is_clutter(part: str) -> bool:
+        is_hidden = part.startswith(".") and part.strip(".")
+        return bool(is_hidden) or part == "__MACOSX" or part.lower() in _CLUTTER
+
+    return [
+        each
+        for name, each in named
+        if name[-1:] != "/" and not any(map(is_clutter, name.split("/")))
+    ]
+
+
+@contextmanager
+def _naming(files: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except BadImage as error:
+        raise DataError(
+            f"The image {files[error.row]!r} {error.cause}" if files else error
+        ) from None
+
+
+@contextmanager
+def _opening() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, NotImplementedError) as error:  # a password, or a rare compression
+        raise DataError(f"The zip file cannot be opened ({error}). Unpack it first.") from None
+
+
+def _head(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(8).startswith(signatures)
+        return file.read(16)
+
+
+def _starts_with(path: Path, *signatures: bytes) -> bool:
+    return _head(path).startswith(signatures)
 
 
 def _unpack(source: Path, destination: Path) -> Path:
@@ -108,15 +201,13 @@ def _unpack(source: Path, destination: Path) -> Path:
 
 
 def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
-    names = [name for name in archive.namelist() if not name.endswith("/")]
-    names = [name for name in names if not name.startswith("__MACOSX/")]
-    if len(names) != 1:
+    members = _contents(archive)
+    if len(members) != 1:
         raise DataError(
-            f"The zip file holds {listed(names)}. Send one table, as CSV, Parquet or xlsx."
+            f"The zip file holds {listed([each.filename for each in members])}. Send one table, "
+            "as CSV, Parquet or xlsx, or PNG or JPEG files in a folder for each class."
         )
-    member = archive.getinfo(names[0])  # zipfile reads no more than the size declared here
-    limits.check_unpacked(member.file_size, member.compress_size)
-    try:
-        return archive.open(names[0])
-    except (RuntimeError, NotImplementedError) as error:  # a password, or a rare compression
-        raise DataError(f"The zip file cannot be opened ({error}). Unpack it first.") from None
+    # zipfile reads no more than the size declared here.
+    limits.check_unpacked(members[0].file_size, members[0].compress_size)
+    with _opening():
+        return archive.open(members[0])

@@ -17,6 +17,7 @@ from foldwise.trainers.columns import Column, Values, listed
 Inferred = tuple[Column, pl.Series, list[Notice]]
 
 _SAMPLE = 200
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _FEW_VALUES = 10
 _MAX_GAPS = 1_000
 _EXACT_INTEGERS = 2**53
@@ -72,10 +73,18 @@ def _from_text(name: str, cells: pl.Series, conventions: Conventions) -> Inferre
                 notices.append(Notice(code="unreadable", column=name, message=message))
             # Words stay in the file, in case the user calls this column a category after all.
             return column, cells if column.gaps or column.unit else stored, notices
-    cells = cells.set(cells.str.to_lowercase().is_in(list(BLANKS)).fill_null(False), None)
-    words = np.mean([len(text.split()) for text in sample] or [0])
+    # In scripts with no spaces, a word is about two characters.
+    words = np.mean(
+        [len(text.split()) + len(_UNSPACED.findall(text)) / 2 for text in sample] or [0]
+    )
+    column, cells, _ = words_column(name, cells)
     is_prose = words >= 4 and cells.n_unique() > max(_FEW_VALUES, 0.3 * cells.count())
-    return Column(name, "text" if is_prose else "category", cells.null_count()), cells, []
+    return replace(column, kind="text") if is_prose else column, cells, []
+
+
+def words_column(name: str, cells: pl.Series) -> Inferred:
+    cells = cells.set(cells.str.to_lowercase().is_in(list(BLANKS)).fill_null(False), None)
+    return Column(name, "category", cells.null_count()), cells, []
 
 
 def _likely_column(name: str, sample: list[str]) -> Column | None:

@@ -1,6 +1,7 @@
 """Columns that would make a score too good: those that give the target away, and entities."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def find_leaks(examples: Examples) -> list[Notice]:
 
 def _columns(examples: Examples, rows: Rows | slice) -> Iterator[tuple[str, Values, bool]]:
     """Each column's name, its values with NaN for missing, and whether they have an order."""
-    inputs, schema = examples.inputs.take(rows), examples.schema
+    inputs, schema = replace(examples.inputs, images=None, texts=()).take(rows), examples.schema
     seen = set()
     for name, numbers in zip(schema.number_names, inputs.numbers.T, strict=True):
         if name not in seen:  # a date's first feature is the date itself
@@ -130,7 +131,9 @@ def _entities(examples: Examples) -> Iterator[Notice]:
     kinds = {column.name: column.kind for column in examples.schema.columns}
     # The first rows, not a sample: an entity's rows tend to lie together.
     head = {name: values for name, values, _ in _columns(examples, slice(_SAMPLE_ROWS))}
-    leading = list(kinds)[:_LEADING_COLUMNS]
+    leading = [name for name in kinds if name in head][:_LEADING_COLUMNS]
+    if not leading:
+        return
     table = np.nan_to_num(np.column_stack([head[name] for name in leading]), nan=-np.inf)
     for name, values, _ in _columns(examples, slice(None)):
         if names_entity(name):

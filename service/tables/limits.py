@@ -12,6 +12,11 @@ MAX_CELLS = 500_000_000
 # A sheet is read whole, so workbooks get less.
 MAX_WORKBOOK_BYTES = 512 * 2**20
 MAX_SHEET_CELLS = 20_000_000
+MAX_FILES = 1_000_000  # in a zip
+MAX_STORED_PIXELS = 2_000_000_000  # over all images and channels, once resized
+MAX_PIXELS_A_BYTE = 400  # for files that together have more than ANY_RATIO_PIXELS
+ANY_RATIO_PIXELS = 1_000_000_000
+
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 1_000  # for each column; rarer values count as unseen
 
@@ -33,6 +38,14 @@ def check_unpacked(size: int, packed: int) -> None:
         raise TooLarge(
             f"The file unpacks to more than the limit of {MAX_PACKING_RATIO} times its size. If it "
             "is a real table, send it uncompressed."
+        )
+
+
+def check_pixels(pixels: int, size: int) -> None:
+    if pixels > max(ANY_RATIO_PIXELS, MAX_PIXELS_A_BYTE * size):
+        raise TooLarge(
+            f"The images have {pixels:,} pixels, more than the limit of {MAX_PIXELS_A_BYTE} for "
+            "each byte of their files. Make them smaller."
         )
 
 

@@ -31,6 +31,12 @@ class ReadOptions(BaseModel):
         description="How many rows lie above the table, empty ones aside.",
     )
     sheet: str | None = Field(default=None, description="The name of the workbook's sheet to read.")
+    image_size: int | None = Field(
+        default=None,
+        ge=4,
+        le=512,
+        description="The longer side that images are brought to: their own, up to 64, by default.",
+    )
 
     @field_validator("encoding")
     @classmethod

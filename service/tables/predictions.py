@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,27 +19,37 @@ from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.data import DataError, Inputs
 from foldwise.trainers.schema import Feature, Label, Schema
 
-_BATCH_ROWS = 65_536
+_BATCH_ROWS, _BATCH_IMAGES = 65_536, 1_024
 _FORMULA = re.compile(r"\s*(?![+-]?\d*\.?\d*$)[=+\-@]|[\t\r]")
 
 
-def read_inputs(source: Path, schema: Schema, options: ReadOptions) -> Iterator[Inputs]:
-    """A row for each row of data, in order. A file with a header and no rows gives no batch."""
+def read_inputs(
+    source: Path, schema: Schema, options: ReadOptions
+) -> Iterator[tuple[Inputs, list[str]]]:
+    """A row for each row of data, in order, with their names if they are image files.
+
+    A file with a header and no rows gives no batch.
+    """
     with open_table(source, options, [column.name for column in schema.columns]) as table:
         if not table.layout.has_header:
             table = _name_by_position(table, schema)
         names = schema.find_columns(table.layout.positions)
         conventions = Conventions.of(table, options)
-        columns = zip(schema.features, table.columns(list(names.values())), strict=True)
-        features = tuple(_as_written(feature, cells, conventions) for feature, cells in columns)
-        schema = replace(schema, features=features)
+        features = {each.column.name: each for each in schema.features}
+        written = [
+            name for name, each in features.items() if each.column.kind in ("number", "date")
+        ]
+        for name, cells in zip(written, table.columns([names[n] for n in written]), strict=True):
+            features[name] = _as_written(features[name], cells, conventions)
+        schema = replace(schema, features=tuple(features.values()))
 
         done, step = 0, min(_BATCH_ROWS, BATCH_CELLS // len(table.grid.schema))
+        step = min(step, _BATCH_IMAGES) if schema.image_name else step
         for start in range(0, table.grid.height, step):
             inputs = schema.inputs_from_columns(table.rows(start, step), done)
-            done += len(inputs)
             if len(inputs):
-                yield inputs
+                yield inputs, table.files[done : done + len(inputs)]
+            done += len(inputs)
 
 
 def _name_by_position(table: RawTable, schema: Schema) -> RawTable:
@@ -61,8 +71,6 @@ def _name_by_position(table: RawTable, schema: Schema) -> RawTable:
 def _as_written(feature: Feature, cells: pl.Series, conventions: Conventions) -> Feature:
     """The feature with this file's decimal mark and date order, which need not be training's."""
     trained = feature.column
-    if trained.kind not in ("number", "date"):
-        return feature
     column, doubt = conventions.settle(trained, cells)
     if doubt is None:
         return replace(feature, column=column)
@@ -73,7 +81,12 @@ def _as_written(feature: Feature, cells: pl.Series, conventions: Conventions) ->
 
 
 def predictions_csv(
-    schema: Schema, predictions: NDArray[Any], probabilities: NDArray[Any] | None, *, header: bool
+    schema: Schema,
+    predictions: NDArray[Any],
+    probabilities: NDArray[Any] | None,
+    files: Sequence[str] = (),
+    *,
+    header: bool,
 ) -> bytes:
     """`predictions` are class positions (rows,) or numbers (rows, targets)."""
     names = list(schema.targets)
@@ -85,6 +98,9 @@ def predictions_csv(
     if probabilities is not None:
         names += [f"probability_{_spelt(label)}" for label in schema.labels]
         columns += [pl.Series(each) for each in probabilities.T]
+    if files:
+        names.append("file")
+        columns.append(pl.Series([_as_text(name) for name in files]))
     top = io.StringIO()
     if header:
         csv.writer(top, lineterminator="\n").writerow(map(_as_text, names))

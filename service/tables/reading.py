@@ -1,5 +1,6 @@
 """An uploaded file, parsed once and stored as Parquet."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -7,13 +8,14 @@ from pydantic import BaseModel, Field
 
 from foldwise.service.notices import Notice
 from foldwise.service.tables.conventions import Conventions
-from foldwise.service.tables.formats import open_table
-from foldwise.service.tables.kinds import infer_column
+from foldwise.service.tables.formats import RawTable, open_table
+from foldwise.service.tables.image_files import LABEL, stored_images
+from foldwise.service.tables.kinds import Inferred, infer_column, words_column
 from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.columns import Column, listed
 from foldwise.trainers.data import DataError
 
-__all__ = ["ReadOptions", "TableInfo", "ingest"]
+__all__ = ["ReadOptions", "Table", "TableInfo", "ingest"]
 
 _ROW_GROUP_CELLS = 250_000  # small, since each of the writer's threads holds a few groups
 
@@ -22,6 +24,16 @@ class TableInfo(BaseModel):
     rows: int = Field(description="Rows of data: not the header, titles, notes or empty rows.")
     columns: list[Column]
     warnings: list[Notice] = Field(description="What was guessed or left out in reading the file.")
+
+
+@dataclass(frozen=True)
+class Table:
+    file: Path
+    info: TableInfo
+
+    @property
+    def id(self) -> str:
+        return self.file.stem
 
 
 def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
@@ -36,10 +48,28 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
         info = TableInfo(rows=rows, columns=[], warnings=table.notices + table.layout.notices)
         stored = {}
         for name, cells in zip(names, table.columns(names), strict=True):
-            column, stored[name], notices = infer_column(name, cells, conventions)
+            if name in table.frames:
+                column, stored[name], notices = _image_column(name, cells, table, options)
+            elif table.files and name == LABEL:  # a class, even if it is spelt as a number
+                column, stored[name], notices = words_column(name, cells)
+            else:
+                column, stored[name], notices = infer_column(name, cells, conventions)
             info.columns.append(column)
             info.warnings += notices
     with destination.open("wb") as file:
-        group = max(1_000, _ROW_GROUP_CELLS // len(names))
+        group = 1_000 if table.frames else max(1_000, _ROW_GROUP_CELLS // len(names))
         pl.DataFrame(stored).write_parquet(file, compression="lz4", row_group_size=group)
     return info
+
+
+def _image_column(name: str, cells: pl.Series, table: RawTable, options: ReadOptions) -> Inferred:
+    found = table.frames[name]
+    frame, stored = stored_images(cells, found, options.image_size)
+    notices = []
+    if frame != found and not options.image_size:
+        message = (
+            f"Images of about {found.width} x {found.height} pixels were reduced to {frame.width} "
+            f"x {frame.height}. Set `image_size` for more detail, which trains more slowly."
+        )
+        notices.append(Notice(code="resized", column=name, message=message))
+    return Column(name, "image", frame=frame), stored, notices

@@ -19,7 +19,7 @@ _NEGATIVE = {"0", "no", "n", "false", "negative", "neg"}
 _MOST_CLASS_CODES = 20
 
 
-def infer_task(column: Column, cells: pl.Series) -> tuple[Task, list[Notice]]:
+def infer_task(column: Column, cells: pl.Series, has_images: bool) -> tuple[Task, list[Notice]]:
     if column.kind != "number":
         return "binary" if len(find_categories(column, cells).values) == 2 else "multiclass", []
     numbers = column.values(cells)
@@ -30,12 +30,14 @@ def infer_task(column: Column, cells: pl.Series) -> tuple[Task, list[Notice]]:
         return "regression", []
     if names_class(column.name) and not names_amount(column.name):
         return "multiclass", []
-    if len(values) > _MOST_CLASS_CODES:
+    if len(values) > (limits.MAX_CLASSES if has_images else _MOST_CLASS_CODES):
         return "regression", []
     # Codes run up from 0 or 1 and are of like frequency; counts and ratings thin out at the ends.
     are_codes = values[0] in (-1, 0, 1) and values[-1] - values[0] == len(values) - 1
     is_even = len(values) <= 4 or counts.min() >= counts.max() / 4
-    are_classes = are_codes and is_even and not names_amount(column.name)
+    are_classes = are_codes and (is_even or has_images) and not names_amount(column.name)
+    if are_classes and has_images and is_even:
+        return "multiclass", []
     taken, other = ("classes", "regression") if are_classes else ("amounts", "multiclass")
     message = (
         f"The target {column.name!r} has {len(values)} different whole numbers, which were taken "

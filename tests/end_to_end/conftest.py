@@ -1,10 +1,13 @@
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from running import RunningService
-from samples import loans
+from samples import TEXT_MODEL, loans
 
 from foldwise.service.processes.environment import QUIET_MLFLOW
 
@@ -20,8 +23,23 @@ def loans_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory):
-    with RunningService(tmp_path_factory.mktemp("home"), FOLDWISE_CPUS="2") as running:
+def plugins(tmp_path_factory):
+    """A folder in which pip has installed the example of an own model."""
+    source, target = tmp_path_factory.mktemp("source") / "plugin", tmp_path_factory.mktemp("site")
+    shutil.copytree(Path(__file__).parents[2] / "examples" / "plugin", source)
+    options = ["--no-index", "--no-build-isolation", "--target", target]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *options, source], check=True)
+    return target
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, plugins):
+    variables = {
+        "FOLDWISE_CPUS": "2",
+        "FOLDWISE_TEXT_MODELS": TEXT_MODEL,
+        "PYTHONPATH": str(plugins),
+    }
+    with RunningService(tmp_path_factory.mktemp("home"), **variables) as running:
         yield running
 
 

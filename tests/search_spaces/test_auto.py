@@ -25,9 +25,22 @@ SHAPES = {
     "own folds": {"rows": 300, "folds": 300},
 }
 
+MEDIA = {
+    "images": {"numbers": 0, "levels": 0, "image": (28, 28, 1)},
+    "tiny images": {"image": (3, 2, 3)},
+    "text": {"numbers": 0, "levels": 0, "texts": 1, "characters": 80},
+    "text and columns": {"texts": 2, "characters": 900, "embedded": 384},
+}
+# These mean nothing where there are no numbers.
+OF_NUMBERS = {"number_encoding"}
+
 
 def first(situation, **overrides):
-    return auto_first(situation, parse_space(auto_entries(situation) | overrides))
+    return opened(situation, parse_space(auto_entries(situation) | overrides))
+
+
+def opened(situation, space):
+    return [opening([]) for opening in auto_first(situation, space)]
 
 
 def work(config):
@@ -42,9 +55,34 @@ def test_the_space_holds_every_recipe_unchanged(shape, core_seconds):
 
     assert auto_folds(situation) >= 3
     assert 0 < auto_last_fit(situation).share < 0.5
-    for wanted in auto._first_configs(situation):
+    for wanted in auto._strategy(situation).first():
         wanted = {name: value for name, value in wanted.items() if (name, value) != ("bins", 0)}
         assert any(wanted.items() <= config.items() for config in configs)
+
+
+@pytest.mark.parametrize("core_seconds", [0.1, 240, 100_000, None])
+@pytest.mark.parametrize("rows", [12, 3_000, 500_000])
+@pytest.mark.parametrize("media", MEDIA.values(), ids=MEDIA)
+def test_images_and_text_get_their_recipes_unchanged(media, rows, core_seconds):
+    situation = replace(TABLE, rows=rows, core_seconds=core_seconds, **media)
+
+    for wanted, config in zip(auto._strategy(situation).first(), first(situation), strict=True):
+        names = wanted.keys() & config.keys() - (set() if situation.numbers else OF_NUMBERS)
+        assert {name: config[name] for name in names} == {name: wanted[name] for name in names}
+        assert names >= {"epochs", "learning_rate"}
+
+
+@pytest.mark.parametrize(("flipped_loss", "flip"), [(0.2, 0), (0.05, 0.5), (None, 0)])
+def test_long_trials_flip_only_once_a_flip_has_helped(flipped_loss, flip):
+    situation = replace(TABLE, **MEDIA["images"])
+    space = parse_space(auto_entries(situation))
+    searcher = TpeSearcher(space, 0, auto_first(situation, space))
+    plain, flipped, _ = (searcher.ask() for _ in range(3))
+    searcher.tell(plain, 0.1)
+    searcher.tell(flipped, flipped_loss)
+
+    assert flipped == plain | {"flip": 0.5}
+    assert [searcher.ask()["flip"] for _ in range(2)] == [flip, flip]
 
 
 def test_overrides_are_respected():
@@ -62,7 +100,7 @@ def test_overrides_are_respected():
         }
     )
 
-    configs = auto_first(TABLE, space)
+    configs = opened(TABLE, space)
 
     assert {config["learning_rate"] for config in configs} == {0.001}
     for config in configs:
@@ -73,7 +111,10 @@ def test_overrides_are_respected():
 
 
 def test_a_space_of_one_configuration_gets_it_once():
-    assert len(first(TABLE, **first(TABLE)[0])) == 1
+    space = parse_space(first(TABLE)[0])
+    searcher = TpeSearcher(space, 0, auto_first(TABLE, space))
+
+    assert [searcher.ask(), searcher.ask()] == [first(TABLE)[0], None]
 
 
 def test_more_time_buys_more_folds_and_larger_trials():
@@ -95,8 +136,8 @@ def test_a_wide_table_gets_no_bins():
 
 def test_tpe_goes_on_from_the_list():
     space = parse_space(auto_entries(TABLE))
-    configs = auto_first(TABLE, space)
-    searcher, asked = TpeSearcher(space, 0, configs), []
+    configs = opened(TABLE, space)
+    searcher, asked = TpeSearcher(space, 0, auto_first(TABLE, space)), []
     for loss in range(len(configs) + 1):
         asked.append(searcher.ask())
         searcher.tell(asked[-1], loss)

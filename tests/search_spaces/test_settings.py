@@ -14,7 +14,7 @@ def test_the_page_of_settings_is_current():
 
 
 def test_the_trainer_reads_exactly_the_settings():
-    assert {field.name for field in fields(TrainConfig)} == set(SETTINGS)
+    assert {field.name for field in fields(TrainConfig)} == {*SETTINGS, "own"}
 
 
 @pytest.mark.parametrize(

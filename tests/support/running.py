@@ -1,11 +1,13 @@
 """A real `foldwise serve`, driven over REST. The benchmarks use it too."""
 
+import io
 import os
 import re
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import httpx
@@ -91,9 +93,9 @@ class RunningService:
         return response.json() if response.content else None
 
     def upload(self, file):
-        return self.call("POST", "/v1/datasets", files={"file": (file.name, file.read_bytes())})[
-            "id"
-        ]
+        """A path, or a file's bytes."""
+        named = ("upload", file) if isinstance(file, bytes) else (file.name, file.read_bytes())
+        return self.call("POST", "/v1/datasets", files={"file": named})["id"]
 
     def submit(self, **spec):
         return self.call("POST", "/v1/jobs", json=spec)["id"]
@@ -128,6 +130,11 @@ class RunningService:
     def tracked_result(self, job, seconds=180):
         until(lambda: self.result(job)["mlflow"], seconds, pause=0.2)
         return self.result(job)
+
+    def export(self, job, folder):
+        with zipfile.ZipFile(io.BytesIO(self.http.get(f"/v1/jobs/{job}/model").content)) as archive:
+            archive.extractall(folder)
+        return folder
 
     def predict(self, job, rows):
         return self.call("POST", f"/v1/jobs/{job}/predict", json={"rows": rows})

@@ -1,7 +1,11 @@
-"""Small tables with known structure."""
+"""Small tables, texts and images with known structure."""
+
+import io
+import zipfile
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 
 def loans(rows=400, seed=0):
@@ -22,6 +26,54 @@ def loans(rows=400, seed=0):
     )
 
 
+def bars(rows=120, seed=0, side=12):
+    """Noisy grey images with a bright bar: 0 lies across, 1 stands upright, 2 has none."""
+    random, labels = np.random.default_rng(seed), np.arange(rows) % 3
+    images = random.integers(0, 60, (rows, side, side), dtype=np.uint8)
+    for image, label in zip(images, labels, strict=True):
+        if label < 2:
+            place = random.integers(2, side - 3)
+            (image.T if label else image)[place : place + 2] = 255
+    return images, labels
+
+
+def image_file(pixels, kind="PNG", size=None, **options):
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    (image.resize(size) if size else image).save(file, kind, **options)
+    return file.getvalue()
+
+
+def zipped(files):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def npz(**arrays):
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
+
+
+def reviews(rows=240, seed=0):
+    """Sentences whose adjective gives `liked` away, beside a number that says nothing."""
+    random = np.random.default_rng(seed)
+    things = ["meal", "film", "movie", "phone", "room", "service", "story", "staff"]
+    moments = ["today", "last night", "on Monday", "as ever", "this time", "at first", "in May"]
+    adjectives = [["awful", "terrible", "horrible"], ["wonderful", "excellent", "fantastic"]]
+    liked = random.integers(2, size=rows)
+    texts = [
+        f"The {random.choice(things)} was {random.choice(adjectives[each])} "
+        f"{random.choice(moments)}, said guest {random.integers(1000)}."
+        for each in liked
+    ]
+    stars = random.normal(size=rows).round(2)
+    return pl.DataFrame({"review": texts, "price": stars, "liked": np.array(["no", "yes"])[liked]})
+
+
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TARGETS = ("repaid", "grade", "amount")
 
 

@@ -42,6 +42,20 @@ def make_problem():
 
 
 @pytest.fixture
+def make_problem_of():
+    """Classes to be told from images or texts alone."""
+
+    def make(labels, **media):
+        rows, classes = len(labels), int(labels.max()) + 1
+        targets = Targets("binary" if classes == 2 else "multiclass", labels, classes)
+        inputs = Inputs(np.zeros((rows, 0), np.float32), np.zeros((rows, 0), np.int32), (), **media)
+        splits = make_splits(targets, np.arange(rows), None, Scheme(folds=3), 0)
+        return Problem(inputs, targets, splits, Metric("log_loss"), seed=0)
+
+    return make
+
+
+@pytest.fixture
 def make_config():
     small = {"units": 8, "epochs": 4, "batch_size": 32, "learning_rate": 0.01, "patience": None}
     return lambda **settings: TrainConfig(**DEFAULTS | small | settings)

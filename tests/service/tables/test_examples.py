@@ -72,11 +72,10 @@ USELESS = {
 def test_useless_columns_are_left_out_with_a_warning(load):
     examples = load(USELESS)
 
-    assert [column.name for column in examples.schema.columns] == ["year", "flag"]
+    assert [column.name for column in examples.schema.columns] == ["note", "year", "flag"]
     assert warned(examples) == dict.fromkeys(["row", "customer_id", "code"], "identifier") | {
         "site": "constant",
         "blank": "empty",
-        "note": "text",
     }
 
 

@@ -18,7 +18,7 @@ SCHEMA = Schema("regression", ("y",), (), FEATURES)
 def predict(save):
     def predict(content, schema=SCHEMA, **options):
         batches = read_inputs(save(content), schema, ReadOptions(**options))
-        rows = [np.hstack([batch.numbers, batch.categories]) for batch in batches]
+        rows = [np.hstack([batch.numbers, batch.categories]) for batch, _ in batches]
         return np.nan_to_num(np.vstack(rows), nan=-9).tolist() if rows else []
 
     return predict
@@ -57,7 +57,9 @@ def test_a_long_file_comes_in_batches_and_errors_name_the_true_row(save):
     batches = list(read_inputs(save(text), SCHEMA, ReadOptions()))
 
     assert len(batches) > 1
-    assert np.vstack([batch.numbers for batch in batches]).ravel().tolist() == list(range(70_000))
+    assert np.vstack([batch.numbers for batch, _ in batches]).ravel().tolist() == list(
+        range(70_000)
+    )
     with pytest.raises(DataError, match="row 70001 has 'cheap'"):
         list(read_inputs(save(text + "cheap,Oslo"), SCHEMA, ReadOptions()))
 

@@ -1,0 +1,95 @@
+"""An epoch of the CNN on one core, beside a careful PyTorch loop over the same module and folds."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import hardware
+from torch.nn import functional
+
+from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.trainers.cnn import cnn
+from foldwise.trainers.config import Precision, TrainConfig
+from foldwise.trainers.data import Inputs, Targets
+from foldwise.trainers.feed import Workbench
+from foldwise.trainers.hardware import best_precision, prepare_device
+from foldwise.trainers.metrics import Metric
+from foldwise.trainers.problem import Problem
+from foldwise.trainers.splits import Scheme, make_splits
+from foldwise.trainers.training import Training
+
+EPOCHS, FOLDS, SCORED_AT_ONCE = 8, 3, 256
+
+
+def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
+    """Images standardised beforehand, sliced tensors, channels last, autocast and fused Adam."""
+    images = torch.tensor(problem.inputs.images).permute(0, 3, 1, 2).float()
+    x = ((images - images.mean()) / images.std()).contiguous(memory_format=torch.channels_last)
+    y, nothing = torch.tensor(problem.targets.values), torch.zeros(1, 0)
+    autocast = torch.autocast("cpu", enabled=problem.precision == "mixed")
+    folds = []
+    for rotation in problem.splits.rotations:
+        module = cnn((1, 28, 28), 0, 10, config).to(memory_format=torch.channels_last)
+        folds.append((module, torch.optim.Adam(module.parameters(), fused=True), rotation))
+    while True:
+        for module, adam, rotation in folds:
+            module.train()
+            order = torch.tensor(np.random.permutation(rotation.train))
+            for rows, labels in zip(*(each[order].split(64) for each in (x, y)), strict=True):
+                adam.zero_grad()
+                with autocast:
+                    loss = functional.cross_entropy(module(rows, nothing), labels)
+                loss.backward()
+                adam.step()
+            module.eval()
+            with torch.inference_mode(), autocast:
+                outputs = [
+                    module(part, nothing) for part in x[rotation.validation].split(SCORED_AT_ONCE)
+                ]
+                functional.cross_entropy(torch.cat(outputs), y[rotation.validation]).item()
+        yield
+
+
+def compare(problem: Problem, device: torch.device, depth: int, channels: int) -> None:
+    shape = {"model": "cnn", "depth": depth, "channels": channels, "layers": 1}
+    config = TrainConfig.of(DEFAULTS | shape | {"patience": None, "batch_size": 64})
+    loops = {
+        "foldwise": filter(None, Training(Workbench(problem, device), config).run()),
+        "by hand": by_hand(problem, config),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in loops}
+    for _ in range(EPOCHS):
+        for name, epochs in loops.items():
+            began = time.perf_counter()
+            next(epochs)
+            seconds[name].append(time.perf_counter() - began)
+    ours, theirs = (statistics.median(each[1:]) for each in seconds.values())
+    print(
+        f"{problem.precision}, depth {depth}, {channels} channels: {ours:.3f} s against "
+        f"{theirs:.3f} s by hand, {theirs / ours:.2f}x"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("digits", type=Path, help="mnist_10k.npz")
+    with np.load(parser.parse_args().digits) as arrays:
+        images, labels = arrays["x"][..., None], arrays["y"].astype(np.int64)
+    device, rows = prepare_device(threads=1), len(labels)
+    inputs = Inputs(np.zeros((rows, 0), np.float32), np.zeros((rows, 0), np.int32), (), images)
+    targets = Targets("multiclass", labels, 10)
+    splits = make_splits(targets, np.arange(rows), None, Scheme(FOLDS), 0)
+    print(hardware())
+    precisions: set[Precision] = {"float32", best_precision(device)}
+    for precision in sorted(precisions):
+        problem = Problem(inputs, targets, splits, Metric("log_loss"), 0, precision)
+        for depth, channels in ((3, 16), (5, 32)):
+            compare(problem, device, depth, channels)
+
+
+if __name__ == "__main__":
+    main()

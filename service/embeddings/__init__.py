@@ -1,0 +1,1 @@
+"""What a pretrained model adds to a column of text: its embeddings, and similar words."""

@@ -1,0 +1,1 @@
+"""Models that users bring: finding them, and taking down their settings and code."""

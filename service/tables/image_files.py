@@ -1,0 +1,105 @@
+"""Image files in a zip, with a folder for each class."""
+
+import contextlib
+import re
+import statistics
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import polars as pl
+
+from foldwise.service.notices import Notice
+from foldwise.service.tables import limits
+from foldwise.trainers.columns import listed
+from foldwise.trainers.data import DataError
+from foldwise.trainers.images import BadImage, Frame, npy_header, open_image
+
+IMAGE, LABEL = "image", "label"
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp")
+USUAL_SIDE = 64
+IMAGES_A_PIECE = 1_000
+_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
+_SPLIT = re.compile(r"((seg_)?(train|test|val|valid)(ing|ation)?|dev|eval)([ _-]?(set|data))?")
+_GREY_MODES = ("1", "L", "LA", "I", "I;16")
+
+
+def starts_an_image(content: bytes) -> bool:
+    return bool(_SIGNATURE.match(content))
+
+
+def is_image(member: zipfile.ZipInfo) -> bool:
+    return member.filename.lower().endswith(SUFFIXES)
+
+
+def name_of(member: zipfile.ZipInfo) -> str:
+    name = member.filename
+    if not member.flag_bits & 0x800:
+        # Many archivers write UTF-8 without setting its flag, and zipfile then assumes cp437.
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
+
+
+def ignored_notices(others: Sequence[zipfile.ZipInfo]) -> list[Notice]:
+    message = (
+        f"{len(others):,} file(s) are not PNG, JPEG, BMP, GIF or WebP, and were left out: "
+        f"{listed([name_of(each) for each in others], 3)}."
+    )
+    return [Notice(code="ignored_files", message=message)] if others else []
+
+
+def labels_of(names: Sequence[str]) -> list[str | None]:
+    """The first folder at which the paths part, passing over folders such as train and test."""
+    folders = [PurePosixPath(name).parts[:-1] for name in names]
+    level = 0
+    while any(len(each) > level + 1 for each in folders):
+        here = {each[level] for each in folders if len(each) > level}
+        if len(here) > 1 and not all(_SPLIT.fullmatch(name.lower()) for name in here):
+            break
+        level += 1
+    return [each[level] if len(each) > level else None for each in folders]
+
+
+def frame_of(files: Sequence[bytes]) -> Frame:
+    """Their median size, in colour unless all are grey. Only their headers are read."""
+    sizes, is_grey = [], True
+    for row, content in enumerate(files):
+        try:
+            with open_image(content) as image:
+                sizes.append(image.size)
+                is_grey &= image.mode in _GREY_MODES
+        except ValueError as error:
+            raise BadImage(row, str(error)) from None
+    limits.check_pixels(sum(width * height for width, height in sizes), sum(map(len, files)))
+    width, height = (statistics.median_high(each) for each in zip(*sizes, strict=True))
+    return Frame(height, width, 1 if is_grey else 3)
+
+
+def stored_images(cells: pl.Series, found: Frame, side: int | None) -> tuple[Frame, pl.Series]:
+    """All at one size: with `side` as the longer side, or else no larger than is usual."""
+    longer = max(found.height, found.width)
+    scale = (side or min(longer, USUAL_SIDE)) / longer
+    height, width = (max(1, round(each * scale)) for each in (found.height, found.width))
+    frame = replace(found, height=height, width=width)
+    if len(cells) * height * width * frame.channels > limits.MAX_STORED_PIXELS:
+        raise limits.TooLarge(
+            f"{len(cells):,} images of {frame.shape} are more than the limit of "
+            f"{limits.MAX_STORED_PIXELS:,} values. Lower the `image_size` option, or send fewer."
+        )
+    pieces = []
+    for start in range(0, len(cells), IMAGES_A_PIECE):
+        images = frame.read(cells.slice(start, IMAGES_A_PIECE).to_list(), start)
+        header = npy_header(frame.shape, images.dtype)
+        pieces.append(pl.Series([header + image.tobytes() for image in images], dtype=pl.Binary))
+    return frame, pl.concat(pieces)
+
+
+def check_paths(names: Sequence[str]) -> None:
+    """Nothing is ever unpacked to disk, but such a name means that the archive is not a folder."""
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/") or re.match(r"[A-Za-z]:/", name):
+            raise DataError(
+                f"The zip file holds {name!r}, whose path leaves the archive. Zip the folder again."
+            )

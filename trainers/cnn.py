@@ -1,0 +1,58 @@
+"""The convolutional network."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from .config import TrainConfig
+
+SMALLEST_SIDE, MOST_DOUBLINGS = 4, 3
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": lambda: nn.ReLU(inplace=True),
+    "sigmoid": nn.Sigmoid,
+    "tanh": nn.Tanh,
+    "silu": nn.SiLU,
+    "gelu": nn.GELU,
+}
+
+
+class Cnn(nn.Module):
+    def __init__(self, trunk: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.trunk, self.head = trunk, head
+
+    def forward(self, images: Tensor, columns: Tensor) -> Tensor:
+        features = self.trunk(images).permute(0, 2, 3, 1).flatten(1)
+        return self.head(torch.cat([features, columns], dim=1) if columns.shape[1] else features)
+
+
+def cnn(image: tuple[int, int, int], inputs: int, outputs: int, config: TrainConfig) -> nn.Module:
+    """Strides halve the image in place of pooling, which costs a CPU twice as much."""
+    (channels, height, width), activation = image, ACTIVATIONS[config.activation]
+    trunk: list[nn.Module] = []
+    for stage, convolutions in enumerate(_stages(max(height, width), config.depth)):
+        wider = config.channels * 2 ** min(stage, MOST_DOUBLINGS)
+        for position in range(convolutions):
+            stride = 2 if position == 0 and max(height, width) > SMALLEST_SIDE else 1
+            size = 3 if trunk else 5
+            convolution = nn.Conv2d(channels, wider, size, stride, size // 2, bias=False)
+            trunk += [convolution, nn.BatchNorm2d(wider), activation()]
+            channels, height, width = wider, -(-height // stride), -(-width // stride)
+    if max(height, width) > SMALLEST_SIDE:
+        height, width = min(height, SMALLEST_SIDE), min(width, SMALLEST_SIDE)
+        trunk.append(nn.AdaptiveAvgPool2d((height, width)))
+
+    head: list[nn.Module] = []
+    features = channels * height * width + inputs
+    for _ in range(config.layers):
+        head += [nn.Linear(features, config.units), activation(), nn.Dropout(config.dropout)]
+        features = config.units
+    return Cnn(nn.Sequential(*trunk), nn.Sequential(*head, nn.Linear(features, outputs)))
+
+
+def _stages(side: int, depth: int) -> list[int]:
+    """How many convolutions work at each size. Those to spare go to the smallest sizes first."""
+    halvings = ((side - 1) // SMALLEST_SIDE).bit_length()
+    stages = max(1, min(depth, halvings))
+    return [(depth + stage) // stages for stage in range(stages)]
