@@ -1,4 +1,4 @@
-"""An epoch of the CNN on one core, beside a careful PyTorch loop over the same module and folds."""
+"""An epoch of the CNN on one core, beside a careful PyTorch loop on the same network and folds."""
 
 import argparse
 import statistics
@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import hardware
+from torch import nn
 from torch.nn import functional
 
 from foldwise.search_spaces.settings import DEFAULTS
-from foldwise.trainers.cnn import cnn
 from foldwise.trainers.config import Precision, TrainConfig
 from foldwise.trainers.data import Inputs, Targets
 from foldwise.trainers.feed import Workbench
@@ -22,18 +22,32 @@ from foldwise.trainers.problem import Problem
 from foldwise.trainers.splits import Scheme, make_splits
 from foldwise.trainers.training import Training
 
-EPOCHS, FOLDS, SCORED_AT_ONCE = 8, 3, 256
+EPOCHS, FOLDS, SCORED_AT_ONCE = 12, 3, 256
+# By depth, each convolution's stride and its channels in multiples of the first one's.
+LAYERS = {3: [(2, 1), (2, 2), (2, 4)], 5: [(2, 1), (2, 2), (1, 2), (2, 4), (1, 4)]}
+
+
+def same_network(config: TrainConfig) -> nn.Module:
+    layers: list[nn.Module] = []
+    before = 1
+    for stride, times in LAYERS[config.depth]:
+        after, size = config.channels * times, 3 if layers else 5
+        convolution = nn.Conv2d(before, after, size, stride, size // 2, bias=False)
+        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
+        before = after
+    head = [nn.Flatten(), nn.Linear(before * 16, 128), nn.ReLU(inplace=True), nn.Linear(128, 10)]
+    return nn.Sequential(*layers, *head).to(memory_format=torch.channels_last)
 
 
 def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
     """Images standardised beforehand, sliced tensors, channels last, autocast and fused Adam."""
     images = torch.tensor(problem.inputs.images).permute(0, 3, 1, 2).float()
     x = ((images - images.mean()) / images.std()).contiguous(memory_format=torch.channels_last)
-    y, nothing = torch.tensor(problem.targets.values), torch.zeros(1, 0)
+    y = torch.tensor(problem.targets.values)
     autocast = torch.autocast("cpu", enabled=problem.precision == "mixed")
     folds = []
     for rotation in problem.splits.rotations:
-        module = cnn((1, 28, 28), 0, 10, config).to(memory_format=torch.channels_last)
+        module = same_network(config)
         folds.append((module, torch.optim.Adam(module.parameters(), fused=True), rotation))
     while True:
         for module, adam, rotation in folds:
@@ -42,14 +56,12 @@ def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
             for rows, labels in zip(*(each[order].split(64) for each in (x, y)), strict=True):
                 adam.zero_grad()
                 with autocast:
-                    loss = functional.cross_entropy(module(rows, nothing), labels)
+                    loss = functional.cross_entropy(module(rows), labels)
                 loss.backward()
                 adam.step()
             module.eval()
             with torch.inference_mode(), autocast:
-                outputs = [
-                    module(part, nothing) for part in x[rotation.validation].split(SCORED_AT_ONCE)
-                ]
+                outputs = [module(part) for part in x[rotation.validation].split(SCORED_AT_ONCE)]
                 functional.cross_entropy(torch.cat(outputs), y[rotation.validation]).item()
         yield
 
@@ -57,8 +69,10 @@ def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
 def compare(problem: Problem, device: torch.device, depth: int, channels: int) -> None:
     shape = {"model": "cnn", "depth": depth, "channels": channels, "layers": 1}
     config = TrainConfig.of(DEFAULTS | shape | {"patience": None, "batch_size": 64})
+    training = Training(Workbench(problem, device), config)
+    assert training.outcome().weights == sum(p.numel() for p in same_network(config).parameters())
     loops = {
-        "foldwise": filter(None, Training(Workbench(problem, device), config).run()),
+        "foldwise": filter(None, training.run()),
         "by hand": by_hand(problem, config),
     }
     seconds: dict[str, list[float]] = {name: [] for name in loops}

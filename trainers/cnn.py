@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .config import TrainConfig
 
+EPSILON = 1e-5  # torch's, for batch normalisation
 SMALLEST_SIDE, MOST_DOUBLINGS = 4, 3
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": lambda: nn.ReLU(inplace=True),
@@ -15,6 +17,22 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "silu": nn.SiLU,
     "gelu": nn.GELU,
 }
+
+
+class NormalisedConvolution(nn.Conv2d):
+    def __init__(self, before: int, after: int, size: int, stride: int) -> None:
+        super().__init__(before, after, size, stride, size // 2, bias=False)
+        self.scale, self.shift = nn.Parameter(torch.ones(after)), nn.Parameter(torch.zeros(after))
+        self.mean, self.variance = nn.Buffer(torch.zeros(after)), nn.Buffer(torch.ones(after))
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training:
+            statistics = (self.mean, self.variance, self.scale, self.shift)
+            return functional.batch_norm(super().forward(input), *statistics, training=True)
+        # With its statistics fixed, the normalisation folds into the weights and costs nothing.
+        gain = self.scale * (self.variance + EPSILON).rsqrt()
+        weight, bias = self.weight * gain[:, None, None, None], self.shift - self.mean * gain
+        return functional.conv2d(input, weight, bias, self.stride, self.padding)
 
 
 class Cnn(nn.Module):
@@ -36,8 +54,7 @@ def cnn(image: tuple[int, int, int], inputs: int, outputs: int, config: TrainCon
         for position in range(convolutions):
             stride = 2 if position == 0 and max(height, width) > SMALLEST_SIDE else 1
             size = 3 if trunk else 5
-            convolution = nn.Conv2d(channels, wider, size, stride, size // 2, bias=False)
-            trunk += [convolution, nn.BatchNorm2d(wider), activation()]
+            trunk += [NormalisedConvolution(channels, wider, size, stride), activation()]
             channels, height, width = wider, -(-height // stride), -(-width // stride)
     if max(height, width) > SMALLEST_SIDE:
         height, width = min(height, SMALLEST_SIDE), min(width, SMALLEST_SIDE)
@@ -46,7 +63,8 @@ def cnn(image: tuple[int, int, int], inputs: int, outputs: int, config: TrainCon
     head: list[nn.Module] = []
     features = channels * height * width + inputs
     for _ in range(config.layers):
-        head += [nn.Linear(features, config.units), activation(), nn.Dropout(config.dropout)]
+        head += [nn.Linear(features, config.units), activation()]
+        head += [nn.Dropout(config.dropout)] if config.dropout else []
         features = config.units
     return Cnn(nn.Sequential(*trunk), nn.Sequential(*head, nn.Linear(features, outputs)))
 

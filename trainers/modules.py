@@ -48,6 +48,7 @@ class ModuleNetwork(Network):
         if not trained:
             raise BadModule(f"The model {config.model!r} has no parameters to train.")
         self._trained = list(trained)
+        self._fixed = [name for name in self._templates if name not in trained]
         self.parameter_count = sum(each.numel() for each in module.parameters())
         if config.optimizer == "newton" and self.parameter_count > MOST_NEWTON_WEIGHTS:
             raise BadModule(
@@ -71,7 +72,7 @@ class ModuleNetwork(Network):
                 raise BadModule(
                     f"The model's {name!r} does not fit in float32, as all its tensors must."
                 )
-        return {name: _flat(each.detach()) for name, each in tensors.items()}
+        return {name: self._flat(each) for name, each in tensors.items()}
 
     def forward(self, views: Views, x: Tensor) -> Tensor:
         self._set_training(False)
@@ -85,17 +86,19 @@ class ModuleNetwork(Network):
         self._set_training(not self._config.is_second_order)
         outputs = []
         for member, (state, slopes) in enumerate(self._members(views, gradients)):
-            tensors = {name: self._typed(name, each) for name, each in state.items()}
+            # Casting here, not in autocast, spares a copy of each gradient on its way back.
+            dtype = torch.float32 if self._code else x.dtype
+            tensors = {name: self._typed(name, each, dtype) for name, each in state.items()}
+            leaves = [tensors[name].requires_grad_() for name in self._trained]
             output = self._run(tensors, x[member])
             outputs.append(output.detach())
             delta = slope(outputs[-1][None], slice(member, member + 1))[0]
-            leaves = [state[name] for name in self._trained]
             found = torch.autograd.grad(output, leaves, delta, materialize_grads=True)
             torch._foreach_copy_(slopes, found)
-            for name, each in tensors.items():
+            for name in self._fixed:
                 # Counters are copies, and a module may assign to a buffer.
-                if each is not state[name] and not state[name].requires_grad:
-                    state[name].copy_(each.detach())
+                if tensors[name] is not state[name]:
+                    state[name].copy_(tensors[name].detach())
         return torch.stack(outputs)
 
     def _run(self, tensors: Tensors, rows: Tensor) -> Tensor:
@@ -132,8 +135,7 @@ class ModuleNetwork(Network):
         if bound.get("views") is not views or bound["gradients"] is not gradients:
             members = []
             for member in range(len(views[self._trained[0]])):
-                state = {name: self._shaped(name, view[member]) for name, view in views.items()}
-                state |= {name: state[name].detach().requires_grad_() for name in self._trained}
+                state = {name: self._shaped(name, v[member]).detach() for name, v in views.items()}
                 slopes = [self._shaped(name, gradients[name][member]) for name in self._trained]
                 members.append((state, slopes))
             bound.update(views=views, gradients=gradients, members=members)
@@ -141,13 +143,24 @@ class ModuleNetwork(Network):
 
     def _own(self, views: Views, member: int) -> Tensors:
         tensors = {name: self._shaped(name, view[member]) for name, view in views.items()}
-        fixed = tensors.keys() - self._trained
-        return tensors | {name: self._typed(name, tensors[name].detach()) for name in fixed}
+        return tensors | {name: self._typed(name, tensors[name].detach()) for name in self._fixed}
 
     def _shaped(self, name: str, flat: Tensor) -> Tensor:
-        return flat.view(self._templates[name].shape)
+        template = self._templates[name]
+        if self._is_channels_last(template):
+            return flat.view(template.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)
+        return flat.view(template.shape)
 
-    def _typed(self, name: str, tensor: Tensor) -> Tensor:
+    def _flat(self, tensor: Tensor) -> Tensor:
+        laid_out = tensor.permute(0, 2, 3, 1) if self._is_channels_last(tensor) else tensor
+        return laid_out.detach().reshape(1, -1).float()
+
+    def _is_channels_last(self, tensor: Tensor) -> bool:
+        return tensor.dim() == 4 and not self._code
+
+    def _typed(self, name: str, tensor: Tensor, of_weights: torch.dtype = torch.float32) -> Tensor:
+        if name in self.layout.weights:
+            return tensor.to(of_weights)
         dtype = self._templates[name].dtype
         return tensor if dtype.is_floating_point else tensor.round().to(dtype)
 
@@ -225,7 +238,3 @@ class ModuleNetwork(Network):
 
 def _tensors(module: nn.Module, **options: Any) -> Tensors:
     return {**dict(module.named_parameters(**options)), **dict(module.named_buffers(**options))}
-
-
-def _flat(tensor: Tensor) -> Tensor:
-    return tensor.reshape(1, -1).float()

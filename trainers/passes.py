@@ -129,8 +129,13 @@ class Passes:
         return [predicted[member, : len(part)] for member, part in enumerate(parts)]
 
     def chunk_rows(self, members: int) -> int:
-        by_memory = VALUES_A_CHUNK // self.network.widest
-        return max(1, min(by_memory, MULTIPLICATIONS_A_CHUNK // self.network.work) // members)
+        by_memory = VALUES_A_CHUNK // (members * self.network.widest)
+        if isinstance(self.network, ModuleNetwork):
+            # Its members run in turn, so only their inputs are held together.
+            by_memory = VALUES_A_CHUNK // max(
+                self.network.widest, members * self.encoder.width // 4
+            )
+        return max(1, min(by_memory, MULTIPLICATIONS_A_CHUNK // (members * self.network.work)))
 
     def _count_weights(self) -> int:
         if isinstance(self.network, ModuleNetwork):

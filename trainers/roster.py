@@ -27,7 +27,8 @@ class Roster:
         self.is_full_batch = self.batch_rows == self.epoch_rows
         if config.model != "mlp":
             # Batch normalisation learns wrongly from a small last batch, and fails on one row.
-            self.epoch_rows += -self.epoch_rows % self.batch_rows
+            if last := self.epoch_rows % self.batch_rows:
+                self.epoch_rows += max(0, max(2, self.batch_rows // 4) - last)
         self._sampling = "in_order" if self.is_full_batch else config.sampling
 
     @cached_property

@@ -8,6 +8,7 @@ import torch
 from samples import bars, zipped
 from torch.nn import functional
 
+from foldwise.trainers.cnn import NormalisedConvolution
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.initial import drawn_weights
 from foldwise.trainers.modules import BadModule
@@ -102,6 +103,17 @@ def test_dropout_and_augmentation_repeat_across_a_checkpoint(pictures, make_trai
 
     assert resumed.is_resumed
     assert resumed.outcome().test == whole.outcome().test
+
+
+def test_the_cnns_folded_normalisation_equals_torchs():
+    ours, x = NormalisedConvolution(2, 3, 3, 2), torch.randn(8, 2, 6, 6) + 1
+    theirs = torch.nn.BatchNorm2d(3)
+    for each in (ours.scale, theirs.weight, ours.shift, theirs.bias):
+        each.data = torch.tensor([0.5, -1, 2])
+
+    for is_training in (True, False):
+        expected = theirs.train(is_training)(functional.conv2d(x, ours.weight, None, 2, 1))
+        torch.testing.assert_close(ours.train(is_training)(x), expected)
 
 
 def test_only_training_rows_are_augmented(pictures, train):
