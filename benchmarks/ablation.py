@@ -21,12 +21,12 @@ from foldwise.search_spaces.settings import DEFAULTS
 from foldwise.service.planning.plans import situation_of
 from foldwise.service.tables.examples import Examples, load_examples
 from foldwise.service.tables.reading import ReadOptions, ingest
+from foldwise.trainers.arrays import Arrays
 from foldwise.trainers.config import TrainConfig
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.hardware import best_precision, prepare_device
 from foldwise.trainers.metrics import Metric
 from foldwise.trainers.model import TrialNetworks
-from foldwise.trainers.outcome import Arrays
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.splits import Scheme, make_splits
 from foldwise.trainers.training import Training

@@ -16,6 +16,9 @@ from .strategy import Strategy
 
 __all__ = ["LastFit", "Situation", "auto_entries", "auto_first", "auto_folds", "auto_last_fit"]
 
+# The first trials differ on purpose and are all wanted for the blend, so no scheduler stops them.
+UNJUDGED_OPENINGS = 8
+
 
 @dataclass(frozen=True)
 class LastFit:

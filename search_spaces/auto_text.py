@@ -47,9 +47,9 @@ class TextStrategy(Strategy):
             "layers": sorted({config["layers"] for config in configs}),
             "units": spanning(configs, "units"),
             "dropout": [0, 0.05, 0.1, 0.3, 0.5, 0.6],
-            "optimizer": ["adam", "sgd"],
+            "optimizer": sorted({config["optimizer"] for config in configs}),
             "momentum": 0.9,
-            "learning_rate": {"log_uniform": [0.002, 0.5]},
+            "learning_rate": {"log_uniform": [0.002, 0.05 if self._has_columns else 0.5]},
             "weight_decay": decays(configs),
             "beta2": 0.95 if self._has_columns else 0.99,
             "schedule": "cosine",
@@ -60,6 +60,9 @@ class TextStrategy(Strategy):
 
     def first(self) -> list[Config]:
         recipes = [*EMBEDDED_RECIPES[: 2 * bool(self.situation.embedded)], *RECIPES]
+        if self._has_columns:
+            # At the rates that suit n-grams, plain descent diverges on correlated numbers.
+            recipes = [recipe for recipe in recipes if recipe.optimizer == "adam"]
         of_text = [self._sized(recipe) for recipe in recipes]
         if not self._has_columns:
             return of_text

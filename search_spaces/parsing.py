@@ -24,10 +24,13 @@ def parse_space(entries: Mapping[str, Any], models: Mapping[str, OwnModel] | Non
         if name not in settings:
             raise SpaceError(f"space.{name} is not a setting. {suggest(name, settings)}")
     for name, by_model in declared.items():
-        if name not in entries and len({each.default for each in by_model.values()}) > 1:
+        is_given = name in entries and not (
+            isinstance(entries[name], dict) and "when" in entries[name]
+        )
+        if not is_given and len({each.default for each in by_model.values()}) > 1:
             raise SpaceError(
                 f"space.{name} has different defaults in the models {', '.join(by_model)}. Give "
-                "it a value."
+                "it a value, with no `when`."
             )
         for setting in by_model.values():
             _entry(setting, entries.get(name, setting.default), settings)

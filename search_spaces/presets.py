@@ -38,7 +38,7 @@ def preset_entries(preset: Preset, situation: Situation) -> dict[str, Any]:
 
 
 def _comp135_sizing(situation: Situation) -> dict[str, Any]:
-    start = min(max(2, situation.numbers + situation.levels + situation.pixels), WIDEST_START)
+    start = min(max(2, situation.inputs), WIDEST_START)
     return {
         "units": [start * 2**doubling for doubling in range(DOUBLINGS + 1)],
         "layers": [1, 2, 3],
@@ -47,7 +47,7 @@ def _comp135_sizing(situation: Situation) -> dict[str, Any]:
 
 
 def _comp652(situation: Situation) -> dict[str, Any]:
-    least = max(2, math.ceil(math.log2(max(1, situation.numbers + situation.levels))))
+    least = max(2, math.ceil(math.log2(max(1, situation.inputs))))
     return {
         "layers": [1, 2],
         "units": {"log_int": [least, least * 2**DOUBLINGS]},

@@ -43,6 +43,11 @@ class Situation:
     def pixels(self) -> int:
         return math.prod(self.image) if self.image else 0
 
+    @property
+    def inputs(self) -> int:
+        """Roughly, with a text counted by its characters."""
+        return self.numbers + self.levels + self.pixels + self.embedded + int(self.characters)
+
 
 class CnnSize(NamedTuple):
     weights: int

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from .cli.display import follow
-from .frames import as_frame, to_parquet
+from .display import follow
+from .frames import as_frame, to_file
 from .packing import one_file
 from .records import Comparison, Dataset, Job, JobPage, Plan, Result
 from .remote import Remote, checked_id
 from .shorthand import with_search
 
-ROWS_A_CALL = 10_000
+ROWS_A_CALL, BYTES_A_CALL = 10_000, 16 * 2**20
 
 
 class Client:
@@ -28,7 +28,7 @@ class Client:
         if isinstance(table, str | os.PathLike):
             with one_file([Path(table)]) as file:
                 return Dataset(**self._remote.upload(file, reading))
-        files = {"file": ("data frame", to_parquet(as_frame(table)))}
+        files = {"file": ("data frame", to_file(as_frame(table)))}
         return Dataset(**self._remote.call("POST", "/v1/datasets", files=files))
 
     def plan(self, dataset: Dataset | str, target: str | list[str], **fields: Any) -> Plan:
@@ -70,9 +70,10 @@ class Client:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
         frame, target = as_frame(rows), self.job(job).spec["target"]
         predictions, probabilities = [], []
-        for start in range(0, len(frame), ROWS_A_CALL):
-            part = frame.iloc[start : start + ROWS_A_CALL]
-            records = part.to_json(orient="records", date_format="iso", double_precision=15)
+        sample = frame.iloc[:: 1 + len(frame) // 20]
+        step = max(1, min(ROWS_A_CALL, BYTES_A_CALL * len(sample) // len(_as_json(sample))))
+        for start in range(0, len(frame), step):
+            records = _as_json(frame.iloc[start : start + step])
             answer = self._call("POST", job, "/predict", content=f'{{"rows": {records}}}')
             predictions += answer["predictions"]
             probabilities += answer.get("probabilities", [])
@@ -87,7 +88,11 @@ class Client:
         """The same for one table's file, or for any number of images or folders of them."""
         with one_file([Path(each) for each in files]) as file:
             content = b"".join(self._remote.predict(_id(job), file, reading))
-        return pd.read_csv(io.BytesIO(content), keep_default_na=False)
+        # Labels stay as they are written, such as 01.
+        is_class = self.job(job).spec["task"] != "regression"
+        return pd.read_csv(
+            io.BytesIO(content), na_filter=False, dtype={0: str} if is_class else None
+        )
 
     def compare(self, job: Job | str, other: Job | str) -> Comparison:
         return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))
@@ -110,6 +115,10 @@ class Client:
 
     def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
         return self._remote.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
+
+
+def _as_json(rows: pd.DataFrame) -> str:
+    return rows.to_json(orient="records", date_format="iso", double_precision=15)
 
 
 def _id(record: Dataset | Job | str) -> str:

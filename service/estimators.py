@@ -1,6 +1,7 @@
 """scikit-learn estimators. Each fit is a whole search in a temporary home, with no server."""
 
 import tempfile
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +19,7 @@ from sklearn.utils.validation import (
 from foldwise.trainers.model_files import SavedModel
 
 from .errors import Invalid
-from .frames import as_frame, is_images, to_parquet
+from .frames import as_frame, to_file
 from .local import LocalSearch
 from .processes.engine import Engine
 from .records import Result
@@ -26,7 +27,7 @@ from .settings import Settings
 from .shorthand import with_search
 
 if TYPE_CHECKING:
-    from foldwise.trainers.model import Answer
+    from foldwise.trainers.model import Answer, Model
 
 
 class _Search(BaseEstimator):  # type: ignore[misc]
@@ -72,11 +73,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         body = with_search(fields) | {"target": list(targets.columns), "task": task}
         with tempfile.TemporaryDirectory() as home:
             file, usual = Path(home) / "table", Settings.from_environment()
-            with file.open("wb") as table:
-                if is_images(X):
-                    np.savez(table, x=X, **targets)
-                else:
-                    table.write(to_parquet(pd.concat([frame, targets], axis=1)))
+            file.write_bytes(to_file(pd.concat([frame, targets], axis=1)))
             settings = Settings(Path(home), cpus=usual.cpus, text_models=usual.text_models)
             with Engine(settings, is_service=False, is_tracked=False) as engine:
                 try:
@@ -85,18 +82,26 @@ class _Search(BaseEstimator):  # type: ignore[misc]
                     raise ValueError(str(error)) from None
             self.result_: Result = result
             self._saved = SavedModel.load(settings.model_folder(result.job))
+        self.__dict__.pop("_model", None)
         return self
 
-    def _answer(self, X: Any) -> "Answer":
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+
+    @cached_property
+    def _model(self) -> "Model":
         from foldwise.trainers.model import Model
 
+        return Model(self._saved)
+
+    def _answer(self, X: Any) -> "Answer":
         check_is_fitted(self)
         frame = _frame(X)
         if not (hasattr(self, "feature_names_in_") and hasattr(X, "columns")):
             validate_data(self, X, reset=False, skip_check_array=True)
             frame = frame.set_axis(self._names, axis=1)
         columns = {name: column.to_numpy() for name, column in frame.items()}
-        return Model(self._saved).predict(self._saved.schema.inputs_from_columns(columns))
+        return self._model.predict(self._saved.schema.inputs_from_columns(columns))
 
 
 class Classifier(ClassifierMixin, _Search):  # type: ignore[misc]

@@ -6,22 +6,49 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-
-def is_images(rows: Any) -> bool:
-    return isinstance(rows, np.ndarray) and rows.ndim > 2
+from .errors import Invalid
 
 
 def as_frame(rows: Any) -> pd.DataFrame:
-    """From pandas, Polars, an array, or a list of rows. Column names become text."""
-    if is_images(rows):
+    """From pandas, Polars, an array, a batch of images, or a list of rows. Names become text."""
+    if isinstance(rows, np.ndarray) and rows.ndim > 2:
         return pd.DataFrame({"x": list(rows)})
     frame = rows.to_pandas() if hasattr(rows, "to_pandas") else pd.DataFrame(rows)
     return frame.rename(columns=str)
 
 
-def to_parquet(frame: pd.DataFrame) -> bytes:
+def to_file(frame: pd.DataFrame) -> bytes:
+    """Parquet, or .npz if a column holds images."""
     # Parquet has one type for each column, and pandas' object columns may mix several.
     mixed = [name for name, kind in frame.dtypes.items() if pd.api.types.is_object_dtype(kind)]
+    images = [name for name in mixed if len(frame) and _is_image(frame[name].iloc[0])]
     file = io.BytesIO()
-    frame.astype(dict.fromkeys(mixed, "string")).to_parquet(file, index=False)
+    if images:
+        arrays = {name: _as_array(cells, name in images) for name, cells in frame.items()}
+        np.savez(file, allow_pickle=False, **arrays)
+    else:
+        frame.astype(dict.fromkeys(mixed, "string")).to_parquet(file, index=False)
     return file.getvalue()
+
+
+def _is_image(cell: Any) -> bool:
+    if isinstance(cell, list):
+        return bool(cell) and isinstance(cell[0], list)
+    return isinstance(cell, np.ndarray) and cell.ndim > 1
+
+
+def _as_array(cells: "pd.Series[Any]", holds_images: bool) -> np.ndarray:
+    if not holds_images:
+        values = cells.to_numpy()
+        return (
+            values
+            if values.dtype.kind in "biuf"
+            else cells.astype("string").to_numpy(str, na_value="")
+        )
+    try:
+        return np.stack(cells.tolist())
+    except ValueError:
+        raise Invalid(
+            f"The images of column {cells.name!r} differ in shape. Make them alike, or upload a "
+            "folder of files."
+        ) from None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from .spec import JobSpec, Reading
 from .store.store import Store
 from .strict import parse
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
 
 
 class LocalSearch:
@@ -32,10 +32,8 @@ class LocalSearch:
         body: dict[str, Any],
         models: Catalogue | None = None,
     ) -> None:
-        self.engine = engine
-        self.jobs = Jobs(
-            settings, Store(settings), engine, models or Catalogue(settings), LOCAL_USER
-        )
+        self.engine, self._store = engine, Store(settings)
+        self.jobs = Jobs(settings, self._store, engine, models or Catalogue(settings), LOCAL_USER)
         # Checked first, since the table may take long to read.
         self._spec = parse(JobSpec, body | {"dataset": ""})
         with as_invalid():
@@ -58,10 +56,11 @@ class LocalSearch:
         yield job
 
     def run_quietly(self) -> Result:
-        for job in self.updates(self.submit().id):
-            if job.state == "failed":
-                raise Invalid(job.error)
-        return self.jobs.result(job.id)
+        with closing(self._store):
+            for job in self.updates(self.submit().id):
+                if job.state == "failed":
+                    raise Invalid(job.error)
+            return self.jobs.result(job.id)
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from typing import Any
 
 import httpx
 
-from .errors import FoldwiseError, Invalid, Unavailable
+from .errors import Conflict, FoldwiseError, Invalid, NotFound, Unavailable
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+ERRORS = {kind.status: kind for kind in (Conflict, Invalid, NotFound, Unavailable)}
 Json = dict[str, Any]
 
 
@@ -63,7 +64,7 @@ class Remote:
         try:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:
-                    raise FoldwiseError(_detail(response))
+                    raise ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
                 yield response
         except httpx.TransportError as error:
             raise Unavailable(

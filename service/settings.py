@@ -58,7 +58,7 @@ class Settings:
             home=Path(home).expanduser().resolve(),
             database=_anchored(os.environ.get("FOLDWISE_DATABASE_URL", "")) or None,
             ray_address=os.environ.get("FOLDWISE_RAY_ADDRESS") or None,
-            mlflow_uri=os.environ.get("FOLDWISE_MLFLOW_URI") or None,
+            mlflow_uri=_anchored(os.environ.get("FOLDWISE_MLFLOW_URI", "")) or None,
             cpus=int(cpus) if cpus else None,
             mlflow_link=os.environ.get("FOLDWISE_MLFLOW_LINK") or None,
             dashboard_link=os.environ.get("FOLDWISE_DASHBOARD_LINK") or None,

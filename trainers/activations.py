@@ -14,14 +14,27 @@ _aten = torch.ops.aten
 class Activation:
     # Works in place where the derivative needs only the output.
     forward: Callable[[Tensor], Tensor]
-    # Takes the output's gradient, and what became of the tensor that `forward` was given.
+    # Takes the output's gradient, which it may overwrite, and what became of `forward`'s argument.
     backward: Callable[[Tensor, Tensor], Tensor]
 
 
+def _relu(z: Tensor) -> Tensor:
+    if z.dtype != torch.bfloat16:
+        return z.relu_()
+    # A float's bits have its sign, and a CPU compares integers without first widening them.
+    z.view(torch.int16).clamp_min_(0)
+    return z
+
+
+def _relu_backward(grad: Tensor, out: Tensor) -> Tensor:
+    if out.dtype != torch.bfloat16:
+        return _aten.threshold_backward.default(grad, out, 0)
+    grad.view(torch.int16).mul_(out.view(torch.int16).clamp_max(1))
+    return grad
+
+
 ACTIVATIONS = {
-    "relu": Activation(
-        torch.relu_, lambda grad, out: _aten.threshold_backward.default(grad, out, 0)
-    ),
+    "relu": Activation(_relu, _relu_backward),
     "sigmoid": Activation(torch.sigmoid_, _aten.sigmoid_backward.default),
     "tanh": Activation(torch.tanh_, _aten.tanh_backward.default),
     "silu": Activation(functional.silu, _aten.silu_backward.default),

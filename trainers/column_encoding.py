@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from . import codes
+from .arrays import Arrays
 from .codes import Input
 from .config import MOST_INPUTS_A_TABLE, Coding
 from .cuts import find_cuts
 from .data import Floats, Inputs, Rows, Targets
-from .outcome import Arrays
 
 MOST_LEVELS_A_COLUMN = 256
 # Means and levels are settled long before this many rows, and quantiles and cuts sooner still.

@@ -12,6 +12,8 @@ ANNEALED_AVERAGING = 0.1
 MOST_INPUTS_A_TABLE = 4096
 # Of one network. Its Hessian has the square of this, and takes the cube to invert.
 MOST_NEWTON_WEIGHTS = 1_000
+# Over all of a trial's members. Training holds about 20 bytes for each.
+MOST_WEIGHTS = 200_000_000
 # For each member: training scores and saliencies, then each epoch's validation. An outcome's
 # validation and test scores still use every row.
 MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000

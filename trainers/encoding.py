@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .arrays import Arrays, section
 from .column_encoding import ColumnEncoder, fit_columns
 from .config import Coding, Strengths
 from .data import Inputs, Rows, Targets
 from .distortion import distort
-from .outcome import Arrays, section
 from .ragged import Ragged
 from .rewording import SimilarWords, misspell
 from .vocabulary import Vocabulary
@@ -24,6 +24,8 @@ from .vocabulary import Vocabulary
 MOST_FITTED_PIXELS, MOST_FITTED_VECTORS = 2_000_000, 10_000
 # Of a sentence's centred embedding, on average.
 VECTOR_LENGTH = 6.0
+# At a time. Finding n-grams takes about 40 bytes for each.
+MOST_CHARACTERS = 500_000
 
 
 @dataclass
@@ -100,14 +102,19 @@ class Ngrams(Block):
     def fill(
         self, x: Tensor, inputs: Inputs, rows: Rows, members: Rows, change: Augmentation | None
     ) -> None:
-        texts = inputs.texts[self._column].characters.take(rows.ravel())
+        characters, half = inputs.texts[self._column].characters, rows.shape[1] // 2
+        if half and (characters.edges[rows + 1] - characters.edges[rows]).sum() > MOST_CHARACTERS:
+            for part in (slice(half), slice(half, None)):
+                self.fill(x[:, part], inputs, rows[:, part], members, change)
+            return
+        texts = characters.take(rows.ravel())
         if change:
             texts = change.reword(inputs, self._column, texts)
         owners, places, values = (
             torch.from_numpy(each).to(x.device)
             for each in self._vocabulary.entries(texts, members, rows.shape[1])
         )
-        x.zero_().view(-1, self.width)[owners, places] = values.to(x.dtype)
+        x.zero_()[owners // rows.shape[1], owners % rows.shape[1], places] = values.to(x.dtype)
 
 
 class Vectors(Block):

@@ -1,6 +1,7 @@
 """Encoded rows for the members, kept whole when that is affordable and made on demand if not."""
 
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -25,12 +26,30 @@ class Feed:
         self.cached_bytes = size if size <= MOST_CACHED_BYTES else 0
         self._cache: Tensor | None = None  # (members * rows, width)
 
-    def take(self, rows: Rows, members: Rows, change: Augmentation | None = None) -> Tensor:
+    def take(self, rows: Rows, members: Rows) -> Tensor:
         """(members, rows) to (members, rows, width)."""
+        if self._cache is None:
+            return self._encoder.encode(self._inputs, rows, members, self._dtype)
+        return self._gather(rows + members[:, None] * len(self._inputs))
+
+    def batches(
+        self, rows: Rows, members: Rows, size: int, change: Augmentation | None
+    ) -> Iterable[Tensor]:
+        """The same, `size` rows at a time."""
         if self._cache is None or change:
-            return self._encoder.encode(self._inputs, rows, members, self._dtype, change)
-        index = torch.from_numpy(rows + members[:, None] * len(self._inputs)).to(self._cache.device)
-        return self._cache.index_select(0, index.flatten()).unflatten(0, index.shape)
+            return self._encoder.encode(self._inputs, rows, members, self._dtype, change).split(
+                size, 1
+            )
+        # Gathered batch by batch, since bfloat16's products copy whatever is not contiguous.
+        index, whole = rows + members[:, None] * len(self._inputs), rows.shape[1] // size * size
+        steps = index[:, :whole].reshape(len(members), -1, size).swapaxes(0, 1)
+        rest = [self._gather(index[:, whole:])] if whole < rows.shape[1] else []
+        return [*self._gather(steps), *rest]
+
+    def _gather(self, index: Rows) -> Tensor:
+        assert self._cache is not None
+        flat = torch.from_numpy(index.ravel()).to(self._cache.device)
+        return self._cache.index_select(0, flat).view(*index.shape, self._encoder.width)
 
     def fill(self) -> None:
         if self._cache is not None or not self.cached_bytes:

@@ -5,7 +5,7 @@ import torch
 from .config import Precision
 
 # Multiplications in one member's step, below which casting costs more than bfloat16 saves.
-LEAST_BFLOAT16_WORK = 600_000
+LEAST_BFLOAT16_WORK = 400_000
 # Its rounding adds about 1e-5 to the squared error of a standardised target.
 LEAST_BFLOAT16_LOSS = 5e-4
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .arrays import Arrays
 from .config import Goal
 from .data import Floats, Rows, Targets, Task
-from .outcome import Arrays
 
 
 class Head(ABC):

@@ -24,6 +24,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
 MOST_PIXELS = 80_000_000
 NPY = b"\x93NUMPY"
 WHITE = 255
+MOST_STRETCH = 4  # past this, an array is more likely a part of an image, or a flattened one
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Pillow lets other threads run only while it decodes, which is brief for a small file.
 THREADS, LEAST_THREADED_BYTES = 4, 8_000
@@ -126,7 +127,14 @@ class Frame:
             raise ValueError(
                 f"has the shape {pixels.shape}. Give rows of pixels, such as {self.shape}."
             )
-        return channels_last(pixels[None])[0]
+        image = channels_last(pixels[None])[0]
+        stretch = image.shape[0] * self.width / (image.shape[1] * self.height)
+        if not 1 / MOST_STRETCH < stretch < MOST_STRETCH:
+            raise ValueError(
+                f"has the shape {pixels.shape}, nothing like the model's {self.shape}. Give one "
+                "whole image in each row."
+            )
+        return image
 
     def _complaint(self, pixels: Pixels) -> str | None:
         """Values on another scale would give confident nonsense."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from .config import TrainConfig
+from .arrays import Arrays, section
+from .config import MOST_WEIGHTS, TrainConfig
 from .data import Floats
-from .modules import ModuleNetwork
-from .outcome import Arrays, section
+from .modules import BadModule, ModuleNetwork
 from .passes import Passes
 from .stack import Stack
 
@@ -18,6 +18,12 @@ def drawn_weights(
 ) -> Stack:
     """Each member draws from its own stream: shared initial weights flatter the test scores."""
     network, widths = passes.network, passes.encoder.widths
+    if (total := passes.weights * len(streams)) > MOST_WEIGHTS and config.model != "mlp":
+        # Planning cannot know the size of a user's own model.
+        raise BadModule(
+            f"The model has {total:,} weights over a trial's {len(streams)} networks, and the "
+            f"limit is {MOST_WEIGHTS:,}. Make it smaller, or use fewer folds or restarts."
+        )
     stack = Stack(network.layout, len(streams), passes.device)
     for member, random in enumerate(streams):
         if isinstance(network, ModuleNetwork):

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from .arrays import Arrays
 from .config import TrainConfig
 from .data import Rows
-from .outcome import Arrays
 from .splits import Splits
 
 

@@ -59,8 +59,15 @@ class Metric:
             return float(_SCORERS[self.name](truth, predicted))
         if threshold is None:
             threshold = threshold_for_ppv(truth, predicted[:, 1], self.ppv)
-        found = (predicted[:, 1] >= threshold)[truth == 1]
+        found = called_classes(predicted, threshold)[truth == 1]
         return float(found.mean()) if len(found) else math.nan
+
+
+def called_classes(predicted: Floats, threshold: float | Floats | None) -> NDArray[np.intp]:
+    """The likeliest class, or with a cut-off, the positive one wherever it is reached."""
+    if threshold is None:
+        return predicted.argmax(axis=1)
+    return (predicted[:, 1] >= threshold).astype(np.intp)
 
 
 def threshold_for_ppv(truth: Truth, probability: Floats, ppv: float) -> float:

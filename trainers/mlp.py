@@ -63,7 +63,12 @@ class Mlp(Network):
         """(members, rows, inputs of layer `first`) to (members, rows, outputs)."""
         for weight, bias, is_hidden, has_gains in self.layers[first:]:
             matrix = views[weight] * self._gains(views) if has_gains else views[weight]
-            z = torch.baddbmm(views[bias], x, matrix) if bias else x.bmm(matrix)
+            if bias and matrix.shape[2] == 1:
+                # `bmm` is slow at a product with one column, and quick at one with one row.
+                z = torch.baddbmm(views[bias], matrix.squeeze(2)[:, None], x.mT)
+                z = z.view(x.shape[0], x.shape[1], 1)
+            else:
+                z = torch.baddbmm(views[bias], x, matrix) if bias else x.bmm(matrix)
             mask = masks.draw(*z.shape[1:]) if masks and is_hidden else None
             if tape is not None:
                 tape.append((x, matrix, z, mask))
@@ -96,7 +101,6 @@ class Mlp(Network):
     def backward(self, views: Views, tape: Tape, at_outputs: Tensor, gradients: Views) -> None:
         """Fill `gradients`, given the loss's gradient at the outputs."""
         for (weight, bias, _, _), x, delta in self.deltas(tape, at_outputs):
-            # `bmm` is slow at a product with one column.
             if delta.shape[2] == 1:
                 torch.bmm(delta.mT, x, out=gradients[weight].view(x.shape[0], 1, -1))
             else:

@@ -9,11 +9,12 @@ import torch
 from numpy.typing import NDArray
 
 from .architectures import make_network
+from .arrays import section
 from .data import Floats, Inputs
 from .encoding import Encoder
 from .heads import head_type
+from .metrics import called_classes
 from .model_files import SavedModel
-from .outcome import section
 from .own_code import configure
 
 VALUES_A_CHUNK = 2**19
@@ -36,9 +37,7 @@ class Model:
         predicted = self._blend.combine(each)
         if self.schema.task == "regression":
             return Answer(predicted, None)
-        if self._threshold is None:
-            return Answer(predicted.argmax(axis=1), predicted)
-        return Answer((predicted[:, 1] >= self._threshold).astype(np.int64), predicted)
+        return Answer(called_classes(predicted, self._threshold), predicted)
 
 
 class TrialNetworks:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import Arrays, load_arrays
 from .blend import Blend
-from .outcome import Arrays
+from .data import DataError
 from .schema import Schema
 
 FORMAT = 2
@@ -42,6 +43,8 @@ class SavedModel:
     @classmethod
     def load(cls, folder: Path) -> "SavedModel":
         description = json.loads((folder / "model.json").read_bytes())
+        if description["format"] > FORMAT:
+            raise DataError("The model is from a newer Foldwise. Upgrade to use it.")
         shares = {int(trial): share for trial, share in description["blend"]["shares"].items()}
         return cls(
             schema=Schema.from_json(description["schema"]),
@@ -54,8 +57,3 @@ class SavedModel:
                 for position, name in enumerate(description.get("code", []))
             },
         )
-
-
-def load_arrays(path: Path) -> Arrays:
-    with np.load(path, allow_pickle=False) as archive:
-        return dict(archive)

@@ -29,6 +29,15 @@ class BadModule(ValueError):
     """The module cannot be trained. The message names the cause and the fix."""
 
 
+class _Holder(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, action: Callable[..., Tensor], *arguments: Any) -> Tensor:
+        return action(*arguments)
+
+
 class ModuleNetwork(Network):
     """`image` is (height, width, channels). `code` is the archive of a user's own model."""
 
@@ -43,7 +52,7 @@ class ModuleNetwork(Network):
     ) -> None:
         self._config, self._inputs, self._image, self.outputs = config, inputs, image, outputs
         self._code, self._device = code, device
-        module = self._skeleton
+        module = self._holder
         trained = {name: each for name, each in module.named_parameters() if each.requires_grad}
         if not trained:
             raise BadModule(f"The model {config.model!r} has no parameters to train.")
@@ -65,46 +74,57 @@ class ModuleNetwork(Network):
 
     def drawn(self, seed: int) -> Tensors:
         """A fresh module's tensors, each as its view in the stack holds it."""
-        tensors = _tensors(self._build(seed))
+        tensors = _tensors(_Holder(self._build(seed)))
         for name, each in tensors.items():
             is_whole = not each.is_floating_point()
             if each.is_complex() or (is_whole and (each.long().abs() > LARGEST_EXACT_FLOAT).any()):
                 raise BadModule(
-                    f"The model's {name!r} does not fit in float32, as all its tensors must."
+                    f"The model's {name} does not fit in float32, as all its tensors must."
                 )
         return {name: self._flat(each) for name, each in tensors.items()}
 
     def forward(self, views: Views, x: Tensor) -> Tensor:
+        if x.shape[1] == 1:
+            # A module that calls `squeeze` would lose the axis of a lone row.
+            return self.forward(views, x.repeat(1, 2, 1))[:, :1]
         self._set_training(False)
-        each = [self._run(self._own(views, member), rows) for member, rows in enumerate(x)]
+        with torch.set_grad_enabled(views[self._trained[0]].requires_grad):
+            each = [self._as(self._own(views, m), self._run, rows) for m, rows in enumerate(x)]
         return torch.stack(each)
 
     def learn(
         self, views: Views, x: Tensor, slope: Slope, gradients: Views, masks: Masks | None
     ) -> Tensor:
-        # A line search needs a loss that stays put, which dropout and batch statistics would not.
-        self._set_training(not self._config.is_second_order)
-        outputs = []
-        for member, (state, slopes) in enumerate(self._members(views, gradients)):
-            # Casting here, not in autocast, spares a copy of each gradient on its way back.
-            dtype = torch.float32 if self._code else x.dtype
-            tensors = {name: self._typed(name, each, dtype) for name, each in state.items()}
-            leaves = [tensors[name].requires_grad_() for name in self._trained]
-            output = self._run(tensors, x[member])
-            outputs.append(output.detach())
-            delta = slope(outputs[-1][None], slice(member, member + 1))[0]
+        def descend(member: int, leaves: list[Tensor], slopes: list[Tensor]) -> Tensor:
+            output = self._run(x[member])
+            delta = slope(output.detach()[None], slice(member, member + 1))[0]
             found = torch.autograd.grad(output, leaves, delta, materialize_grads=True)
             torch._foreach_copy_(slopes, found)
+            return output.detach()
+
+        # A line search needs a loss that stays put, which dropout and batch statistics would not.
+        self._set_training(not self._config.is_second_order)
+        # Casting here, not in autocast, spares a copy of each gradient on its way back.
+        outputs, dtype = [], torch.float32 if self._code else x.dtype
+        for member, (state, slopes) in enumerate(self._members(views, gradients)):
+            tensors = {name: self._typed(name, each, dtype) for name, each in state.items()}
+            leaves = [tensors[name].requires_grad_() for name in self._trained]
+            outputs.append(self._as(tensors, descend, member, leaves, slopes))
             for name in self._fixed:
                 # Counters are copies, and a module may assign to a buffer.
                 if tensors[name] is not state[name]:
                     state[name].copy_(tensors[name].detach())
         return torch.stack(outputs)
 
-    def _run(self, tensors: Tensors, rows: Tensor) -> Tensor:
+    def _as(self, tensors: Tensors, action: Callable[..., Tensor], *arguments: Any) -> Tensor:
+        """Act while the skeleton has these tensors: a backward pass, too, may run its layers."""
+        return functional_call(
+            self._holder, tensors, (action, *arguments), tie_weights=self._is_tied
+        )
+
+    def _run(self, rows: Tensor) -> Tensor:
         with torch.autocast(rows.device.type, torch.bfloat16, rows.dtype == torch.bfloat16, False):
-            arguments = self._arguments(rows)
-            output = functional_call(self._skeleton, tensors, arguments, tie_weights=self._is_tied)
+            output = self._skeleton(*self._arguments(rows))
         return self._checked(output, len(rows)).float()
 
     def _checked(self, output: Any, rows: int) -> Tensor:
@@ -135,7 +155,9 @@ class ModuleNetwork(Network):
         if bound.get("views") is not views or bound["gradients"] is not gradients:
             members = []
             for member in range(len(views[self._trained[0]])):
-                state = {name: self._shaped(name, v[member]).detach() for name, v in views.items()}
+                # Unlike `detach`, `data` does not tell autograd that a write to one buffer of the
+                # stack changes them all.
+                state = {name: self._shaped(name, v[member]).data for name, v in views.items()}
                 slopes = [self._shaped(name, gradients[name][member]) for name in self._trained]
                 members.append((state, slopes))
             bound.update(views=views, gradients=gradients, members=members)
@@ -143,7 +165,7 @@ class ModuleNetwork(Network):
 
     def _own(self, views: Views, member: int) -> Tensors:
         tensors = {name: self._shaped(name, view[member]) for name, view in views.items()}
-        return tensors | {name: self._typed(name, tensors[name].detach()) for name in self._fixed}
+        return tensors | {name: self._typed(name, tensors[name].data) for name in self._fixed}
 
     def _shaped(self, name: str, flat: Tensor) -> Tensor:
         template = self._templates[name]
@@ -194,7 +216,8 @@ class ModuleNetwork(Network):
                 if isinstance(weight, Tensor) and weight.dim() > 1:
                     work.append(output.numel() * weight[0].numel())
 
-        hooks = [layer.register_forward_hook(note) for layer in self._skeleton.modules()]
+        layers = (m for m in self._skeleton.modules() if not isinstance(m, torch.jit.ScriptModule))
+        hooks = [layer.register_forward_hook(note) for layer in layers]
         with torch.no_grad():
             self._skeleton(*self._arguments(torch.zeros(2, self._inputs, device=self._device)))
         for hook in hooks:
@@ -223,13 +246,17 @@ class ModuleNetwork(Network):
         return self._build(0).to(self._device)
 
     @cached_property
+    def _holder(self) -> nn.Module:
+        return _Holder(self._skeleton)
+
+    @cached_property
     def _templates(self) -> Tensors:
-        return _tensors(self._skeleton)
+        return _tensors(self._holder)
 
     @cached_property
     def _is_tied(self) -> bool:
         """Whether one tensor has several names. Looking for that at every step takes time."""
-        return len(_tensors(self._skeleton, remove_duplicate=False)) > len(self._templates)
+        return len(_tensors(self._holder, remove_duplicate=False)) > len(self._templates)
 
     @cached_property
     def _bound(self) -> dict[str, Any]:
@@ -237,4 +264,8 @@ class ModuleNetwork(Network):
 
 
 def _tensors(module: nn.Module, **options: Any) -> Tensors:
-    return {**dict(module.named_parameters(**options)), **dict(module.named_buffers(**options))}
+    """A buffer with infinities, such as an attention mask, could not be averaged, and stays put."""
+    buffers = {
+        name: each for name, each in module.named_buffers(**options) if each.isfinite().all()
+    }
+    return dict(module.named_parameters(**options)) | buffers

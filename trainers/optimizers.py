@@ -33,6 +33,10 @@ class Optimizer(ABC):
     def keep(self, positions: Rows) -> None:
         self._state = [stack.select(positions) for stack in self._state]
 
+    def _penalise(self, parameters: Stack, gradients: Stack) -> None:
+        if self._config.l2:
+            gradients.weights.add_(parameters.weights, alpha=self._config.l2)
+
 
 class Adam(Optimizer):
     moments = 2
@@ -66,7 +70,7 @@ class Sgd(Optimizer):
 
     def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
         config, velocity = self._config, self._state[0].flat
-        gradients.weights.add_(parameters.weights, alpha=config.l2)
+        self._penalise(parameters, gradients)
         torch.add(gradients.flat, velocity, alpha=config.momentum, out=velocity)
         parameters.flat.sub_(velocity, alpha=min(share * config.learning_rate, LARGEST_RATE))
 
@@ -82,7 +86,7 @@ class DeltaBarDelta(Optimizer):
 
     def step(self, parameters: Stack, gradients: Stack, share: float) -> None:
         config, (rates, average) = self._config, (stack.flat for stack in self._state)
-        gradients.weights.add_(parameters.weights, alpha=config.l2)
+        self._penalise(parameters, gradients)
         agreement = gradients.flat.sign() * average.sign()
         rates.add_(agreement > 0, alpha=config.dbd_kappa)
         rates.mul_(1 - config.dbd_gamma * (agreement < 0))

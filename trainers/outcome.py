@@ -3,15 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .arrays import Arrays, section
 from .data import Floats, Rows
 from .problem import Problem
-
-Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -56,11 +53,6 @@ class Outcome:
             **{f"test/{i}": part for i, part in enumerate(predictions.test)},
             **{f"networks/{name}": array for name, array in self.networks.items()},
         }
-
-
-def section(arrays: Arrays, name: str) -> Arrays:
-    prefix = f"{name}/"
-    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
 
 def predictions_from(arrays: Arrays) -> Predictions:

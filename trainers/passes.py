@@ -1,7 +1,7 @@
 """One configuration's network on a workbench: its inputs, its targets and its predictions."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -96,8 +96,13 @@ class Passes:
         self.dtype = dtype
         forget(self, "_feed")
 
-    def inputs(self, rows: Rows, members: Rows, change: Augmentation | None = None) -> Tensor:
-        return self._feed.take(rows, members % self._rotations, change)
+    def inputs(self, rows: Rows, members: Rows) -> Tensor:
+        return self._feed.take(rows, members % self._rotations)
+
+    def batches(
+        self, rows: Rows, members: Rows, size: int, change: Augmentation | None
+    ) -> Iterable[Tensor]:
+        return self._feed.batches(rows, members % self._rotations, size, change)
 
     def targets(self, rows: Rows, members: Rows) -> Tensor:
         values = self._bench.problem.targets.values[rows]

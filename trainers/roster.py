@@ -25,10 +25,9 @@ class Roster:
         self.epoch_rows = max(map(len, self.training))
         self.batch_rows = min(config.batch_rows or self.epoch_rows, self.epoch_rows)
         self.is_full_batch = self.batch_rows == self.epoch_rows
-        if config.model != "mlp":
+        if config.model != "mlp" and (last := self.epoch_rows % self.batch_rows):
             # Batch normalisation learns wrongly from a small last batch, and fails on one row.
-            if last := self.epoch_rows % self.batch_rows:
-                self.epoch_rows += max(0, max(2, self.batch_rows // 4) - last)
+            self.epoch_rows += max(0, max(2, self.batch_rows // 4) - last)
         self._sampling = "in_order" if self.is_full_batch else config.sampling
 
     @cached_property

@@ -92,15 +92,20 @@ class Round:
         size, schedule = roster.batch_rows, SCHEDULES[self._config.schedule]
         steps = min(MOST_STEPS_A_CHUNK, max(1, passes.chunk_rows(len(members)) // size))
         rows = roster.order[:, self._seen : self._seen + steps * size]
-        x, target = passes.inputs(rows, members, self._change), passes.targets(rows, members)
+        batches, target = (
+            passes.batches(rows, members, size, self._change),
+            passes.targets(rows, members),
+        )
         if self._config.model != "mlp":
             # A module's dropout draws from torch's generator, which no checkpoint holds.
             torch.manual_seed(int(self._random.integers(2**32)))
         row_weights = None
         if roster.is_full_batch:
-            row_weights = padding_weights([roster.training[m] for m in members], size, x.device)
+            row_weights = padding_weights(
+                [roster.training[m] for m in members], size, target.device
+            )
         outputs = []
-        for batch_x, batch_target in zip(x.split(size, 1), target.split(size, 1), strict=True):
+        for batch_x, batch_target in zip(batches, target.split(size, 1), strict=True):
             by_epochs = (self._epochs + self._seen / roster.epoch_rows) / self._config.epochs
             self._progress = max(by_epochs, clock.used())
             batch = Batch(batch_x, batch_target, row_weights)

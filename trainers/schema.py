@@ -17,7 +17,8 @@ from .columns import Cells, Column, Values, as_strings, encode, listed, match_na
 from .data import DataError, Inputs, Task
 from .images import Frame, Pixels
 from .sentences import embed
-from .texts import Texts, read_characters
+from .texts import Texts
+from .words import read_characters
 
 Label = str | int | float | bool
 

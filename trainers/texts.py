@@ -7,23 +7,17 @@ begins an empty word, so pairs of words also tell how a text starts and ends.
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from .ragged import Positions, Ragged
 
 SPACE = ord(" ")
-MOST_CHARACTERS = 10_000
 # Keys below WORD_KEYS are of words and their pairs, and the rest of runs of four characters.
 # Stored models hold keys, so the hashing below is part of their format.
 WORD_KEYS = 2**20
 KEYS = 2 * WORD_KEYS
 _ODD = np.uint32(0x9E3779B1)
 _POWERS = np.cumprod(np.full(64, _ODD), dtype=np.uint32)
-# Scripts with no spaces between words count each character as a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = rf"[\w--{_UNSPACED}]+(?:'[\w--{_UNSPACED}]+)?|\S"
-_TEXTS_A_PIECE = 20_000
 
 Hashes = NDArray[np.integer]  # of 32 bits, unsigned
 
@@ -43,23 +37,6 @@ class Texts:
     def take(self, rows: NDArray[np.integer] | slice) -> "Texts":
         vectors = None if self.vectors is None else self.vectors[rows]
         return replace(self, characters=self.characters.take(rows), vectors=vectors)
-
-
-def split_words(cells: pl.Series) -> pl.Series:
-    """A list of words for each cell."""
-    plain = pl.first().fill_null("").str.head(MOST_CHARACTERS).str.normalize("NFKC")
-    words = plain.str.to_lowercase().str.replace_all("\u2019", "'").str.extract_all(_WORD)
-    return cells.alias("").to_frame().select(words).to_series()
-
-
-def read_characters(cells: pl.Series) -> Ragged:
-    values, lengths = [np.empty(0, np.uint16)], [np.empty(0, np.intp)]
-    for start in range(0, len(cells), _TEXTS_A_PIECE):
-        words = split_words(cells.slice(start, _TEXTS_A_PIECE)).list.join(" ")
-        piece = as_characters([f" {text} " if text else " " for text in words.to_list()])
-        values.append(piece.values)
-        lengths.append(piece.lengths)
-    return Ragged.of_lengths(np.concatenate(values), np.concatenate(lengths))
 
 
 def as_characters(strings: list[str]) -> Ragged:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from . import checkpoints
+from .arrays import Arrays
 from .clock import Clock
 from .config import TrainConfig
 from .data import Rows
 from .feed import Workbench
 from .initial import drawn_weights, earlier_weights
 from .last_fit import last_fit_config
-from .outcome import Arrays, Outcome
+from .outcome import Outcome
 from .passes import Passes, padded
 from .resizing import Growth, Pruning, Resizer
 from .roster import Roster

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .arrays import Arrays
 from .data import Floats, Rows, Targets
-from .outcome import Arrays
 from .ragged import Ragged
 from .texts import KEYS, WORD_KEYS, ngrams
 

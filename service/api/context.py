@@ -31,8 +31,8 @@ class Service:
     engine: Engine
     models: Catalogue
     # Two, so that a large file or an export does not hold up single rows.
-    row_predictor: Predictor = field(default_factory=Predictor)
-    file_predictor: Predictor = field(default_factory=Predictor)
+    row_predictor: Predictor
+    file_predictor: Predictor
     # Heavy calls take turns, which bounds their memory and leaves threads free for reads.
     uploading: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     planning: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))

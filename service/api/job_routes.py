@@ -19,7 +19,7 @@ from .problems import documented
 router = APIRouter(prefix="/v1", tags=["jobs"])
 MISSING = documented(e404="No such job.")
 NEEDS_RESULT = MISSING | documented(e409="The job has not ended, or ended without a result.")
-EVENT_SECONDS, KEEP_ALIVE_SECONDS = 0.1, 15
+EVENT_SECONDS, KEEP_ALIVE_SECONDS = 0.05, 15
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on the page.")]
 Cursor = Annotated[

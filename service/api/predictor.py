@@ -4,55 +4,82 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
 from typing import Any
 
 from ..errors import Unavailable
 from ..processes.environment import QUIET_MLFLOW
-from ..processes.imports import quick_imports
+
+# One process imports torch, and the predictors are forks of it: they share that memory and
+# start at once.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([f"{__package__}.preloading"])
 
 
 class Predictor:
-    """One process, which calls the functions of `service.predicting` by name."""
+    """One process, which calls the functions of `service.predicting` by name.
 
-    def __init__(self) -> None:
-        self._pool = _new_pool()
+    It ends after `idle_seconds` without a call, and takes its models' memory with it.
+    """
+
+    def __init__(self, scratch: Path, idle_seconds: float, threads: int) -> None:
+        self._scratch, self._idle_seconds, self._threads = scratch, idle_seconds, threads
+        self._pool: ProcessPoolExecutor | None = None
+        self._closing: asyncio.TimerHandle | None = None
+        self._calls = 0
 
     def warm(self) -> Future[Any]:
-        return self._pool.submit(int)
+        return self._open().submit(int)
 
     async def call(self, function: str, *arguments: Any) -> Any:
+        self._calls += 1
+        if self._closing:
+            self._closing.cancel()
+        try:
+            return await self._call(function, *arguments)
+        finally:
+            self._calls -= 1
+            if not self._calls:
+                self._closing = asyncio.get_running_loop().call_later(
+                    self._idle_seconds, self.close
+                )
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool = None
+
+    async def _call(self, function: str, *arguments: Any) -> Any:
         for _ in range(2):
-            pool = self._pool
+            pool = self._open()
             try:
                 return await asyncio.wrap_future(pool.submit(_call, function, *arguments))
             except BrokenProcessPool:
                 if pool is self._pool:
-                    self._pool = _new_pool()
+                    self.close()
         raise Unavailable(
             "The predicting process died twice, perhaps for lack of memory. Send fewer rows."
         )
 
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+    def _open(self) -> ProcessPoolExecutor:
+        arguments = (self._scratch, self._threads)
+        self._pool = self._pool or ProcessPoolExecutor(1, _FORKS, _prepare, arguments)
+        return self._pool
 
 
-def _new_pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare)
+def _prepare(scratch: Path, threads: int) -> None:
+    from foldwise.trainers.hardware import prepare_device
 
-
-def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(QUIET_MLFLOW)
-    with quick_imports():
-        from foldwise.trainers.hardware import prepare_device
-
-        from .. import predicting  # noqa: F401
-
-    prepare_device(threads=1)
+    # Whatever a killed process leaves there is swept up.
+    tempfile.tempdir = str(scratch)
+    prepare_device(threads)
 
 
 def _end_with_parent() -> None:

@@ -11,6 +11,7 @@ from types import FrameType
 
 import uvicorn
 
+from ..cluster import Cluster
 from ..errors import FoldwiseError, Invalid
 from ..logs import configure_logging
 from ..own_models.catalogue import Catalogue
@@ -21,6 +22,9 @@ from ..store.store import Store
 from .app import create_app
 from .context import Service
 from .guard import is_loopback
+from .predictor import Predictor
+
+ROW_PREDICTOR_IDLE_SECONDS, FILE_PREDICTOR_IDLE_SECONDS = 3600, 5
 
 Announce = Callable[[str, Engine], None]
 
@@ -48,7 +52,10 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
     configure_logging()
     store = Store(settings)
     with _listen(host, port) as listener, Engine(settings, is_service=True) as engine:
-        service = Service(settings, store, engine, Catalogue(settings))
+        scratch, cores = settings.folder("scratch"), int(Cluster.guess(settings.cpus).nodes[0].cpus)
+        rows = Predictor(scratch, ROW_PREDICTOR_IDLE_SECONDS, threads=1)
+        files = Predictor(scratch, FILE_PREDICTOR_IDLE_SECONDS, threads=cores)
+        service = Service(settings, store, engine, Catalogue(settings), rows, files)
         server = _Server(service, users)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, server.handle_exit)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
+from .. import display
+from ..display import Json
 from ..errors import NotFound
 from ..jobs import require_result
 from ..local import POLL_SECONDS, LocalSearch, as_invalid
@@ -14,8 +16,6 @@ from ..spec import Reading
 from ..store.rows import StoredJob
 from ..store.store import Store
 from ..strict import parse
-from . import display
-from .display import Json
 
 
 class Run:

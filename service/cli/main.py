@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from .. import display
 from ..errors import FoldwiseError, Invalid
 from ..packing import one_file
 from ..remote import Remote, checked_id
 from ..settings import Settings
 from ..wording import FILE_FORMATS
-from . import display
 from .requests import job_body, read_options, with_model
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from foldwise.trainers.arrays import Arrays
 from foldwise.trainers.columns import as_strings
-from foldwise.trainers.outcome import Arrays
 from foldwise.trainers.sentences import embed, revision_of
-from foldwise.trainers.texts import split_words
+from foldwise.trainers.words import split_words
 
 from ..tables.grid import Grid
 from .requests import Request

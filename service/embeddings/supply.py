@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from foldwise.trainers.model_files import load_arrays
+from foldwise.trainers.arrays import load_arrays
 from foldwise.trainers.ragged import Ragged
 from foldwise.trainers.texts import Thesaurus, as_characters
 

@@ -15,7 +15,7 @@ class RawRowsModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Labels or numbers. With `params={"probabilities": True}`, a column for each label."""
         schema = self._model.schema
-        columns = _columns(model_input, schema.image_name)
+        columns = _columns(model_input, schema)
         answer = self._model.predict(schema.inputs_from_columns(columns))
         if answer.probabilities is None:
             return answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
@@ -25,15 +25,28 @@ class RawRowsModel:
         return pd.Series(schema.labels).to_numpy()[answer.predictions]
 
 
-def _columns(given: Any, image: str | None) -> dict[str, Any]:
+def _columns(given: Any, schema: Any) -> dict[str, Any]:
     """From a data frame, rows, one row, columns, or for a model of images just those."""
-    if isinstance(given, dict) and not any(map(np.ndim, given.values())):
+    image = next((each.column for each in schema.features if each.column.frame), None)
+    if image and isinstance(given, bytes | np.ndarray | list):
+        are_rows = isinstance(given, list) and given and isinstance(given[0], dict)
+        given = given if are_rows else {image.name: given}
+    if isinstance(given, dict) and all(_is_cell(each, image) for each in given.values()):
         given = [given]
     if image and isinstance(given, dict):
         return {str(name): list(cells) for name, cells in given.items()}
-    if image and isinstance(given, np.ndarray | list) and not isinstance(given[0], dict):
-        return {image: list(given)}
     return {str(name): column.to_numpy() for name, column in pd.DataFrame(given).items()}
+
+
+def _is_cell(value: Any, image: Any) -> bool:
+    """As opposed to a column of them."""
+    if pd.api.types.is_scalar(value):
+        return True
+    if not (image and len(value)):
+        return False
+    # One image with its channels first could as well be a few grey ones, and is taken for those.
+    shape = (len(value), *np.shape(next(iter(value))))
+    return image.frame.shape in (shape, (*shape, 1))
 
 
 def _load_pyfunc(data_path: str) -> RawRowsModel:

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.metadata
+import importlib.util
 import json
 import pkgutil
 import sys
@@ -15,6 +16,8 @@ from foldwise.trainers.own_code import DESCRIPTION
 from .declaring import Unusable, describe
 
 MOST_BYTES = 50 * 2**20
+# However they were installed.
+NEVER_PACKED = ("__main__", "foldwise", "numpy", "torch")
 
 
 def pack(reference: str, destination: Path) -> None:
@@ -46,6 +49,7 @@ def pack(reference: str, destination: Path) -> None:
 def _sources(top: str) -> tuple[dict[str, Path], set[str]]:
     """The files of a package and of the neighbours that it imports, and what pip must add."""
     distributions = importlib.metadata.packages_distributions()
+    own_distributions = set(distributions.get(top, []))
     files: dict[str, Path] = {}
     requirements, waiting, seen = set(), [top], {top}
     while waiting:
@@ -53,32 +57,38 @@ def _sources(top: str) -> tuple[dict[str, Path], set[str]]:
         files |= own
         for name in {name for file in own.values() for name in _imports(file)} - seen:
             seen.add(name)
-            if name in sys.stdlib_module_names:
+            if name in sys.stdlib_module_names or name in NEVER_PACKED:
                 continue
-            if _is_from_an_index(names := distributions.get(name, [])):
+            names = set(distributions.get(name, []))
+            if names and not names & own_distributions and all(map(_is_from_an_index, names)):
                 requirements.update(names)
             else:
                 waiting.append(name)
     return files, requirements
 
 
-def _is_from_an_index(distributions: list[str]) -> bool:
-    """Not a loose file, nor a package that was installed by path, which pip could not find."""
-    records = (importlib.metadata.distribution(name) for name in distributions)
-    origins = [json.loads(each.read_text("direct_url.json") or "{}") for each in records]
-    return bool(origins) and not any(each.keys() & {"dir_info", "vcs_info"} for each in origins)
+def _is_from_an_index(name: str) -> bool:
+    """Unlike a package that was installed by path, which pip could not find again."""
+    record = importlib.metadata.distribution(name)
+    # conda's packages carry the path at which they were built.
+    if (record.read_text("INSTALLER") or "").strip() == "conda":
+        return True
+    return not json.loads(record.read_text("direct_url.json") or "{}").keys() & {
+        "dir_info",
+        "vcs_info",
+    }
 
 
 def _files_of(top: str) -> Iterator[tuple[str, Path]]:
-    """Nothing, for a module that importing the model did not load."""
-    module = sys.modules.get(top)
-    for folder in map(Path, getattr(module, "__path__", [])):
+    """Nothing, for an optional module that is not there."""
+    spec = importlib.util.find_spec(top)
+    for folder in map(Path, (spec and spec.submodule_search_locations) or []):
         for file in folder.rglob("*"):
             inner = file.relative_to(folder)
             if file.is_file() and not any(p.startswith((".", "__pycache__")) for p in inner.parts):
                 yield f"{top}/{inner.as_posix()}", file
-    if module and not hasattr(module, "__path__") and module.__file__:
-        yield Path(module.__file__).name, Path(module.__file__)
+    if spec and spec.origin and not spec.submodule_search_locations:
+        yield Path(spec.origin).name, Path(spec.origin)
 
 
 def _imports(file: Path) -> Iterator[str]:

@@ -14,14 +14,13 @@ from foldwise.trainers.config import (
     MOST_INPUTS_A_TABLE,
     MOST_NEWTON_WEIGHTS,
     MOST_SAMPLED_TRAINING_ROWS,
+    MOST_WEIGHTS,
     TrainConfig,
 )
 from foldwise.trainers.splits import Splits
 
 from ..errors import Invalid
 
-# Over all of a trial's members. Training holds about 20 bytes for each.
-MOST_WEIGHTS = 200_000_000
 MOST_VALUES_A_BATCH = 1_000_000_000
 # Over all members, in values and in values times rows: a step cannot be interrupted.
 MOST_HESSIAN_VALUES, MOST_HESSIAN_WORK = 100_000_000, 30_000_000_000
@@ -138,7 +137,7 @@ def _largest(name: str, distribution: Distribution) -> Value:
 def _complete(config: dict[str, Any]) -> TrainConfig:
     """Of an own model nothing is known, so it counts as the least: a linear one."""
     is_own = config.get("model", "mlp") not in BUILT_IN_MODELS
-    return TrainConfig.of(DEFAULTS | config | ({"layers": 0} if is_own else {}))
+    return TrainConfig.of(DEFAULTS | config | ({"layers": 0, "units": 1} if is_own else {}))
 
 
 def _shape(config: TrainConfig) -> str:

@@ -41,8 +41,6 @@ class Engine:
         modules = {"runner": "runner.main"}
         if self._is_tracked:
             modules["tracker"] = "tracking.main"
-        if self._is_service and not self._settings.mlflow_uri:
-            modules["mlflow"] = "tracking.server"
         for name, module in modules.items():
             self._children[name] = Supervised(
                 name, f"foldwise.service.{module}", self._settings, self.id, self._is_service
@@ -72,9 +70,9 @@ class Engine:
 
     @property
     def mlflow_url(self) -> str | None:
-        server = self._children.get("mlflow")
-        own = server.status.get("url") if server else self._settings.public_mlflow_url
-        return self._settings.mlflow_link or own
+        tracker = self._children.get("tracker")
+        own = tracker.status.get("url") if tracker else None
+        return self._settings.mlflow_link or self._settings.public_mlflow_url or own
 
     @property
     def tracking_error(self) -> str | None:

@@ -25,6 +25,15 @@ _FIXED = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     # Below the API and the runner, and well above the tracker.
     "RAY_worker_niceness": "5",
+    # Tune's workers have an environment of their own, so it could use none that Ray starts unasked.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # Timers that Ray sets for large clusters, and that would keep an idle machine awake.
+    "RAY_raylet_report_resources_period_milliseconds": "500",
+    "RAY_raylet_check_gc_period_milliseconds": "1000",
+    "RAY_io_context_event_loop_lag_collection_interval_ms": "0",
+    "RAY_event_stats": "0",
+    "RAY_enable_metrics_collection": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -40,14 +49,28 @@ _FIXED = {
     "PYTHONUNBUFFERED": "1",
 }
 
+_POSTGRES_FILES = {
+    "PGPASSFILE": "~/.pgpass",
+    "PGSERVICEFILE": "~/.pg_service.conf",
+    "PGSSLROOTCERT": "~/.postgresql/root.crt",
+    "PGSSLCERT": "~/.postgresql/postgresql.crt",
+    "PGSSLKEY": "~/.postgresql/postgresql.key",
+}
 
-def child_environment(settings: Settings) -> dict[str, str]:
+
+def child_environment(settings: Settings, runs_ray: bool) -> dict[str, str]:
     home = settings.folder("private")
     # Without this file in its home folder, Ray asks cloud metadata addresses where it is.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     environment = os.environ | _FIXED | settings.to_environment()
     # Packages installed with `pip --user` must still be found once HOME has moved.
-    environment |= {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    environment |= {"PYTHONUSERBASE": site.getuserbase()}
+    # An outside MLflow may need the credentials that lie in the user's own.
+    if runs_ray or not settings.mlflow_uri:
+        environment["HOME"] = str(home)
+    for variable, usual in _POSTGRES_FILES.items():
+        if (file := Path(usual).expanduser()).exists():
+            environment.setdefault(variable, str(file))
     environment.pop("FOLDWISE_TOKENS", None)
     # So must the pretrained models that the user has downloaded.
     caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()

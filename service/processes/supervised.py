@@ -102,7 +102,8 @@ class Supervised:
                 stderr=log,
                 cwd=self._settings.folder("private"),
                 # What a killed process leaves in its temporary folder goes with `scratch`.
-                env=child_environment(self._settings) | {"TMPDIR": str(scratch)},
+                env=child_environment(self._settings, runs_ray=self.name != "tracker")
+                | {"TMPDIR": str(scratch)},
                 process_group=0,
             )
         assert process.stdin

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from foldwise.trainers.metrics import called_classes
+
 from ..scoring.estimate import Evidence
 from .charts import BLUE, Chart, axis, diagonal, label, line, points, ticks
 
@@ -12,9 +14,7 @@ CALIBRATION_BINS, ROWS_A_BIN = 10, 20
 
 
 def of_classes(evidence: Evidence, labels: Sequence[object]) -> Iterator[Chart]:
-    called = evidence.predicted.argmax(axis=1)
-    if evidence.thresholds is not None:
-        called = (evidence.predicted[:, 1] >= evidence.thresholds).astype(int)
+    called = called_classes(evidence.predicted, evidence.thresholds)
     yield _confusion(evidence.truth, called, labels)
     yield _calibration(evidence, labels)
 

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from ..records import Health, Job, Result
-from ..scoring.estimate import Evidence
+from ..scoring.estimate import EVIDENCE_FILE, Evidence
 from ..scoring.hard_examples import hard_example_page, saved_labels
 from ..spec import JobSpec
 from ..store.rows import StoredJob
@@ -49,7 +49,7 @@ def report_page(job: StoredJob, store: Store, folder: Path) -> str:
         charts["search"] = list(search_charts.overview(study, trials, curves))
         charts["settings"] = list(search_charts.by_setting(study))
     if job.result and job.ended_at:
-        result, evidence = Result.model_validate(job.result), Evidence.load(folder / "evidence.npz")
+        result, evidence = Result.model_validate(job.result), Evidence.load(folder / EVIDENCE_FILE)
         if labels := saved_labels(folder):
             charts["model"] = list(model_charts.of_classes(evidence, labels))
         else:

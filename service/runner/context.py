@@ -1,13 +1,13 @@
 """Loading a stored job into everything that running it needs."""
 
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from foldwise.search_spaces.auto import Situation, auto_first
-from foldwise.search_spaces.recipes import RECIPES
+from foldwise.search_spaces.auto import UNJUDGED_OPENINGS, Situation, auto_first
 from foldwise.search_spaces.searchers import GridSearcher, RandomSearcher, Searcher
 from foldwise.search_spaces.settings import DEFAULTS
 from foldwise.search_spaces.space import Space
@@ -17,10 +17,11 @@ from foldwise.trainers.data import Rows
 from foldwise.trainers.own_code import configure
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.schema import Schema
+from foldwise.trainers.splits import Splits
 
 from ..cluster import Cluster, Shape
 from ..datasets import Datasets
-from ..embeddings.requests import Request, requests_of
+from ..embeddings.requests import requests_of
 from ..embeddings.supply import prepare, supplied
 from ..planning.plans import load_job, situation_of
 from ..records import Trial
@@ -28,6 +29,7 @@ from ..settings import Settings
 from ..spec import JobSpec, metric_of
 from ..store.rows import StoredJob
 from ..store.store import Store
+from ..tables.examples import Examples
 from .board import Notes
 from .work import Train
 
@@ -49,7 +51,7 @@ class JobContext:
     situation: Situation
     space: Space
     searcher: Searcher
-    unjudged: int  # the first trials, which differ on purpose and are all wanted for the blend
+    unjudged: int  # how many of the first trials no scheduler may stop
     shape: Shape
     slots: int
     notes: Notes
@@ -64,37 +66,42 @@ class JobContext:
         return Train(**self.work_fields(name, deadline), trial=trial.id, config=config)
 
 
-def prepare_texts(job: StoredJob, store: Store, settings: Settings) -> dict[Request, Path]:
-    """Have a pretrained model do its part, which belongs to the dataset and not the job's time."""
-    spec = JobSpec.model_validate(job.spec)
-    space = spec.parsed_space()
-    if not (
-        any(space.extremes("similar_words")) or any(c.embedding for c in spec.columns.values())
-    ):
-        return {}
+@dataclass(frozen=True)
+class Loaded:
+    examples: Examples
+    splits: Splits
+    began: float  # when the job's clock started
+
+
+def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
+    began, spec = time.time(), JobSpec.model_validate(job.spec)
     table = Datasets(settings, store, job.owner).table(job.dataset)
-    requests = requests_of(load_job(spec, table)[0].schema, space, settings.text_models)
+    examples, splits = load_job(spec, table)
+    requests = requests_of(examples.schema, spec.parsed_space(), settings.text_models)
+
+    # What a pretrained model computes belongs to the dataset, and not to the job's time.
+    paused = time.time()
     for request in requests:
         prepare(
             request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
         )
-    return {request: request.file(settings, job.dataset) for request in requests}
+    began += time.time() - paused
+    files = {request: request.file(settings, job.dataset) for request in requests}
+    return Loaded(supplied(examples, files), splits, began)
 
 
 def load_context(
     job: StoredJob,
+    loaded: Loaded,
     store: Store,
     settings: Settings,
     cluster: Cluster,
     precision: Precision,
     notes: Notes,
-    prepared: dict[Request, Path],
 ) -> JobContext:
-    spec = JobSpec.model_validate(job.spec)
+    spec, examples, splits = JobSpec.model_validate(job.spec), loaded.examples, loaded.splits
     shape = cluster.shape(spec.resources.cpus, spec.resources.gpus)
     spec.precision = precision if spec.precision == "auto" else spec.precision
-    examples, splits = load_job(spec, Datasets(settings, store, job.owner).table(job.dataset))
-    examples = supplied(examples, prepared)
     metric, seed = metric_of(spec.metric), spec.search.seed
     code = {name: settings.code_file(own.digest).read_bytes() for name, own in spec.models.items()}
     problem = Problem(examples.inputs, examples.targets, splits, metric, seed, spec.precision, code)
@@ -124,7 +131,7 @@ def load_context(
         situation=situation,
         space=space,
         searcher=SEARCHERS[spec.search.algorithm](space, seed, first),
-        unjudged=min(len(first), len(RECIPES)),
+        unjudged=min(len(first), UNJUDGED_OPENINGS),
         shape=shape,
         slots=slots,
         notes=notes,

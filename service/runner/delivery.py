@@ -5,12 +5,13 @@ import shutil
 import numpy as np
 
 from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.trainers.metrics import called_classes
 from foldwise.trainers.model_files import SavedModel
 from foldwise.trainers.selection import Selection, select
 
 from ..errors import Invalid
 from ..records import Result, Share, Threshold, Trial, Weights
-from ..scoring.estimate import Evidence, estimate
+from ..scoring.estimate import EVIDENCE_FILE, Evidence, estimate
 from ..scoring.hard_examples import save_hard_examples
 from .context import JobContext
 from .findings import findings
@@ -31,11 +32,13 @@ def deliver(search: JobSearch) -> Result | None:
         problem, candidates, bool(context.spec.ensemble), search.trials.shelf.last_fits(best_id)
     )
     _save_model(search, selection)
-    Evidence.of(problem, selection.unseen).save(context.folder / "evidence.npz")
+    evidence = Evidence.of(problem, selection.unseen)
+    evidence.save(context.folder / EVIDENCE_FILE)
+    predictions = candidates[best_id].predictions
     save_hard_examples(
-        context.folder, problem, candidates[best_id].predictions, context.source_rows
+        context.folder, problem, predictions, selection.threshold, context.source_rows
     )
-    best, expected = ledger.trials[best_id], estimate(problem, selection.unseen)
+    best, expected = ledger.trials[best_id], estimate(problem, evidence)
     assert best.weights is not None
     return Result(
         job=context.job.id,
@@ -76,8 +79,7 @@ def _threshold(context: JobContext, selection: Selection) -> Threshold | None:
     unseen = selection.unseen
     if selection.threshold is None or unseen.thresholds is None:
         return None
-    called = context.problem.targets.values[unseen.rows][
-        unseen.predicted[:, 1] >= unseen.thresholds
-    ]
+    is_called = called_classes(unseen.predicted, unseen.thresholds) == 1
+    called = context.problem.targets.values[unseen.rows][is_called]
     ppv = float(np.mean(called)) if len(called) else None
     return Threshold(value=selection.threshold, label=context.schema.labels[1], ppv=ppv)

@@ -4,7 +4,9 @@ import errno
 import logging
 import shutil
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from ray.exceptions import ObjectStoreFullError, OutOfDiskError, RayError
@@ -13,17 +15,18 @@ from foldwise.trainers.data import DataError
 
 from ..cluster import Cluster
 from ..embeddings.supply import Abandoned
-from ..errors import FoldwiseError
+from ..errors import FoldwiseError, Unavailable
 from ..processes.child import Link
 from ..processes.engine import SERVICE, is_alive
+from ..processes.memory import trim_heap
 from ..store.store import Store
 from .board import Notes
-from .context import load_context, prepare_texts
+from .context import load_context, load_rows
 from .delivery import deliver
 from .dispatcher import Dispatcher
 from .search import JobSearch
 
-MOST_RUNNING_JOBS = 8
+MOST_RUNNING_JOBS, MOST_ATTEMPTS = 8, 4
 RAY_IS_FULL = (ObjectStoreFullError, OutOfDiskError)
 
 logger = logging.getLogger(__name__)
@@ -63,10 +66,12 @@ class Intake:
                 self._taken.discard(job_id)
                 return
             logger.info("Job %s started", job_id)
-            prepared = prepare_texts(job, store, settings)
-            began, cluster, precision = time.time(), dispatcher.cluster, dispatcher.precision
-            context = load_context(job, store, settings, cluster, precision, notes, prepared)
-            dispatcher.add(JobSearch(context, store, began))
+            with self._attempt(job_id, "loading"):
+                loaded = load_rows(job, store, settings)
+                cluster, precision = dispatcher.cluster, dispatcher.precision
+                context = load_context(job, loaded, store, settings, cluster, precision, notes)
+                search = JobSearch(context, store, loaded.began)
+            dispatcher.add(search)
         except Abandoned:
             self._end(job_id, "cancelled")
         except Exception as error:
@@ -83,7 +88,8 @@ class Intake:
     def _conclude(self, search: JobSearch) -> None:
         job = search.context.job.id
         try:
-            result, progress = deliver(search), search.ledger.progress
+            with self._attempt(job, "delivering"):
+                result, progress = deliver(search), search.ledger.progress
             self._end(
                 job,
                 "cancelled" if search.is_cancelled else "succeeded",
@@ -92,6 +98,21 @@ class Intake:
             )
         except Exception as error:
             self._fail(job, error)
+
+    @contextmanager
+    def _attempt(self, job: str, stage: str) -> Iterator[None]:
+        """Count a stage's starts on disk, or a job that kills the runner would do so for ever."""
+        tally = self._link.settings.folder("jobs", job) / f"{stage}.attempts"
+        with tally.open("ab") as marks:
+            earlier = marks.tell()
+            marks.write(b".")
+        if earlier >= MOST_ATTEMPTS:
+            raise Unavailable(
+                f"The runner died {earlier} times while {stage} this job, most likely out of "
+                "memory. Use fewer rows or columns, or a larger machine."
+            )
+        yield
+        tally.unlink()
 
     def _fail(self, job: str, error: Exception) -> None:
         if isinstance(error, RayError | ConnectionError) and not isinstance(error, RAY_IS_FULL):
@@ -114,7 +135,11 @@ class Intake:
 
     def _end(self, job: str, state: Any, **values: Any) -> None:
         shutil.rmtree(self._link.settings.job_folder(job) / "checkpoints", ignore_errors=True)
+        for tally in self._link.settings.job_folder(job).glob("*.attempts"):
+            tally.unlink()
         self._store.move_job(job, ("queued", "running"), state, **values)
         logger.info("Job %s %s", job, state)
         self._taken.discard(job)
         self._link.wake()
+        if not self._taken:
+            trim_heap()

@@ -1,20 +1,20 @@
 """The runner process: starts or joins Ray, then serves jobs until it is ended."""
 
 import importlib
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import psutil
 import ray
 
 from ..cluster import Cluster, Shape
 from ..processes.child import Link
 from ..processes.imports import quick_imports
-from ..processes.node import start_node
-from ..processes.ports import DASHBOARD_PORT, free_port
 from .board import start_board
+from .ray_start import start_ray
 
 if TYPE_CHECKING:
     from .intake import Intake
@@ -27,8 +27,8 @@ def main(link: Link) -> None:
     # Ray's start is mostly waiting, so the rest of the runner loads meanwhile.
     with quick_imports(), ThreadPoolExecutor(1) as background:
         # Nothing of Ray's: two threads importing one package can see it half made.
-        background.submit(importlib.import_module, "foldwise.search_spaces.tpe")
-        dashboard = _start_ray(link)
+        background.submit(_load_tpe)
+        dashboard = start_ray(link)
         board = start_board()
         background.shutdown()
         from .intake import Intake
@@ -40,37 +40,10 @@ def main(link: Link) -> None:
         run_tuner(intake.dispatcher, link.scratch / "tune")
 
 
-def _start_ray(link: Link) -> str | None:
-    settings = link.settings
-    shared: dict[str, Any] = {"log_to_driver": False, "namespace": f"foldwise-{link.scratch.name}"}
-    if settings.ray_address and settings.ray_address.startswith(
-        ("127.0.0.1:", "localhost:", "auto")
-    ):
-        context = ray.init(settings.ray_address, **shared)
-    elif settings.ray_address:
-        # A driver works through a node on its own machine, which need not be the cluster's.
-        node = start_node(link, cpus=0)
-        link.keep_running(node.wait)
-        context = ray.init(settings.ray_address, _temp_dir=str(link.scratch), **shared)
-    else:
-        context = ray.init(
-            "local",
-            num_cpus=settings.cpus,
-            include_dashboard=link.has_pages,
-            dashboard_port=free_port(DASHBOARD_PORT),
-            _temp_dir=str(link.scratch),
-            **shared,
-        )
-        # Left to itself, Ray would wait a minute for a part that has died.
-        parts = psutil.Process().children()
-        link.keep_running(lambda: _await_a_death(parts))
-    return f"http://{context.dashboard_url}" if context.dashboard_url else None
-
-
-def _await_a_death(processes: list[psutil.Process]) -> None:
-    while all(process.status() != psutil.STATUS_ZOMBIE for process in processes):
-        time.sleep(SYNC_SECONDS)
-    raise ConnectionError("A process of Ray's has died")
+def _load_tpe() -> None:
+    # hyperopt imports an algorithm that we never use, and with it 40 MB of SciPy.
+    sys.modules["hyperopt.atpe"] = ModuleType("hyperopt.atpe")
+    importlib.import_module("foldwise.search_spaces.tpe")
 
 
 def _survey(link: Link) -> Cluster:

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from foldwise.trainers.model_files import load_arrays
+from foldwise.trainers.arrays import Arrays, load_arrays, section
 from foldwise.trainers.outcome import (
-    Arrays,
     Outcome,
     Predictions,
     Scores,
     predictions_from,
     score_rotations,
-    section,
 )
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.selection import Candidate, shortlist

@@ -49,7 +49,10 @@ class _Scheduler(FIFOScheduler):
         return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        cause = (trial.get_error() and str(trial.get_error())) or "unknown"
+        # `get_error` reads a copy of this file that only a sync of the experiment would make.
+        cause = (
+            Path(trial.error_file).read_text(errors="replace") if trial.error_file else "unknown"
+        )
         self._dispatcher.on_loss(trial.trial_id, cause.strip()[-600:])
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:

@@ -1,5 +1,6 @@
 """Doing a piece of work inside a worker, in slices short enough to be stopped between."""
 
+import gc
 import math
 import time
 import traceback
@@ -18,7 +19,7 @@ from foldwise.trainers.outcome import Outcome
 from foldwise.trainers.training import Diverged, Training
 
 from ..cluster import Shape
-from ..scoring.baselines import Baselines
+from ..processes.memory import trim_heap
 from .board import read_posting
 from .work import JobWork, Report, ScoreBaselines, Train, Wait, Work
 
@@ -63,7 +64,10 @@ class Workshop:
     def _wait(self, work: Wait) -> Iterator[Report]:
         yield Report(precision=best_precision(self._device))
         while not ray.get(self._board.wait.remote(work.rings, IDLE_SECONDS)):
-            self._benches.clear()
+            if self._benches:
+                self._benches.clear()
+                gc.collect()
+                trim_heap()
         yield Report(is_over=True)
 
     def _train(self, work: Train) -> Iterator[Report]:
@@ -91,6 +95,9 @@ class Workshop:
                 report, slice_end = Report(), time.monotonic() + SLICE_SECONDS
 
     def _score_baselines(self, work: ScoreBaselines) -> Iterator[Report]:
+        # scikit-learn takes a second and 60 MB, which most workers of a cluster never need.
+        from ..scoring.baselines import Baselines
+
         deadline = min(work.deadline, time.time() + work.seconds)
         baselines = Baselines(self._bench(work).problem, deadline)
         slice_end = time.monotonic() + SLICE_SECONDS

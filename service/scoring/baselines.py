@@ -22,7 +22,7 @@ from foldwise.trainers.problem import Problem
 from foldwise.trainers.splits import Rotation, Scheme, make_splits
 
 from ..records import Estimate
-from .estimate import estimate
+from .estimate import Evidence, estimate
 from .summaries import Summary
 
 MOST_ROWS, MOST_VALUES, LEAST_ROWS = 100_000, 5_000_000, 2_000
@@ -75,7 +75,7 @@ class Baselines:
         )
         for name, fit, share in models:
             unseen = yield from self._score(fit, self._until(self._deadline, share))
-            self.estimates[name] = estimate(self._problem, unseen)
+            self.estimates[name] = estimate(self._problem, Evidence.of(self._problem, unseen))
 
     def _score(
         self, fit: Callable[[Rows, Rows, float], Fit], end: float

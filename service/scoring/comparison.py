@@ -4,19 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from foldwise.trainers.model_files import load_arrays
+from foldwise.trainers.arrays import load_arrays
 
 from ..errors import Invalid
 from ..records import Comparison, Estimate, Result
 from ..spec import JobSpec, metric_of
 from ..store.rows import StoredJob
-from .estimate import Evidence, Kept
+from .estimate import EVIDENCE_FILE, Evidence, Kept
 
 
 def compare(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) -> Comparison:
     _check_alike(jobs, folders)
     metric = metric_of(JobSpec.model_validate(jobs[0].spec).metric)
-    first, second = (Evidence.load(folder / "evidence.npz") for folder in folders)
+    first, second = (Evidence.load(folder / EVIDENCE_FILE) for folder in folders)
 
     def difference(kept: Kept) -> float:
         return first.score(metric, kept) - second.score(metric, kept)

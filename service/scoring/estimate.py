@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from foldwise.trainers.arrays import load_arrays
 from foldwise.trainers.data import Floats, Rows
 from foldwise.trainers.metrics import Metric, Truth
-from foldwise.trainers.model_files import load_arrays
 from foldwise.trainers.outcome import Pooled
 from foldwise.trainers.problem import Problem
 
 from ..records import Estimate
 
+EVIDENCE_FILE = "evidence.npz"
 BLOCKS, BLOCKS_IN_TIME = 50, 10
 # One rotation's test rows train the others, so their errors are not independent. With a stable
 # learner that can double the variance.
@@ -76,8 +77,8 @@ class Evidence:
         return margin * (NESTED_WIDENING if self.method == "nested" else 1)
 
 
-def estimate(problem: Problem, unseen: Pooled) -> Estimate:
-    metric, evidence = problem.metric, Evidence.of(problem, unseen)
+def estimate(problem: Problem, evidence: Evidence) -> Estimate:
+    metric = problem.metric
     value, margin = (
         evidence.score(metric),
         evidence.margin(lambda kept: evidence.score(metric, kept)),
@@ -85,7 +86,7 @@ def estimate(problem: Problem, unseen: Pooled) -> Estimate:
     low, high = value - margin, value + margin
     if metric.name in ("accuracy", "auroc", "tpr_at_ppv"):
         # A perfect score has no spread, and is still uncertain: Wilson's bound for it.
-        counted, truth = unseen.rows, evidence.truth
+        counted, truth = evidence.rows, evidence.truth
         if metric.name != "accuracy":
             counted = counted[truth != np.bincount(truth).argmax()]
         share = Z_95**2 / (len(np.unique(problem.splits.units[counted])) + Z_95**2)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from foldwise.trainers.arrays import Arrays, load_arrays
 from foldwise.trainers.data import Rows
-from foldwise.trainers.metrics import LEAST_PROBABILITY
-from foldwise.trainers.model_files import load_arrays
-from foldwise.trainers.outcome import Arrays, Predictions, pool_tests
+from foldwise.trainers.metrics import LEAST_PROBABILITY, called_classes
+from foldwise.trainers.outcome import Predictions, pool_tests
 from foldwise.trainers.problem import Problem
 
 from ..records import HardExample, HardExamplePage
@@ -17,7 +17,11 @@ FILE = "hard_examples.npz"
 
 
 def save_hard_examples(
-    folder: Path, problem: Problem, predictions: Predictions, source_rows: Rows
+    folder: Path,
+    problem: Problem,
+    predictions: Predictions,
+    threshold: float | None,
+    source_rows: Rows,
 ) -> None:
     tested = pool_tests(problem, predictions)
     rows = np.concatenate([tested.rows, problem.splits.holdout])
@@ -25,7 +29,8 @@ def save_hard_examples(
     truth = problem.targets.values[rows]
     if problem.targets.classes:
         chance = predicted[np.arange(len(rows)), truth].astype(np.float64)
-        loss, predicted = -np.log(np.maximum(chance, LEAST_PROBABILITY)), predicted.argmax(axis=1)
+        loss = -np.log(np.maximum(chance, LEAST_PROBABILITY))
+        predicted = called_classes(predicted, threshold)
     else:
         loss = np.square(truth - predicted).mean(axis=1)
     columns = {"row": source_rows[rows] + 1, "target": truth, "prediction": predicted, "loss": loss}

@@ -16,7 +16,7 @@ MOST_PIXELS = 200
 LINEAR_NGRAMS, TREE_NGRAMS = 50_000, 300
 # Of a row's n-grams or embedding, which suits the linear model's fixed penalty.
 LINEAR_LENGTH = 3.0
-ROWS_A_PIECE = 2_000
+ROWS_A_PIECE, MOST_FITTED_IMAGES = 200, 2_000
 
 Part = Callable[[Rows], Any]
 
@@ -31,7 +31,7 @@ class Summary:
         """Functions from rows to blocks of inputs. Only those for trees are never sparse."""
         parts: list[Part] = []
         if self._inputs.images is not None:
-            seen = self._thumbnails(train[:: 1 + len(train) // ROWS_A_PIECE])
+            seen = self._thumbnails(train[:: 1 + len(train) // MOST_FITTED_IMAGES])
             mean, std = seen.mean(), seen.std() or 1
             parts.append(lambda rows: (self._thumbnails(rows) - mean) / std)
         for texts in self._inputs.texts:

@@ -178,10 +178,10 @@ class Store:
         is_new: bool = False,
         with_curve: bool = True,
     ) -> None:
-        row = trial.model_dump(exclude=None if with_curve else {"curve"})
+        row = trial.model_dump(exclude=None if with_curve else {"curve"}) | {"is_published": False}
         with self._engine.begin() as connection:
             if is_new:
-                connection.execute(_INSERT_TRIAL, row | {"job": job, "is_published": False})
+                connection.execute(_INSERT_TRIAL, row | {"job": job})
             else:
                 connection.execute(_UPDATE_TRIAL, row | {"job_id": job, "trial_id": trial.id})
             connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress.model_dump()})

@@ -38,6 +38,8 @@ def read_arrays(
             columns[name], frames[name] = _images(name, array)
         elif array.ndim == 1 or array.shape[1] == 1:
             columns[name] = _cells(array.reshape(len(array)))
+        elif name == "y" and _is_one_hot(array):
+            columns[name] = _cells(array.argmax(axis=1))
         else:
             limits.check_shape(*array.shape)
             columns |= {f"{name}_{at + 1}": _cells(each) for at, each in enumerate(array.T)}
@@ -67,6 +69,11 @@ def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
     except (ValueError, KeyError) as error:
         raise DataError(f"The array {name} is damaged ({error}). Save it again.") from None
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _is_one_hot(array: NDArray[Any]) -> bool:
+    is_bits = array.dtype.kind in "biuf" and np.isin(array, (0, 1)).all()
+    return bool(is_bits and (array.sum(axis=1) == 1).all())
 
 
 def _cells(values: NDArray[Any]) -> pl.Series:

@@ -18,12 +18,13 @@ from foldwise.service.tables import arrays, image_files, limits, text_files, wor
 from foldwise.service.tables.grid import Grid
 from foldwise.service.tables.layout import Layout, find_layout, named_layout
 from foldwise.service.tables.options import ReadOptions
-from foldwise.trainers.columns import listed
+from foldwise.trainers.columns import listed, name_key
 from foldwise.trainers.data import DataError
 from foldwise.trainers.images import BadImage, Frame
 
 _GZIP, _ZIP, _PARQUET, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 _ROW_GROUP_BYTES = 16 * 2**20
+_NO_DELIMITER = "\x1f"
 _CLUTTER = ("thumbs.db", "desktop.ini", "icon\r")
 
 
@@ -89,34 +90,49 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
     if text_files.is_json(text):
         keys = text_files.read_json(text, grid.path)
         return RawTable(grid, named_layout(grid, keys), None, notices)
-    delimiter = text_files.read_delimited(text, grid.path, options.delimiter)
+    delimiter = options.delimiter or (_NO_DELIMITER if _is_only_column(text, expected) else None)
+    delimiter = text_files.read_delimited(text, grid.path, delimiter)
     text.unlink()
     layout = find_layout(grid, options, expected, delimited=True)
     return RawTable(grid, layout, delimiter, notices)
 
 
-def _open_collection(source: Path, grid: Grid, keeps_order: bool) -> RawTable | None:
+def _is_only_column(text: Path, expected: Collection[str]) -> bool:
+    """Whether the header is just a model's one input, so that a comma in a line is only a comma."""
+    with text.open("rb") as file:
+        header = file.readline(2**12).decode(errors="replace").strip().strip('"')
+    return [name_key(name) for name in expected] == [name_key(header)]
+
+
+def _open_collection(source: Path, grid: Grid, is_to_predict: bool) -> RawTable | None:
     """A zip of arrays or of image files. None for any other."""
     with zipfile.ZipFile(source) as archive:
         members = _contents(archive)
         images = [each for each in members if image_files.is_image(each)]
         is_npz = bool(members) and all(each.filename.endswith(".npy") for each in members)
-        if "xl/workbook.xml" in archive.namelist() or not (is_npz or images):
+        is_document = bool({"mimetype", "[Content_Types].xml"} & set(archive.namelist()))
+        if is_document or not (is_npz or images):
             return None
         limits.check_unpacked(sum(each.file_size for each in members), source.stat().st_size)
         with _opening():
             if is_npz:
                 columns, frames = arrays.read_arrays(archive, members)
                 return replace(_of_columns(grid, columns), frames=frames)
-            if not keeps_order:  # so that folds do not depend on what made the archive
+            if not is_to_predict:  # so that folds do not depend on what made the archive
                 images.sort(key=image_files.name_of)
             contents = [archive.read(each) for each in images]
     names = [image_files.name_of(each) for each in images]
+    labels = image_files.labels_of(names)
+    if not is_to_predict and not any(labels):
+        raise DataError(
+            f"The images, such as {names[0]!r}, are not in a folder for each class. Arrange them "
+            "as cats/1.png and dogs/2.png, or send an .npz file with their labels as `y`."
+        )
     with _naming(names):
         frame = image_files.frame_of(contents)
     columns = {
         image_files.IMAGE: pl.Series(contents, dtype=pl.Binary),
-        image_files.LABEL: pl.Series(image_files.labels_of(names), dtype=pl.String),
+        image_files.LABEL: pl.Series(labels, dtype=pl.String),
     }
     notices = image_files.ignored_notices([m for m in members if not image_files.is_image(m)])
     table = _of_columns(grid, columns)

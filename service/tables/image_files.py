@@ -21,7 +21,12 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp")
 USUAL_SIDE = 64
 IMAGES_A_PIECE = 1_000
 _SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
-_SPLIT = re.compile(r"((seg_)?(train|test|val|valid)(ing|ation)?|dev|eval)([ _-]?(set|data))?")
+MOST_SPLITS = 5
+_SPLIT_WORDS = {
+    stem + ending
+    for stem in ("train", "test", "val", "valid", "dev", "eval")
+    for ending in ("", "ing", "ation", "set", "data")
+}
 _GREY_MODES = ("1", "L", "LA", "I", "I;16")
 
 
@@ -52,14 +57,20 @@ def ignored_notices(others: Sequence[zipfile.ZipInfo]) -> list[Notice]:
 
 def labels_of(names: Sequence[str]) -> list[str | None]:
     """The first folder at which the paths part, passing over folders such as train and test."""
-    folders = [PurePosixPath(name).parts[:-1] for name in names]
-    level = 0
-    while any(len(each) > level + 1 for each in folders):
-        here = {each[level] for each in folders if len(each) > level}
-        if len(here) > 1 and not all(_SPLIT.fullmatch(name.lower()) for name in here):
+    folders, level = [PurePosixPath(name).parts[:-1] for name in names], 0
+    while here := {each[level] for each in folders if len(each) > level}:
+        if len(here) > 1 and not _are_splits(here):
             break
         level += 1
     return [each[level] if len(each) > level else None for each in folders]
+
+
+def _are_splits(folders: set[str]) -> bool:
+    words = [
+        set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", f).lower())) for f in folders
+    ]
+    # Among many folders, a train and a test tube are classes.
+    return len(folders) <= MOST_SPLITS and sum(bool(each & _SPLIT_WORDS) for each in words) > 1
 
 
 def frame_of(files: Sequence[bytes]) -> Frame:

@@ -78,7 +78,9 @@ def _from_text(name: str, cells: pl.Series, conventions: Conventions) -> Inferre
         [len(text.split()) + len(_UNSPACED.findall(text)) / 2 for text in sample] or [0]
     )
     column, cells, _ = words_column(name, cells)
-    is_prose = words >= 4 and cells.n_unique() > max(_FEW_VALUES, 0.3 * cells.count())
+    distinct = cells.n_unique()
+    is_prose = words >= 4 and distinct > max(_FEW_VALUES, 0.3 * cells.count())
+    is_prose |= words >= 10 and distinct > 100  # however often each is repeated
     return replace(column, kind="text") if is_prose else column, cells, []
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldwise.trainers.model_files import load_arrays
-from foldwise.trainers.outcome import section
+from foldwise.trainers.arrays import load_arrays, section
 
 from ..export.package import export_model
 from ..records import Trial

@@ -4,16 +4,20 @@ import logging
 import os
 
 from ..processes.child import Link
+from ..processes.memory import trim_heap
 from ..store.store import Store
 from .publisher import Publisher
+from .server import start_ui
 
 POLL_SECONDS, RETRY_SECONDS = 0.5, 3
-NICENESS = 17
+NICENESS = 19
 
 logger = logging.getLogger(__name__)
 
 
 def main(link: Link) -> None:
+    if link.has_pages and not link.settings.mlflow_uri:
+        start_ui(link)
     # Trials come first; MLflow gets the time that they leave.
     os.nice(NICENESS)
     store = Store(link.settings)
@@ -24,7 +28,8 @@ def main(link: Link) -> None:
             if publisher is None:
                 publisher = Publisher(link.settings, store)
                 link.tell(is_ready=True)
-            publisher.publish_all(link.engine)
+            if publisher.publish_all(link.engine):
+                trim_heap()
             if trouble:
                 link.tell(trouble=(trouble := None))
         except Exception as error:

@@ -39,10 +39,10 @@ class Publisher:
         self._experiment = self._find_experiment()
         self._runs: dict[str, dict[int | None, Run]] = {}  # by job, then by trial
 
-    def publish_all(self, engine: str) -> None:
-        """One job's trouble does not hold the others back; it is raised once they are done."""
-        errors = []
-        for job in self._store.jobs_to_publish(engine):
+    def publish_all(self, engine: str) -> bool:
+        """Whether any job had ended. One job's trouble is raised once the others are done."""
+        errors, jobs = [], self._store.jobs_to_publish(engine)
+        for job in jobs:
             try:
                 self._publish(job)
             except Exception as error:
@@ -51,6 +51,7 @@ class Publisher:
             self._discard(job_id)
         if errors:
             raise errors[0]
+        return any(job.state in ENDED for job in jobs)
 
     def _find_experiment(self) -> str:
         experiment = self._client.get_experiment_by_name(EXPERIMENT)

@@ -1,6 +1,8 @@
-"""The process that serves MLflow's UI for the home folder."""
+"""MLflow's UI for the home folder."""
 
+import multiprocessing
 import os
+import socket
 
 import uvicorn
 
@@ -10,14 +12,23 @@ from ..processes.ports import MLFLOW_PORT, listen
 from .backend import artifact_root, tracking_uri
 
 
-def main(link: Link) -> None:
+def start_ui(link: Link) -> None:
+    """In a fork, to share the memory of MLflow's modules. This process ends if that one does."""
     with quick_imports():
         uri = tracking_uri(link.settings)
         # What `mlflow server` sets before it starts this app in a second, equally large process.
         os.environ["_MLFLOW_SERVER_FILE_STORE"] = os.environ["_MLFLOW_SERVER_REGISTRY_STORE"] = uri
         os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = artifact_root(link.settings)
-        from mlflow.server.fastapi_app import app
+        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
+    with listen(MLFLOW_PORT) as listener:
+        ui = multiprocessing.get_context("fork").Process(target=_serve, args=[listener])
+        ui.start()
+        link.tell(url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+    link.keep_running(ui.join)
 
-    listener = listen(MLFLOW_PORT)
-    link.tell(is_ready=True, url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+
+def _serve(listener: socket.socket) -> None:
+    # The app opens its database, and a connection must not cross a fork.
+    with quick_imports():
+        from mlflow.server.fastapi_app import app
     uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])

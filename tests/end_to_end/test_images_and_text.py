@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from running import until
-from samples import TEXT_MODEL, bars, image_file, npz, reviews
+from samples import TEXT_MODEL, bars, image_file, reviews
 
 import foldwise
 
@@ -27,7 +27,8 @@ def texts(service):
 
 def test_arrays_of_images_with_only_a_target_and_a_time(service, tmp_path):
     x, y = bars(300)
-    job = service.search(dataset=service.upload(npz(x=x, y=y)), target="y", search={"time": 4})
+    dataset = foldwise.Client(service.url).upload(pd.DataFrame({"x": list(x), "y": y}))
+    job = service.search(dataset=dataset.id, target="y", search={"time": 4})
 
     answer = service.predict(job, [{"x": image.tolist()} for image in X])
 
@@ -42,6 +43,7 @@ def test_arrays_of_images_with_only_a_target_and_a_time(service, tmp_path):
         np.testing.assert_allclose(
             model.predict(given, {"probabilities": True}), chances(answer), atol=1e-6
         )
+    assert model.predict(X[0]).tolist() == model.predict({"x": X[0].tolist()}).tolist() == [Y[0]]
     assert "pillow==" in (tmp_path / "requirements.txt").read_text()
     refused = service.http.post(f"/v1/jobs/{job}/predict", json={"rows": [{"x": "a.png"}]})
     assert (refused.status_code, "row 1" in refused.text) == (422, True)
@@ -91,6 +93,8 @@ def test_text_beside_a_number_with_only_a_target_and_a_time(service, texts, tmp_
     np.testing.assert_allclose(
         model.predict(new.to_pandas(), {"probabilities": True}), chances(answer), atol=1e-6
     )
+    (tmp_path / "new.csv").write_text('review,price\n"Well, wonderful; really",1\n')
+    assert service.command("predict", job, tmp_path / "new.csv").stdout.splitlines()[1][:3] == "yes"
     odd = [{"review": text, "price": None} for text in (None, "", "☃", 7, "wonderfull " * 9999)]
     assert service.predict(job, odd)["predictions"][-1] == "yes"
 

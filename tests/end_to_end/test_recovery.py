@@ -93,6 +93,18 @@ def test_trial_out_of_memory_fails_clearly_and_the_others_go_on(fragile, loans_f
     assert small["state"] == "completed"
 
 
+def test_job_that_keeps_killing_the_runner_fails_and_can_be_extended(fragile, loans_file):
+    spec = QUICK | {"search": {"trials": 1}}
+    job = fragile.search(dataset=fragile.upload(loans_file), **only("repaid"), **spec)
+    (fragile.home / "jobs" / job / "loading.attempts").write_bytes(b"....")
+
+    for state in ("failed", "succeeded"):
+        fragile.call("POST", f"/v1/jobs/{job}/extend", json={"trials": 1})
+        ended = fragile.wait(job)
+        assert ended["state"] == state
+        assert ("died 4 times while loading" in str(ended["error"])) == (state == "failed")
+
+
 def test_second_service_on_one_home_is_refused(fragile):
     answer = fragile.command("serve", "--port", "0")
     assert (answer.returncode, "Another `foldwise serve`" in answer.stderr) == (1, True)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from foldwise.service.scoring.estimate import estimate
+from foldwise.service.scoring.estimate import Evidence, estimate
 from foldwise.trainers.data import Inputs, Targets
 from foldwise.trainers.metrics import Metric
 from foldwise.trainers.outcome import Pooled
@@ -23,7 +23,7 @@ def test_interval_covers_the_truth_95_times_in_100_even_with_copied_rows(copies)
         problem, rows = held_out(
             Targets("regression", errors, 0), "rmse", np.repeat(np.arange(200), copies)
         )
-        found = estimate(problem, Pooled(rows, np.zeros_like(errors), None))
+        found = estimate(problem, Evidence.of(problem, Pooled(rows, np.zeros_like(errors), None)))
         covered.append(found.low <= 1 <= found.high)
 
     assert 0.91 <= np.mean(covered) <= 0.98
@@ -34,7 +34,7 @@ def test_perfect_score_is_still_uncertain(metric):
     truth = np.arange(40) % 2
     problem, rows = held_out(Targets("binary", truth, 2), metric, np.arange(40))
 
-    found = estimate(problem, Pooled(rows, np.eye(2)[truth], None))
+    found = estimate(problem, Evidence.of(problem, Pooled(rows, np.eye(2)[truth], None)))
 
     assert found.value == found.high == 1
     assert 0.8 < found.low < 0.95

@@ -94,8 +94,8 @@ def test_an_unfit_factory_is_explained(unfit, message):
 
 def test_a_file_is_packed_with_its_neighbours_and_outlives_them(tmp_path):
     (tmp_path / "model.py").write_text(
-        "import json, yaml\nfrom parts.sizes import SIZE\n"
-        "def cnn(inputs, outputs):\n    return SIZE\n"
+        "import json, yaml\n"
+        "def cnn(inputs, outputs):\n    from parts.sizes import SIZE\n    return SIZE\n"
     )
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts" / "sizes.py").write_text("SIZE = 7\n")

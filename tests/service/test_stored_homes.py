@@ -13,7 +13,7 @@ from foldwise.service.planning.plans import load_job
 from foldwise.service.settings import LOCAL_USER, Settings
 from foldwise.service.spec import JobSpec
 from foldwise.service.store.store import Store
-from foldwise.trainers.model_files import load_arrays
+from foldwise.trainers.arrays import load_arrays
 
 HOMES = sorted(Path(__file__).with_name("stored").glob("home-*.zip"))
 

@@ -12,7 +12,7 @@ TARGETS = {
     "worker": ("ray::foldwise", "ray::Worker"),
     "runner": ("runner.main",),
     "ray": ("gcs/gcs_server", "raylet/raylet"),
-    "mlflow": ("tracking.server", "tracking.main"),
+    "mlflow": ("tracking.main",),
     "service": (),
 }
 

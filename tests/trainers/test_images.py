@@ -74,6 +74,7 @@ def test_files_take_the_scale_and_size_of_the_training_arrays():
         ([[1, 2], [3]], 255, "all of one length"),
         ([["a"]], 255, "not an array of numbers"),
         ([1, 2, 3], 255, r"the shape \(3,\)"),
+        ([GREY.ravel().tolist()], 255, "nothing like the model's"),
         ([[1, float("nan")]], 255, "not finite"),
         (GREY / 255, 255, "run from 0 to 255"),
         (GREY, 1, "run from 0 to 1"),
@@ -81,7 +82,7 @@ def test_files_take_the_scale_and_size_of_the_training_arrays():
         (image_file(GREY, "TIFF"), 255, "not PNG, JPEG"),
         (npy(np.array([{}])), 255, "not an array of numbers"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_cell_is_refused_with_its_row(cell, white, message):
     with pytest.raises(BadImage, match=f"row 12 .*{message}"):

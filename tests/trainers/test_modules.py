@@ -8,11 +8,11 @@ import torch
 from samples import bars, zipped
 from torch.nn import functional
 
+from foldwise.trainers.arrays import section
 from foldwise.trainers.cnn import NormalisedConvolution
 from foldwise.trainers.feed import Workbench
 from foldwise.trainers.initial import drawn_weights
 from foldwise.trainers.modules import BadModule
-from foldwise.trainers.outcome import section
 from foldwise.trainers.own_code import DESCRIPTION, load_factory
 from foldwise.trainers.passes import Passes
 from foldwise.trainers.roster import Roster
@@ -54,7 +54,9 @@ def test_members_equal_a_plain_torch_loop_with_batch_statistics(make_problem, ma
     for member, rotation in enumerate(problem.splits.rotations):
         module = load_factory(problem.code["mine"])(inputs=passes.encoder.width, outputs=3)
         state = module.state_dict()
-        module.load_state_dict({n: initial[n][member].view(state[n].shape) for n in state})
+        module.load_state_dict(
+            {n: initial[f"module.{n}"][member].view(state[n].shape) for n in state}
+        )
         groups = [
             {"params": [p], "weight_decay": 0.01 * (p.dim() > 1)} for p in module.parameters()
         ]
@@ -67,7 +69,9 @@ def test_members_equal_a_plain_torch_loop_with_batch_statistics(make_problem, ma
             ).backward()
             optimizer.step()
         for name, expected in module.state_dict().items():
-            np.testing.assert_allclose(trained[name][member, 0], expected.flatten(), atol=1e-5)
+            np.testing.assert_allclose(
+                trained[f"module.{name}"][member, 0], expected.flatten(), atol=1e-5
+            )
 
 
 @pytest.mark.parametrize(
@@ -166,9 +170,46 @@ def test_frozen_tied_unused_lazy_and_recurrent_parts(make_problem, train):
 
     parameters = section(outcome.networks, "parameters")
     assert outcome.test.mean < 0.5
-    assert (parameters["frozen.weight"] == 0.25).all()
-    assert "b.weight" not in parameters
-    assert (parameters["calls"].ravel() == 5 * outcome.networks["best/epoch"]).all()
+    assert (parameters["module.frozen.weight"] == 0.25).all()
+    assert "module.b.weight" not in parameters
+    assert (parameters["module.calls"].ravel() == 5 * outcome.networks["best/epoch"]).all()
+
+
+PLAIN = """
+    from torch.nn.utils.parametrizations import spectral_norm
+    from torch.utils.checkpoint import checkpoint
+
+    class Net(nn.Module):
+        def __init__(self, inputs, wrap=lambda layer: layer, call=lambda layer, x: layer(x)):
+            super().__init__()
+            self.first = nn.Sequential(wrap(nn.Linear(inputs, 8)), nn.Tanh())
+            self.last, self.call = wrap(nn.Linear(8, 1)), call
+            self.register_buffer("mask", torch.tensor([0.0] * 7 + [-torch.inf]))
+
+        def forward(self, x):
+            return self.last((self.call(self.first, x) + self.mask).relu()).squeeze()
+"""
+
+
+def test_masks_spectral_norms_and_recomputed_layers(make_problem, train):
+    def loss(expression):
+        problem = owning(make_problem(rows=300), expression, PLAIN)
+        return train(problem, model="mine", epochs=15, schedule="cosine").test.mean
+
+    recomputed = "lambda layer, x: checkpoint(layer, x, use_reentrant=False)"
+    assert loss(f"Net(inputs, call={recomputed})") == pytest.approx(loss("Net(inputs)"), abs=1e-6)
+    assert loss("Net(inputs, wrap=spectral_norm)") < 0.6
+
+
+def test_a_module_that_squeezes_predicts_one_row(make_problem, make_config):
+    bench = Workbench(owning(make_problem(), "Net(inputs)", PLAIN), torch.device("cpu"))
+    config = make_config(model="mine")
+    passes = Passes(bench, config, 32)
+    weights = drawn_weights(config, passes, Roster(bench, config, False).streams)
+
+    one, three = (passes.predict(weights, [np.arange(count)] * 4) for count in (1, 3))
+
+    np.testing.assert_allclose(one, np.array(three)[:, :1], atol=1e-6)
 
 
 def test_an_own_image_model_may_call_view(pictures, train):

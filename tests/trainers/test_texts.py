@@ -15,7 +15,8 @@ from foldwise.trainers.config import Coding
 from foldwise.trainers.encoding import fit_encoder
 from foldwise.trainers.ragged import Ragged
 from foldwise.trainers.rewording import SimilarWords, misspell
-from foldwise.trainers.texts import Texts, Thesaurus, as_characters, ngrams, read_characters
+from foldwise.trainers.texts import Texts, Thesaurus, as_characters, ngrams
+from foldwise.trainers.words import read_characters
 
 
 def read(*texts):

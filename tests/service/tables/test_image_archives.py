@@ -35,7 +35,9 @@ def claiming(width, height):
     [X, X[..., None], X[:, None], X.astype(">i4"), np.asfortranarray(X), X.astype(np.float16)],
     ids=["plain", "channels last", "channels first", "big-endian", "column-major", "floats"],
 )
-@pytest.mark.parametrize("y", [Y, Y[:, None].astype(np.uint8)], ids=["flat", "column"])
+@pytest.mark.parametrize(
+    "y", [Y, Y[:, None].astype(np.uint8), np.eye(3)[Y]], ids=["flat", "column", "one-hot"]
+)
 def test_arrays_become_the_columns(read, load, x, y):
     info, _ = read(npz(x=x, y=y))
     examples = load(npz(x=x, y=y))
@@ -61,7 +63,15 @@ def test_many_numbered_classes_of_images_are_not_amounts(load):
 
 @pytest.mark.parametrize(
     "place",
-    ["{}", "./{}", "data/{}", "data\\{}", "set/{split}/{}", "{kind}/deeper/{name}"],
+    [
+        "{}",
+        "./{}",
+        "data/{}",
+        "data\\{}",
+        "set/{split}/{}",
+        "seg_{split}Images/{}",
+        "{kind}/deeper/{name}",
+    ],
 )
 def test_a_folder_for_each_class_however_it_is_wrapped(load, place):
     files = {}
@@ -142,6 +152,9 @@ REFUSED = {
     "holds complex": npz(x=X * 1j, y=Y),
     r"shape \(30, 12, 12, 1, 1\)": npz(x=X[..., None, None], y=Y),
     "row 1 has a value that is missing": npz(x=np.where(X[0, 0, 0] == X, np.nan, X), y=Y),
+    "not in a folder for each class": zipped(
+        {f"{s}/1.png": FILES["none/02.png"] for s in ("train", "test")}
+    ),
     "one image": image_file(X[0]),
 }
 

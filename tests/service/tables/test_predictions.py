@@ -37,6 +37,15 @@ def test_one_row_is_enough_in_any_spelling(predict, text):
     assert predict(text) == [[1234.5, 1]]
 
 
+def test_lines_under_a_models_only_column_are_whole_texts(save):
+    schema = Schema("binary", ("y",), (0, 1), (Feature(Column("review", "text")),))
+    file = save('Review\ngood, very good; yes\n"bad, quoted"\nplain\n')
+
+    ((inputs, _),) = read_inputs(file, schema, ReadOptions())
+
+    assert inputs.texts[0].characters.lengths.tolist() == [24, 14, 7]
+
+
 def test_every_row_keeps_its_place(predict):
     assert predict("price,city\n,Oslo\n,\n \n2,Rome\n") == [[-9, 0], [-9, -1], [2, -1]]
     assert predict("price,city\n") == []

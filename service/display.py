@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from ..wording import METHODS, metric_name, number, setting_text, target_name
+from .wording import METHODS, metric_name, number, setting_text, target_name
 
 Json = dict[str, Any]
 LOG_SECONDS = 5
