@@ -18,7 +18,7 @@ from running import FOLDWISE, environment, processes_of, until
 TABLE = Path(__file__).parents[1] / "examples" / "churn.csv"
 ONE_NETWORK = {"space": {"epochs": 20}, "validation": {"fixed": 0.2}, "baselines": False}
 SMALL_SEARCH = {"space": {"units": [16, 32], "epochs": 5}, "validation": {"folds": 3}}
-SETTLING_SECONDS, IDLE_SECONDS = 15, 20
+SETTLING_SECONDS, IDLE_SECONDS, LONG_IDLE_SECONDS = 15, 20, 280
 
 
 def median_seconds(action: Callable[[], object], repeats: int) -> float:
@@ -113,6 +113,8 @@ def growth(service: RunningService, jobs: int, is_detailed: bool) -> None:
             service.predict(job, [dict.fromkeys(TABLE.read_text().partition("\n")[0].split(","))])
         until(lambda: "foldwise_mlflow_backlog 0" in service.http.get("/metrics").text, 900)
         idle(service, f"after {total} jobs", is_detailed)
+    time.sleep(LONG_IDLE_SECONDS)
+    idle(service, "five minutes later", is_detailed)
 
 
 def cold_run() -> None:

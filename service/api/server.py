@@ -24,7 +24,7 @@ from .context import Service
 from .guard import is_loopback
 from .predictor import Predictor
 
-ROW_PREDICTOR_IDLE_SECONDS, FILE_PREDICTOR_IDLE_SECONDS = 3600, 5
+ROW_PREDICTOR_IDLE_SECONDS, FILE_PREDICTOR_IDLE_SECONDS = 300, 5
 
 Announce = Callable[[str, Engine], None]
 

@@ -28,12 +28,6 @@ _FIXED = {
     # Tune's workers have an environment of their own, so it could use none that Ray starts unasked.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
-    # Timers that Ray sets for large clusters, and that would keep an idle machine awake.
-    "RAY_raylet_report_resources_period_milliseconds": "500",
-    "RAY_raylet_check_gc_period_milliseconds": "1000",
-    "RAY_io_context_event_loop_lag_collection_interval_ms": "0",
-    "RAY_event_stats": "0",
-    "RAY_enable_metrics_collection": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -49,6 +43,18 @@ _FIXED = {
     "PYTHONUNBUFFERED": "1",
 }
 
+# For a Ray of one machine, unless the user says otherwise. Its timers and counters are set for
+# large clusters, and would keep an idle machine awake.
+_RESTFUL_RAY = {
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+    "RAY_raylet_check_gc_period_milliseconds": "2000",
+    "RAY_io_context_event_loop_lag_collection_interval_ms": "0",
+    "RAY_kill_idle_workers_interval_ms": "2000",
+    "RAY_local_fs_monitor_interval_ms": "2000",
+    "METRICS_RECORD_INTERVAL_S": "60",
+    "RAY_event_stats": "0",
+    "RAY_enable_metrics_collection": "0",
+}
 _POSTGRES_FILES = {
     "PGPASSFILE": "~/.pgpass",
     "PGSERVICEFILE": "~/.pg_service.conf",
@@ -76,6 +82,7 @@ def child_environment(settings: Settings, runs_ray: bool) -> dict[str, str]:
     caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
     environment.setdefault("HF_HOME", str(caches / "huggingface"))
     if not settings.ray_address:
+        environment = _RESTFUL_RAY | environment
         # Despite its name, this is what binds Ray to loopback.
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     # A cluster that we join may do without a login; one that we start never does.

@@ -39,13 +39,21 @@ class Dispatcher:
         self._rings = self._issued = 0
         self._first_warm_at = math.inf
         self._idle_since = time.monotonic()
-        self._all_warm = threading.Event()
+        self._all_warm, self._has_job = threading.Event(), threading.Event()
 
     def await_warmth(self, seconds: float) -> bool:
         """Whether the workers have started. On a shared cluster, some may never get room."""
         if time.monotonic() > self._first_warm_at + LONGEST_START:
             self._all_warm.set()
         return self._all_warm.wait(seconds)
+
+    def rest(self, seconds: float) -> None:
+        """Wait while there is no job, and all the workers are warm."""
+        with self._lock:
+            if self._searches or not self._all_warm.is_set():
+                return
+            self._has_job.clear()
+        self._has_job.wait(seconds)
 
     def wake_waiting(self) -> None:
         with self._lock:
@@ -59,6 +67,7 @@ class Dispatcher:
     def add(self, search: JobSearch) -> None:
         with self._lock:
             self._searches = {search.context.job.id: search} | self._searches
+            self._has_job.set()
             self._review(search)
 
     def cancel(self, job: str) -> None:

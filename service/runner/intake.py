@@ -40,6 +40,10 @@ class Intake:
         self._taken: set[str] = set()
         self.dispatcher = Dispatcher(board, cluster, self._conclude_later)
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._taken)
+
     def sync(self) -> None:
         """Take up the oldest waiting jobs, interrupted ones among them, and pass on cancels."""
         if self._link.engine == SERVICE:

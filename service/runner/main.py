@@ -66,4 +66,4 @@ def _watch(link: Link, intake: "Intake", board: Any, dashboard: str | None) -> N
             )
         if is_warm:
             intake.sync()
-            link.sleep(SYNC_SECONDS)
+            link.sleep(SYNC_SECONDS if intake.is_busy else SURVEY_SECONDS)

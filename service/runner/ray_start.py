@@ -5,6 +5,7 @@ from typing import Any
 
 import psutil
 import ray
+from ray._private import services
 from ray._private.node import Node
 
 from ..processes.child import Link
@@ -12,6 +13,8 @@ from ..processes.node import start_node
 from ..processes.ports import DASHBOARD_PORT, free_port
 
 WATCH_SECONDS = 1
+# All but those for Ray Data, Serve and Train.
+DASHBOARD_MODULES = ("EventHead", "JobHead", "MetricsHead", "NodeHead", "ReportHead", "StateHead", "UsageStatsHead")
 
 
 def start_ray(link: Link) -> str | None:
@@ -42,18 +45,21 @@ def start_ray(link: Link) -> str | None:
 
 
 def _leave_out_unused_processes(has_dashboard: bool) -> None:
-    """Each costs 50 MB and half a second, and `ray.init` has no option for them.
+    """They cost 200 MB and a second of starting, and `ray.init` has no options for them.
 
-    The log monitor only forwards logs to the driver. Without a dashboard, the API server only
-    counts usage, and nobody reads the autoscaler's status.
+    The log monitor only forwards logs to the driver, one machine has nothing to autoscale, and
+    without a dashboard the API server only counts usage.
     """
-    unused = [
-        "start_log_monitor",
-        *([] if has_dashboard else ["start_api_server", "start_monitor"]),
-    ]
-    for method in unused:
+    for method in ["start_log_monitor", "start_monitor", *["start_api_server"] * (not has_dashboard)]:
         assert hasattr(Node, method), f"Ray no longer has {method}"
         setattr(Node, method, lambda *_, **__: None)
+    start = services.start_ray_process
+
+    def start_with_fewer_modules(command: list[str], kind: str, **options: Any) -> Any:
+        modules = [f"--modules-to-load={','.join(DASHBOARD_MODULES)}"] * (kind == "dashboard")
+        return start([*command, *modules], kind, **options)
+
+    services.start_ray_process = start_with_fewer_modules  # type: ignore[assignment]
 
 
 def _await_a_death(processes: list[psutil.Process]) -> None:

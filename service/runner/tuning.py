@@ -15,6 +15,8 @@ from .dispatcher import LONGEST_START, Dispatcher
 from .work import JobWork
 from .worker import Worker
 
+RESTING_SECONDS = 0.5
+
 
 class _Searcher(Searcher):
     def __init__(self, dispatcher: Dispatcher) -> None:
@@ -25,6 +27,9 @@ class _Searcher(Searcher):
         if self._dispatcher.is_worn():
             return Searcher.FINISHED
         work = self._dispatcher.next_work(trial_id)
+        if work is None:
+            # Tune would ask again ten times a second.
+            self._dispatcher.rest(RESTING_SECONDS)
         return work and {"work": work}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import time
 import traceback
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ from .work import JobWork, Report, ScoreBaselines, Train, Wait, Work
 FIRST_SLICE_SECONDS, SLICE_SECONDS = 0.25, 0.7
 # Work gives up its slot only at a checkpoint, so this is also how long a new job may wait.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.5, 0.02
-IDLE_SECONDS = 10
+IDLE_SECONDS, RETIRING_SECONDS = 10, 300
 MOST_WORKBENCHES = 2
 
 
@@ -36,6 +37,7 @@ class Workshop:
         self._device = prepare_device(math.ceil(shape.cpus))
         self._board = ray.get_actor("board")
         self._benches: dict[str, Workbench] = {}
+        self._is_used = False
 
     def perform(self, work: Work) -> Iterator[Report]:
         began = time.monotonic()
@@ -63,7 +65,12 @@ class Workshop:
 
     def _wait(self, work: Wait) -> Iterator[Report]:
         yield Report(precision=best_precision(self._device))
+        began = time.monotonic()
         while not ray.get(self._board.wait.remote(work.rings, IDLE_SECONDS)):
+            if self._is_used and time.monotonic() > began + RETIRING_SECONDS:
+                # Tune starts a fresh worker, without the kernels, libraries and GPU memory that
+                # jobs have left in this one.
+                os._exit(0)
             if self._benches:
                 self._benches.clear()
                 gc.collect()
@@ -108,6 +115,7 @@ class Workshop:
         yield Report(is_over=True, was_cut=baselines.was_cut, baselines=baselines.estimates)
 
     def _bench(self, work: JobWork) -> Workbench:
+        self._is_used = True
         bench = self._benches.pop(work.problem, None)
         if bench is None:
             for key in list(self._benches)[: 1 - MOST_WORKBENCHES]:

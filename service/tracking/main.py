@@ -9,7 +9,7 @@ from ..store.store import Store
 from .publisher import Publisher
 from .server import start_ui
 
-POLL_SECONDS, RETRY_SECONDS = 0.5, 3
+POLL_SECONDS, IDLE_POLL_SECONDS, RETRY_SECONDS = 0.5, 1, 3
 NICENESS = 19
 
 logger = logging.getLogger(__name__)
@@ -23,12 +23,14 @@ def main(link: Link) -> None:
     store = Store(link.settings)
     publisher: Publisher | None = None
     trouble: str | None = None
+    is_busy = False
     while True:
         try:
             if publisher is None:
                 publisher = Publisher(link.settings, store)
                 link.tell(is_ready=True)
-            if publisher.publish_all(link.engine):
+            was_busy, is_busy = is_busy, publisher.publish_all(link.engine)
+            if was_busy and not is_busy:
                 trim_heap()
             if trouble:
                 link.tell(trouble=(trouble := None))
@@ -38,4 +40,4 @@ def main(link: Link) -> None:
             # A new publisher first asks MLflow what it already has.
             publisher, trouble = None, link.settings.redact(f"{type(error).__name__}: {error}")
             link.tell(is_ready=True, trouble=trouble[:300])
-        link.sleep(RETRY_SECONDS if trouble else POLL_SECONDS)
+        link.sleep(RETRY_SECONDS if trouble else POLL_SECONDS if is_busy else IDLE_POLL_SECONDS)

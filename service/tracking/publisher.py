@@ -40,7 +40,7 @@ class Publisher:
         self._runs: dict[str, dict[int | None, Run]] = {}  # by job, then by trial
 
     def publish_all(self, engine: str) -> bool:
-        """Whether any job had ended. One job's trouble is raised once the others are done."""
+        """Whether there was any job. One job's trouble is raised once the others are done."""
         errors, jobs = [], self._store.jobs_to_publish(engine)
         for job in jobs:
             try:
@@ -51,7 +51,7 @@ class Publisher:
             self._discard(job_id)
         if errors:
             raise errors[0]
-        return any(job.state in ENDED for job in jobs)
+        return bool(jobs)
 
     def _find_experiment(self) -> str:
         experiment = self._client.get_experiment_by_name(EXPERIMENT)

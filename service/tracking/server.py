@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import select
 import socket
 
 import uvicorn
@@ -28,7 +29,8 @@ def start_ui(link: Link) -> None:
 
 
 def _serve(listener: socket.socket) -> None:
-    # The app opens its database, and a connection must not cross a fork.
+    # The rest of the app takes 100 MB and half a second, so it waits for its first visitor.
+    select.select([listener], [], [])
     with quick_imports():
         from mlflow.server.fastapi_app import app
     uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])
