@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -31,7 +30,10 @@ MOST_CELLS_AS_JSON = 1_000_000
 def make_table(rows: int, numbers: int, categories: int, levels: int, classes: int) -> pl.DataFrame:
     random = np.random.default_rng(0)
     x = random.normal(size=(rows, numbers)).round(3)
-    words = {f"c{i}": np.char.add("v", random.integers(levels, size=rows).astype(str)) for i in range(categories)}
+    words = {
+        f"c{i}": np.char.add("v", random.integers(levels, size=rows).astype(str))
+        for i in range(categories)
+    }
     signal = x[:, 0] + x[:, 1] + random.normal(size=rows)
     labels = np.char.add("k", (signal.argsort().argsort() * classes // rows).astype(str))
     return pl.DataFrame({f"n{i}": column for i, column in enumerate(x.T)} | words | {"y": labels})
@@ -50,13 +52,18 @@ def measure(service: RunningService, table: pl.DataFrame, folder: Path) -> dict[
     dataset = timed("upload a CSV", lambda: service.upload(file))
     timed("upload a data frame", lambda: client.upload(frame))
     timed("plan", lambda: client.plan(dataset, "y"))
-    job = timed("one trial of three epochs", lambda: service.search(dataset=dataset, target="y", **JOB))
+    job = timed(
+        "one trial of three epochs", lambda: service.search(dataset=dataset, target="y", **JOB)
+    )
     seconds["  of which training"] = service.trials(job)[0]["seconds"]
     timed("MLflow catches up", lambda: service.tracked_result(job))
     timed("report", lambda: service.http.get(f"/v1/jobs/{job}/report").raise_for_status())
     some = table.head(MOST_CELLS_AS_JSON // (table.width + table["y"].n_unique()))
     body = json.dumps({"rows": some.to_dicts()})
-    timed("predict up to a million cells of JSON", lambda: service.http.post(f"/v1/jobs/{job}/predict", content=body).raise_for_status())
+    timed(
+        "predict up to a million cells of JSON",
+        lambda: service.http.post(f"/v1/jobs/{job}/predict", content=body).raise_for_status(),
+    )
     timed("predict all, client", lambda: client.predict(job, frame))
     timed("predict all, file over REST", lambda: client.predict_files(job, file))
     timed("predict all, command", lambda: service.command("predict", job, file).check_returncode())
@@ -67,7 +74,9 @@ def measure(service: RunningService, table: pl.DataFrame, folder: Path) -> dict[
     inputs = frame.drop(columns="y")
     estimator = timed("estimator's fit", lambda: foldwise.Classifier(**JOB).fit(inputs, frame["y"]))
     timed("predict all, estimator", lambda: estimator.predict(inputs))
-    job = timed("auto, given 10 s", lambda: service.search(dataset=dataset, target="y", search={"time": 10}))
+    job = timed(
+        "auto, given 10 s", lambda: service.search(dataset=dataset, target="y", search={"time": 10})
+    )
     service.tracked_result(job)
     return seconds
 

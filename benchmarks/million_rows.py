@@ -36,7 +36,7 @@ def by_command(service: RunningService, job: str, file: Path) -> tuple[float, fl
 
 def in_this_process(service: RunningService, job: str, file: Path) -> tuple[float, float]:
     """Seconds in all, and inside the networks' forward passes."""
-    from foldwise.service.predicting import write_predictions
+    from foldwise.service.predicting import write_csv
     from foldwise.service.tables.options import ReadOptions
 
     inside, forward = [], Mlp.forward
@@ -47,7 +47,7 @@ def in_this_process(service: RunningService, job: str, file: Path) -> tuple[floa
         return outputs
 
     Mlp.forward, began = timed, time.perf_counter()
-    write_predictions(service.home / "jobs" / job / "model", file, ReadOptions(), Path(os.devnull))
+    write_csv(service.home / "jobs" / job / "model", file, ReadOptions(), Path(os.devnull))
     Mlp.forward = forward
     return time.perf_counter() - began, float(np.sum(inside))
 
@@ -61,7 +61,10 @@ def main() -> None:
         for name, spec in JOBS.items():
             job = service.search(dataset=dataset, target="y", baselines=False, **spec)
             service.tracked_result(job)
-            (whole, inside), (seconds, most) = in_this_process(service, job, file), by_command(service, job, file)
+            (whole, inside), (seconds, most) = (
+                in_this_process(service, job, file),
+                by_command(service, job, file),
+            )
             print(
                 f"{name}: {whole:.1f} s once started, {inside / whole:.0%} of it in the networks; "
                 f"the command takes {seconds:.1f} s and {most:.0f} MB"

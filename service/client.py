@@ -3,7 +3,7 @@
 import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
@@ -13,8 +13,9 @@ from .packing import one_file
 from .records import Comparison, Dataset, Job, JobPage, Plan, Result
 from .remote import Remote, checked_id
 from .shorthand import with_search
+from .wording import PARQUET
 
-ROWS_A_CALL, BYTES_A_CALL = 10_000, 16 * 2**20
+MOST_JSON_BYTES = 500_000
 
 
 class Client:
@@ -68,31 +69,24 @@ class Client:
 
     def predict(self, job: Job | str, rows: Any) -> pd.DataFrame:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
-        frame, target = as_frame(rows), self.job(job).spec["target"]
-        predictions, probabilities = [], []
-        sample = frame.iloc[:: 1 + len(frame) // 20]
-        step = max(1, min(ROWS_A_CALL, BYTES_A_CALL * len(sample) // len(_as_json(sample))))
-        for start in range(0, len(frame), step):
-            records = _as_json(frame.iloc[start : start + step])
-            answer = self._call("POST", job, "/predict", content=f'{{"rows": {records}}}')
-            predictions += answer["predictions"]
-            probabilities += answer.get("probabilities", [])
-        answers = pd.DataFrame(predictions, columns=[target] if isinstance(target, str) else target)
-        return answers.join(pd.DataFrame(probabilities).add_prefix("probability_")).set_axis(
-            frame.index
+        frame = as_frame(rows)
+        if len(frame) and len(frame) * len(_as_json(frame[:1])) > MOST_JSON_BYTES:
+            return self._predict_file(job, io.BytesIO(to_file(frame)), {}).set_axis(frame.index)
+        # A few rows are answered in milliseconds, and do not wait behind other users' files.
+        answer = self._call("POST", job, "/predict", content=f'{{"rows": {_as_json(frame)}}}')
+        target = self.job(job).spec["target"]
+        names = [target] if isinstance(target, str) else target
+        chances = pd.DataFrame(answer.get("probabilities")).add_prefix("probability_")
+        return (
+            pd.DataFrame(answer["predictions"], columns=names).join(chances).set_axis(frame.index)
         )
 
     def predict_files(
         self, job: Job | str, *files: str | os.PathLike[str], **reading: Any
     ) -> pd.DataFrame:
         """The same for one table's file, or for any number of images or folders of them."""
-        with one_file([Path(each) for each in files]) as file:
-            content = b"".join(self._remote.predict(_id(job), file, reading))
-        # Labels stay as they are written, such as 01.
-        is_class = self.job(job).spec["task"] != "regression"
-        return pd.read_csv(
-            io.BytesIO(content), na_filter=False, dtype={0: str} if is_class else None
-        )
+        with one_file([Path(each) for each in files]) as file, file.open("rb") as content:
+            return self._predict_file(job, content, reading)
 
     def compare(self, job: Job | str, other: Job | str) -> Comparison:
         return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))
@@ -112,6 +106,12 @@ class Client:
     def save_model(self, job: Job | str, file: str | os.PathLike[str]) -> None:
         """The MLflow model, as a zip."""
         Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/model"))
+
+    def _predict_file(
+        self, job: Job | str, content: IO[bytes], reading: dict[str, Any]
+    ) -> pd.DataFrame:
+        answer = b"".join(self._remote.predict(_id(job), content, reading, PARQUET))
+        return pd.read_parquet(io.BytesIO(answer))
 
     def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
         return self._remote.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import pydantic_core
 
 from foldwise.trainers.model import Model
@@ -13,7 +14,7 @@ from foldwise.trainers.model import Model
 from .spec import Rows
 from .strict import parse_json
 from .tables.options import ReadOptions
-from .tables.predictions import predictions_csv, read_inputs
+from .tables.predictions import as_csv, prediction_columns, read_inputs
 
 MOST_MODELS_KEPT = 8
 
@@ -44,16 +45,28 @@ def predict_rows(folder: Path, body: bytes) -> bytes:
 def predict_file(folder: Path, source: Path, options: ReadOptions) -> Iterator[bytes]:
     """CSV, in pieces of bounded size."""
     model = _model(folder)
-    for position, (inputs, files) in enumerate(read_inputs(source, model.schema, options)):
-        answer = model.predict(inputs)
-        yield predictions_csv(
-            model.schema, answer.predictions, answer.probabilities, files, header=position == 0
-        )
+    for position, columns in enumerate(_predict_batches(model, source, options)):
+        yield as_csv(columns, model.schema, header=position == 0)
 
 
-def write_predictions(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
+def write_csv(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
     with destination.open("wb") as file:
         file.writelines(predict_file(folder, source, options))
+
+
+def write_parquet(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
+    parts = []
+    for position, columns in enumerate(_predict_batches(_model(folder), source, options)):
+        parts.append(destination.with_suffix(f".{position}"))
+        pl.DataFrame(columns).write_ipc(parts[-1])
+    whole = pl.scan_ipc(parts, glob=False) if parts else pl.LazyFrame()
+    whole.sink_parquet(destination, compression="uncompressed", statistics=False)
+
+
+def _predict_batches(model: Model, source: Path, options: ReadOptions) -> Iterator[list[pl.Series]]:
+    for inputs, files in read_inputs(source, model.schema, options):
+        answer = model.predict(inputs)
+        yield prediction_columns(model.schema, answer.predictions, answer.probabilities, files)
 
 
 def write_model_zip(folder: Path, scratch: Path) -> Path:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import httpx
 
@@ -51,12 +51,11 @@ class Remote:
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
 
-    def predict(self, job: str, file: Path, reading: Json) -> Iterator[bytes]:
-        path = f"/v1/jobs/{job}/predict-file"
-        with (
-            file.open("rb") as content,
-            self._stream("POST", path, files={"file": content}, data=reading) as response,
-        ):
+    def predict(
+        self, job: str, content: IO[bytes], reading: Json, form: str = "text/csv"
+    ) -> Iterator[bytes]:
+        request = {"files": {"file": content}, "data": reading, "headers": {"Accept": form}}
+        with self._stream("POST", f"/v1/jobs/{job}/predict-file", **request) as response:
             yield from response.iter_bytes()
 
     @contextmanager

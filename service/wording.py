@@ -3,6 +3,7 @@
 from typing import Any
 
 FILE_FORMATS = "CSV, TSV, gzip, Parquet, xlsx, JSON Lines, .npz, or a zip of images."
+PARQUET = "application/vnd.apache.parquet"
 METHODS = {
     "holdout": "on rows held out from the whole search",
     "nested": "on each fold's test rows, with the choice made inside the fold",

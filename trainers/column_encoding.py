@@ -26,30 +26,66 @@ class ColumnEncoder:
     """`state` holds a (members, 1, width) array for each field of `Input`, and each `width`."""
 
     def __init__(self, state: Arrays, device: torch.device) -> None:
-        self.device = device
-        self._fields = [torch.tensor(state[name], device=device) for name in Input._fields]
-        self._has_matches = bool(state["is_match"].any())
-        self._has_softness = bool(state["softness"].any())
+        self._state, self._device = state, device
+        self._plan: _Plan | None = None
 
-    def encode(self, inputs: Inputs, rows: Rows, members: Rows) -> Tensor:
-        """Encode `rows`, (members or 1, rows), as (members, rows, width)."""
-        index = torch.as_tensor(members, device=self.device)
+    def fill(self, x: Tensor, inputs: Inputs, rows: Rows, members: Rows) -> None:
+        """`rows` are (members or 1, rows), and `x` is (members, rows, width)."""
+        self._plan = plan = self._plan or _Plan(self._state, inputs, self._device)
+        index = torch.as_tensor(members, device=self._device)
+        if plan.computed:
+            x[..., : plan.computed] = self._compute(plan, _features(inputs, rows), index)
+        if plan.computed < x.shape[2]:
+            codes = inputs.categories.take(rows, axis=0).clip(-1, plan.unknown) % (plan.unknown + 1)
+            codes = torch.from_numpy(codes + plan.starts).to(self._device).flatten(1)
+            places = plan.places[index].gather(1, codes.expand(len(members), -1))
+            places = places.view(*x.shape[:2], -1)
+            bits = (places >= 0).to(x.dtype)
+            x[..., plan.computed :].zero_().scatter_add_(2, places.clamp_(min=0), bits)
+
+    def _compute(self, plan: "_Plan", features: Floats, index: Tensor) -> Tensor:
         source, shift, scale, is_match, low, high, softness, missing, until = (
-            field[index] for field in self._fields
+            field[index] for field in plan.fields
         )
-        features = _features(inputs, rows)
-        raw = torch.from_numpy(features).to(self.device)
-        shape = (len(members), rows.shape[1], -1)
+        raw = torch.from_numpy(features).to(self._device)
+        shape = (len(index), features.shape[1], -1)
         x = raw.expand(shape).gather(2, source.expand(shape))
-        is_missing = x.isnan() if np.isnan(features).any() else None
-        is_inside = (x >= shift).logical_and_(x < until) if self._has_matches else None
+        is_missing = x.isnan() if np.isnan(features[..., : plan.sources]).any() else None
+        is_inside = (x >= shift).logical_and_(x < until) if plan.has_matches else None
         x.sub_(shift).div_(scale)
         if is_inside is not None:
             x = torch.where(is_match, is_inside, x)
         x.clamp_(low, high)
-        if self._has_softness:
+        if plan.has_softness:
             x.mul_(x.square().mul_(softness).add_(1).rsqrt_())
         return x if is_missing is None else torch.where(is_missing, missing, x)
+
+
+class _Plan:
+    """The first inputs are computed. The rest are one-hot, and only their ones are written."""
+
+    def __init__(self, state: Arrays, inputs: Inputs, device: torch.device) -> None:
+        numbers, categories = inputs.numbers.shape[1], len(inputs.ordered)
+        source, codes = state["source"][:, 0], state["shift"][:, 0]
+        is_level = state["is_match"][:, 0] & (source >= numbers)
+        is_padding = np.arange(source.shape[1]) >= state["width"][:, None]
+        self.computed = (
+            int(np.flatnonzero(~(is_level | is_padding).all(axis=0)).max(initial=-1)) + 1
+        )
+        first = {name: state[name][..., : self.computed] for name in Input._fields}
+        self.fields = [torch.tensor(array, device=device) for array in first.values()]
+        self.has_matches, self.has_softness = first["is_match"].any(), first["softness"].any()
+        self.sources = 1 + int(first["source"].max(initial=0))
+
+        members, places = np.nonzero(is_level[:, self.computed :])
+        levels = codes[members, self.computed + places].astype(np.intp)
+        self.unknown = 1 + int(levels.max(initial=0))
+        self.starts = np.arange(categories) * (self.unknown + 1)
+        table = np.full((len(source), categories * (self.unknown + 1)), -1)
+        table[members, self.starts[source[members, self.computed + places] - numbers] + levels] = (
+            places
+        )
+        self.places = torch.tensor(table, device=device)  # by member, then by category and code
 
 
 def fit_columns(

@@ -140,7 +140,7 @@ class Encoder:
 
     def __init__(self, state: Arrays, device: torch.device) -> None:
         self.state, self.device = state, device
-        self.columns = ColumnEncoder(state, device)
+        self._columns = ColumnEncoder(state, device)
         self._blocks: list[Block] = []
         self.image: tuple[int, int, int] | None = None
         if own := section(state, "pixels"):
@@ -170,14 +170,12 @@ class Encoder:
         shape = (len(members), rows.shape[1], self.width)
         if not any(self.widths) or not rows.size:
             return torch.zeros(shape, dtype=dtype, device=self.device)
-        if not self._blocks:
-            return self.columns.encode(inputs, rows, members).to(dtype)
         x, start = torch.empty(shape, dtype=dtype, device=self.device), 0
         for block in self._blocks:
             block.fill(x[..., start : start + block.width], inputs, rows, members, change)
             start += block.width
         if start < self.width:
-            x[..., start:] = self.columns.encode(inputs, rows, members)
+            self._columns.fill(x[..., start:], inputs, rows, members)
         return x
 
 

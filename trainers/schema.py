@@ -139,10 +139,6 @@ class Schema:
         )
         return cls(**fields | {"features": features})
 
-    def inputs(self, frame: pl.DataFrame, first_row: int = 0) -> Inputs:
-        """`first_row` counts the rows before this frame, for messages."""
-        return self.inputs_from_columns(frame.to_dict(), first_row)
-
     def inputs_from_rows(self, rows: Sequence[Mapping[str, Any]]) -> Inputs:
         if not rows:
             return self.encode([[]] * len(self.features), 0)
@@ -150,6 +146,7 @@ class Schema:
         return self.inputs_from_columns({name: [row.get(name) for row in rows] for name in names})
 
     def inputs_from_columns(self, columns: Mapping[str, Cells], first_row: int = 0) -> Inputs:
+        """`first_row` counts the rows before these, for messages."""
         found = [columns[name] for name in self.find_columns(columns).values()]
         return self.encode(found, len(found[0]), first_row)
 

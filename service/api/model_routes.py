@@ -6,6 +6,7 @@ from fastapi.responses import FileResponse
 
 from ..records import Prediction
 from ..spec import Rows
+from ..wording import PARQUET
 from .context import MyJobs, Scratch, TheService, UploadForm
 from .job_routes import NEEDS_RESULT
 from .problems import documented
@@ -33,16 +34,29 @@ async def predict_rows(id: str, request: Request, jobs: MyJobs, service: TheServ
 @router.post(
     "/predict-file",
     response_class=FileResponse,
-    responses=_ERRORS | {200: {"content": {"text/csv": {}}}},
+    responses=_ERRORS | {200: {"content": {"text/csv": {}, PARQUET: {}}}},
 )
 async def predict_file(
-    id: str, upload: UploadForm, jobs: MyJobs, service: TheService, scratch: Scratch
+    id: str,
+    request: Request,
+    upload: UploadForm,
+    jobs: MyJobs,
+    service: TheService,
+    scratch: Scratch,
 ) -> FileResponse:
-    """Predict every row of a file, in any format that an upload may have. The answer is CSV."""
+    """Predict every row of a file, in any format that an upload may have.
+
+    The answer is CSV, or Parquet with `Accept: application/vnd.apache.parquet`.
+    """
     folder = await to_thread.run_sync(jobs.model_folder, id)
-    source, answer = await to_thread.run_sync(upload.save, scratch), scratch / "predictions.csv"
-    await service.file_predictor.call("write_predictions", folder, source, upload.options, answer)
-    return FileResponse(answer, media_type="text/csv", filename=f"{id}-predictions.csv")
+    form, media_type = (
+        ("parquet", PARQUET)
+        if PARQUET in request.headers.get("accept", "")
+        else ("csv", "text/csv")
+    )
+    source, answer = await to_thread.run_sync(upload.save, scratch), scratch / "predictions"
+    await service.file_predictor.call(f"write_{form}", folder, source, upload.options, answer)
+    return FileResponse(answer, media_type=media_type, filename=f"{id}-predictions.{form}")
 
 
 @router.get(

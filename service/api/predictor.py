@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import tempfile
-import threading
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 
 from ..errors import Unavailable
 from ..processes.environment import QUIET_MLFLOW
+from ..processes.forks import end_with_parent
 
 # One process imports torch, and the predictors are forks of it: they share that memory and
 # start at once.
@@ -75,18 +75,11 @@ def _prepare(scratch: Path, threads: int) -> None:
     from foldwise.trainers.hardware import prepare_device
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     os.environ.update(QUIET_MLFLOW)
     # Whatever a killed process leaves there is swept up.
     tempfile.tempdir = str(scratch)
     prepare_device(threads)
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
 
 
 def _call(function: str, *arguments: Any) -> Any:

@@ -11,6 +11,7 @@ from ..display import Json
 from ..errors import NotFound
 from ..jobs import require_result
 from ..local import POLL_SECONDS, LocalSearch, as_invalid
+from ..processes.imports import quick_imports
 from ..settings import Settings
 from ..spec import Reading
 from ..store.rows import StoredJob
@@ -59,9 +60,9 @@ class Run:
 
 
 def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator[bytes]:
-    from ..predicting import predict_file
-
     require_result(_find(Store(settings), settings, job))
+    with quick_imports():
+        from ..predicting import predict_file
     with as_invalid():
         yield from predict_file(settings.model_folder(job), file, parse(Reading, reading))
 

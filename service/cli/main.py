@@ -224,13 +224,13 @@ def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> Non
     A job in the home folder needs no service.
     """
     settings, reading = Settings.from_environment(), read_options(read)
-    with one_file(files) as file:
+    with one_file(files) as file, file.open("rb") as content:
         if settings.job_folder(checked_id(job)).exists():
             from . import local
 
             pieces = local.predict(settings, job, file, reading)
         else:
-            pieces = Remote(url).predict(job, file, reading)
+            pieces = Remote(url).predict(job, content, reading)
         sys.stdout.buffer.writelines(pieces)
 
 

@@ -2,11 +2,12 @@
 
 import time
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 import ray
-from ray._private import services
-from ray._private.node import Node
+from ray._private import node, services
+from ray._private.parameter import RayParams
 
 from ..processes.child import Link
 from ..processes.node import start_node
@@ -14,7 +15,7 @@ from ..processes.ports import DASHBOARD_PORT, free_port
 
 WATCH_SECONDS = 1
 # All but those for Ray Data, Serve and Train.
-DASHBOARD_MODULES = ("EventHead", "JobHead", "MetricsHead", "NodeHead", "ReportHead", "StateHead", "UsageStatsHead")
+DASHBOARD_MODULES = "EventHead,JobHead,MetricsHead,NodeHead,ReportHead,StateHead,UsageStatsHead"
 
 
 def start_ray(link: Link) -> str | None:
@@ -22,15 +23,15 @@ def start_ray(link: Link) -> str | None:
     address = link.settings.ray_address
     shared: dict[str, Any] = {"log_to_driver": False, "namespace": f"foldwise-{link.scratch.name}"}
     if not address:
-        _leave_out_unused_processes(link.has_pages)
-        context = ray.init(
-            "local",
-            num_cpus=link.settings.cpus,
-            include_dashboard=link.has_pages,
-            dashboard_port=free_port(DASHBOARD_PORT),
-            _temp_dir=str(link.scratch),
-            **shared,
-        )
+        with patch.object(node, "Node", _LeanNode):
+            context = ray.init(
+                "local",
+                num_cpus=link.settings.cpus,
+                include_dashboard=link.has_pages,
+                dashboard_port=free_port(DASHBOARD_PORT),
+                _temp_dir=str(link.scratch),
+                **shared,
+            )
         # Left to itself, Ray would wait a minute for a part that has died.
         parts = psutil.Process().children()
         link.keep_running(lambda: _await_a_death(parts))
@@ -38,28 +39,31 @@ def start_ray(link: Link) -> str | None:
         context = ray.init(address, **shared)
     else:
         # A driver works through a node on its own machine, which need not be the cluster's.
-        node = start_node(link, cpus=0)
-        link.keep_running(node.wait)
+        link.keep_running(start_node(link, cpus=0).wait)
         context = ray.init(address, _temp_dir=str(link.scratch), **shared)
     return f"http://{context.dashboard_url}" if context.dashboard_url else None
 
 
-def _leave_out_unused_processes(has_dashboard: bool) -> None:
-    """They cost 200 MB and a second of starting, and `ray.init` has no options for them.
+class _LeanNode(node.Node):
+    """Saves 200 MB and some seconds of starting, by options that `ray.init` does not pass on."""
 
-    The log monitor only forwards logs to the driver, one machine has nothing to autoscale, and
-    without a dashboard the API server only counts usage.
-    """
-    for method in ["start_log_monitor", "start_monitor", *["start_api_server"] * (not has_dashboard)]:
-        assert hasattr(Node, method), f"Ray no longer has {method}"
-        setattr(Node, method, lambda *_, **__: None)
-    start = services.start_ray_process
+    def __init__(self, ray_params: RayParams, **options: Any) -> None:
+        # One machine has nothing to autoscale, and the log monitor only forwards logs to a driver.
+        ray_params.update(no_monitor=True, include_log_monitor=False)
+        # Beside another Ray, the agent would try its usual port for four seconds.
+        ray_params.update(dashboard_agent_listen_port=0)
+        super().__init__(ray_params, **options)
 
-    def start_with_fewer_modules(command: list[str], kind: str, **options: Any) -> Any:
-        modules = [f"--modules-to-load={','.join(DASHBOARD_MODULES)}"] * (kind == "dashboard")
-        return start([*command, *modules], kind, **options)
-
-    services.start_ray_process = start_with_fewer_modules  # type: ignore[assignment]
+    def start_api_server(self, *, include_dashboard: bool | None, **options: Any) -> None:
+        if not include_dashboard:  # it would only count usage
+            return
+        start, modules = services.start_ray_process, f"--modules-to-load={DASHBOARD_MODULES}"
+        with patch.object(
+            services,
+            "start_ray_process",
+            lambda command, *a, **k: start([*command, modules], *a, **k),
+        ):
+            super().start_api_server(include_dashboard=True, **options)
 
 
 def _await_a_death(processes: list[psutil.Process]) -> None:

@@ -44,6 +44,11 @@ class Conventions:
             decimal = "."
         return cls(options, table.delimiter, decimal, orders.pop() if len(orders) == 1 else None)
 
+    @property
+    def doubts_points(self) -> bool:
+        """Whether a number with no comma in it can still read two ways."""
+        return self.decimal == "," or (not self.decimal and self.delimiter == ";")
+
     def settle(self, column: Column, cells: pl.Series) -> tuple[Column, str | None]:
         """The column as this file writes it, and a cell whose reading is only a guess, if any."""
         if cells.dtype != pl.String:
@@ -57,8 +62,7 @@ class Conventions:
     def _decimal(self, cells: pl.Series) -> tuple[Mark, str | None]:
         if self.options.decimal:
             return self.options.decimal, None
-        has_doubtful_points = self.decimal == "," or (not self.decimal and self.delimiter == ";")
-        if not has_doubtful_points and not cells.str.contains(",", literal=True).any():
+        if not self.doubts_points and not cells.str.contains(",", literal=True).any():
             return ".", None
         two_way = cells.str.contains(_TWO_WAY_NUMBER)
         for text in _distinct(cells.filter(~two_way), r"[.,]\d"):

@@ -17,6 +17,7 @@ from foldwise.trainers.columns import Column, Values, listed
 Inferred = tuple[Column, pl.Series, list[Notice]]
 
 _SAMPLE = 200
+_PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]{1,30}+(?:\.[0-9]{1,30}+)?+(?:\n|\Z))++")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _FEW_VALUES = 10
 _MAX_GAPS = 1_000
@@ -91,13 +92,16 @@ def words_column(name: str, cells: pl.Series) -> Inferred:
 
 def _likely_column(name: str, sample: list[str]) -> Column | None:
     """A column of numbers or dates, if most of the sample could be that."""
-    if sum(bool(date_readings(text)) for text in sample) > len(sample) / 2:
+    are_plain = bool(_PLAIN_NUMBERS.fullmatch("\n".join(sample)))  # spares a wide table the rest
+    if not are_plain and sum(bool(date_readings(text)) for text in sample) > len(sample) / 2:
         return Column(name, "date")
     if sample and all(re.fullmatch(r"\d+", text) for text in sample):
         lengths = set(map(len, sample))
         is_padded = len(lengths) == 1 and min(lengths) > 2 and any(t[0] == "0" for t in sample)
         if is_padded or max(map(int, (text[:20] for text in sample))) > _EXACT_INTEGERS:
             return None  # postcodes and account numbers
+    if are_plain:
+        return Column(name, "number")
     is_varied = len(set(sample)) > 2 * _FEW_VALUES  # or else 1A, 2A and 3A are categories
     units = {unit_of(text) for text in sample if is_varied or " " in text} - {"", "%"}
     column = Column(name, "number", unit=units.pop() if len(units) == 1 else "")

@@ -34,16 +34,9 @@ def read_inputs(
         if not table.layout.has_header:
             table = _name_by_position(table, schema)
         names = schema.find_columns(table.layout.positions)
-        conventions = Conventions.of(table, options)
-        features = {each.column.name: each for each in schema.features}
-        written = [
-            name for name, each in features.items() if each.column.kind in ("number", "date")
-        ]
-        for name, cells in zip(written, table.columns([names[n] for n in written]), strict=True):
-            features[name] = _as_written(features[name], cells, conventions)
-        schema = replace(schema, features=tuple(features.values()))
+        schema = _as_written(schema, table, names, Conventions.of(table, options))
 
-        done, step = 0, min(_BATCH_ROWS, BATCH_CELLS // len(table.grid.schema))
+        done, step = 0, min(_BATCH_ROWS, BATCH_CELLS // max(len(table.grid.schema), schema.outputs))
         step = min(step, _BATCH_IMAGES) if schema.image_name else step
         for start in range(0, table.grid.height, step):
             inputs = schema.inputs_from_columns(table.rows(start, step), done)
@@ -68,8 +61,28 @@ def _name_by_position(table: RawTable, schema: Schema) -> RawTable:
     return replace(table, layout=replace(table.layout, positions=positions))
 
 
-def _as_written(feature: Feature, cells: pl.Series, conventions: Conventions) -> Feature:
-    """The feature with this file's decimal mark and date order, which need not be training's."""
+def _as_written(
+    schema: Schema, table: RawTable, names: dict[str, str], conventions: Conventions
+) -> Schema:
+    """With this file's decimal marks and date orders, which need not be training's."""
+    features = {each.column.name: each for each in schema.features}
+    places = {name: table.layout.positions[names[name]] for name in features}
+    types = table.grid.schema.dtypes()
+    spelt = [name for name in features if types[places[name]] == pl.String]
+    numbers = [name for name in spelt if features[name].column.kind == "number"]
+    unsettled = [name for name in spelt if features[name].column.kind == "date"]
+    has_commas = table.grid.have_commas([places[name] for name in numbers])
+    for name, has_comma in zip(numbers, has_commas, strict=True):
+        if has_comma or conventions.doubts_points:
+            unsettled.append(name)
+        else:  # so the column need not be read whole
+            features[name] = _settled(features[name], pl.Series(dtype=pl.String), conventions)
+    for name, cells in zip(unsettled, table.columns([names[n] for n in unsettled]), strict=True):
+        features[name] = _settled(features[name], cells, conventions)
+    return replace(schema, features=tuple(features.values()))
+
+
+def _settled(feature: Feature, cells: pl.Series, conventions: Conventions) -> Feature:
     trained = feature.column
     column, doubt = conventions.settle(trained, cells)
     if doubt is None:
@@ -80,32 +93,36 @@ def _as_written(feature: Feature, cells: pl.Series, conventions: Conventions) ->
     raise DataError(f"{describe_doubt(column, doubt)} Set the `{option}` option to settle it.")
 
 
-def predictions_csv(
+def prediction_columns(
     schema: Schema,
     predictions: NDArray[Any],
     probabilities: NDArray[Any] | None,
     files: Sequence[str] = (),
-    *,
-    header: bool,
-) -> bytes:
+) -> list[pl.Series]:
     """`predictions` are class positions (rows,) or numbers (rows, targets)."""
-    names = list(schema.targets)
     if schema.task == "regression":
-        columns = [pl.Series(each) for each in predictions.reshape(-1, len(names)).T]
+        amounts = predictions.reshape(-1, len(schema.targets)).T
+        columns = [pl.Series(n, each) for n, each in zip(schema.targets, amounts, strict=True)]
     else:
-        labels = pl.Series([_as_text(_spelt(label)) for label in schema.labels])
-        columns = [labels.gather(predictions)]
+        columns = [pl.Series(schema.targets[0], schema.labels, strict=False).gather(predictions)]
     if probabilities is not None:
-        names += [f"probability_{_spelt(label)}" for label in schema.labels]
-        columns += [pl.Series(each) for each in probabilities.T]
-    if files:
-        names.append("file")
-        columns.append(pl.Series([_as_text(name) for name in files]))
+        by_label = zip(schema.labels, probabilities.T, strict=True)
+        columns += [pl.Series(f"probability_{_spelt(label)}", each) for label, each in by_label]
+    return columns + ([pl.Series("file", files)] if files else [])
+
+
+def as_csv(columns: list[pl.Series], schema: Schema, *, header: bool) -> bytes:
     top = io.StringIO()
     if header:
-        csv.writer(top, lineterminator="\n").writerow(map(_as_text, names))
-    frame = pl.DataFrame({str(position): each for position, each in enumerate(columns)})
-    return (top.getvalue() + frame.write_csv(include_header=False)).encode()
+        csv.writer(top, lineterminator="\n").writerow(_as_text(each.name) for each in columns)
+    cells = {str(position): each for position, each in enumerate(columns)}
+    if schema.labels:
+        labels = pl.Series(schema.labels, strict=False)
+        spelt = [_as_text(_spelt(label)) for label in schema.labels]
+        cells["0"] = columns[0].alias("").replace_strict(labels, spelt, return_dtype=pl.String)
+    if len(columns) > 1 and columns[-1].dtype == pl.String:
+        cells[str(len(columns) - 1)] = pl.Series([_as_text(name) for name in columns[-1]])
+    return (top.getvalue() + pl.DataFrame(cells).write_csv(include_header=False)).encode()
 
 
 def _spelt(label: Label) -> str:

@@ -8,6 +8,7 @@ import socket
 import uvicorn
 
 from ..processes.child import Link
+from ..processes.forks import end_with_parent
 from ..processes.imports import quick_imports
 from ..processes.ports import MLFLOW_PORT, listen
 from .backend import artifact_root, tracking_uri
@@ -29,6 +30,7 @@ def start_ui(link: Link) -> None:
 
 
 def _serve(listener: socket.socket) -> None:
+    end_with_parent()
     # The rest of the app takes 100 MB and half a second, so it waits for its first visitor.
     select.select([listener], [], [])
     with quick_imports():

@@ -76,6 +76,7 @@ def test_a_folder_of_files_in_mixed_sizes(service, tmp_path):
     printed = pd.read_csv(io.StringIO(service.command("predict", job.id, *new).stdout))
     assert printed["label"].str.lstrip("'").tolist() == NAMES[Y[:6]].tolist()
     assert [name.rpartition("/")[2] for name in printed["file"]] == [file.name for file in new]
+    printed["label"] = printed["label"].str.lstrip("'")
     pd.testing.assert_frame_equal(client.predict_files(job, *new), printed, atol=1e-6)
     assert client.predict(job, X[:6])["label"].tolist() == NAMES[Y[:6]].tolist()
 

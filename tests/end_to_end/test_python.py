@@ -25,6 +25,9 @@ def test_client_goes_from_a_data_frame_to_predictions(service):
     predicted = client.predict(job, table)
     assert list(predicted) == ["repaid", "probability_no", "probability_yes"]
     assert (predicted["repaid"] == table["repaid"]).mean() > 0.8
+    # So many rows go as a file.
+    many = client.predict(job, pd.concat([table] * 20))
+    pd.testing.assert_frame_equal(many, pd.concat([predicted] * 20), atol=1e-6)
     with pytest.raises(foldwise.FoldwiseError, match="'scheduler'"):
         client.submit(job.spec["dataset"], "repaid", sheduler="none")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from foldwise.service.tables.predictions import predictions_csv, read_inputs
+from foldwise.service.tables.predictions import as_csv, prediction_columns, read_inputs
 from foldwise.service.tables.reading import ReadOptions
 from foldwise.trainers.columns import Column
 from foldwise.trainers.data import DataError
@@ -106,6 +106,19 @@ def test_a_file_with_no_header_may_have_the_target_or_not(load, predict):
     assert predict("2.5,\n", schema) == [[2.5, -9]]
     with pytest.raises(DataError, match="no header and 1 columns"):
         predict("2.5\n", schema)
+
+
+def predictions_csv(schema, predictions, probabilities, header):
+    return as_csv(prediction_columns(schema, predictions, probabilities), schema, header=header)
+
+
+@pytest.mark.parametrize("labels", [(False, True), (1, 2.5), (10, 10**19), ("01", "x")])
+def test_labels_are_written_as_they_were_read(labels):
+    schema = Schema("binary", ("y",), labels, FEATURES)
+
+    written = predictions_csv(schema, np.array([1, 0]), None, header=False)
+
+    assert written.decode().split() == [str(label).lower() for label in labels[::-1]]
 
 
 def test_text_stays_text_and_numbers_stay_numbers():
