@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import shutil
 import tempfile
 import threading
 import time
@@ -15,6 +16,7 @@ import numpy as np
 from common import RunningService, hardware, upload_frame, warm_service
 
 # isort: split
+from playwright.sync_api import expect, sync_playwright
 from running import until
 from samples import ENDLESS, QUICK, loans, only
 
@@ -105,6 +107,21 @@ def many_trials(service: RunningService) -> None:
     print(
         f"{service.wait(job)['state']}: {first:.1f} ms a trial at the start, {last:.1f} at the end"
     )
+    service.tracked_result(job, seconds=900)
+    time_report(f"{service.url}/v1/jobs/{job}/report")
+
+
+def time_report(url: str) -> None:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        began = time.perf_counter()
+        page.goto(url, wait_until="commit")
+        page.locator("h1").wait_for()
+        shown = time.perf_counter() - began
+        expect(page.locator(".plot:not(.js-plotly-plot)")).to_have_count(0, timeout=60_000)
+        page.wait_for_load_state()
+        drawn = time.perf_counter() - began
+    print(f"its report: the answer after {shown:.1f} s, every chart after {drawn:.1f} s")
 
 
 def many_slots() -> None:

@@ -1,6 +1,7 @@
 """Data frames, as files that read back with the same values."""
 
 import io
+import zipfile
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,11 @@ def to_file(frame: pd.DataFrame) -> bytes:
     images = [name for name in mixed if len(frame) and _is_image(frame[name].iloc[0])]
     file = io.BytesIO()
     if images:
-        arrays = {name: _as_array(cells, name in images) for name, cells in frame.items()}
-        np.savez(file, allow_pickle=False, **arrays)
+        # Not `numpy.savez`, which would take a column named "file" for its own argument.
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, cells in frame.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, _as_array(cells, name in images), allow_pickle=False)
     else:
         frame.astype(dict.fromkeys(mixed, "string")).to_parquet(file, index=False)
     return file.getvalue()

@@ -20,6 +20,8 @@ def one_file(paths: Sequence[Path]) -> Iterator[Path]:
                 for file in _files(path):
                     # A path such as ../cats or .cache/cats would be refused or passed over.
                     stem = [part for part in path.parts if not part.startswith((".", "/"))]
+                    # The folders above are not the service's business.
+                    stem = stem[-1:] if len(paths) == 1 else stem
                     archive.write(file, Path(*stem, file.relative_to(path)))
         yield packed
 

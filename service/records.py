@@ -123,6 +123,7 @@ class Result(BaseModel):
 
 class HardExample(BaseModel):
     row: int = Field(description="In the user's file, counting data rows from 1.")
+    file: str | None = Field(None, description="Its path, if that was a zip of images.")
     target: Any
     prediction: Any
     loss: float = Field(description="Log loss, or squared error.")

@@ -48,6 +48,7 @@ class JobContext:
     schema: Schema
     problem: Problem
     source_rows: Rows
+    files: list[str]  # by row of the source, if that was a zip of images
     situation: Situation
     space: Space
     searcher: Searcher
@@ -70,6 +71,7 @@ class JobContext:
 class Loaded:
     examples: Examples
     splits: Splits
+    files: list[str]
     began: float  # when the job's clock started
 
 
@@ -86,8 +88,8 @@ def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
             request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
         )
     began += time.time() - paused
-    files = {request: request.file(settings, job.dataset) for request in requests}
-    return Loaded(supplied(examples, files), splits, began)
+    prepared = {request: request.file(settings, job.dataset) for request in requests}
+    return Loaded(supplied(examples, prepared), splits, table.files(), began)
 
 
 def load_context(
@@ -128,6 +130,7 @@ def load_context(
         schema=examples.schema,
         problem=notes.read(key),  # so that this process keeps no copy of its own
         source_rows=examples.source_rows,
+        files=loaded.files,
         situation=situation,
         space=space,
         searcher=SEARCHERS[spec.search.algorithm](space, seed, first),

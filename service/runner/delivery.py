@@ -36,7 +36,12 @@ def deliver(search: JobSearch) -> Result | None:
     evidence.save(context.folder / EVIDENCE_FILE)
     predictions = candidates[best_id].predictions
     save_hard_examples(
-        context.folder, problem, predictions, selection.threshold, context.source_rows
+        context.folder,
+        problem,
+        predictions,
+        selection.threshold,
+        context.source_rows,
+        context.files,
     )
     best, expected = ledger.trials[best_id], estimate(problem, evidence)
     assert best.weights is not None

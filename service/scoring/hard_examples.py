@@ -22,6 +22,7 @@ def save_hard_examples(
     predictions: Predictions,
     threshold: float | None,
     source_rows: Rows,
+    files: list[str],
 ) -> None:
     tested = pool_tests(problem, predictions)
     rows = np.concatenate([tested.rows, problem.splits.holdout])
@@ -34,6 +35,8 @@ def save_hard_examples(
     else:
         loss = np.square(truth - predicted).mean(axis=1)
     columns = {"row": source_rows[rows] + 1, "target": truth, "prediction": predicted, "loss": loss}
+    if files:
+        columns["path"] = np.array(files)[source_rows[rows]]
     np.savez(folder / FILE, allow_pickle=False, **columns)
 
 
@@ -52,6 +55,7 @@ def hard_example_page(folder: Path, start: int, limit: int) -> HardExamplePage:
     items = [
         HardExample(
             row=saved["row"][i],
+            file=saved["path"][i] if "path" in saved else None,
             target=shown(saved["target"][i]),
             prediction=shown(saved["prediction"][i]),
             loss=saved["loss"][i],

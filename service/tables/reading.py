@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from foldwise.service.notices import Notice
 from foldwise.service.tables.conventions import Conventions
 from foldwise.service.tables.formats import RawTable, open_table
+from foldwise.service.tables.grid import Grid
 from foldwise.service.tables.image_files import LABEL, stored_images
 from foldwise.service.tables.kinds import Inferred, infer_column, words_column
 from foldwise.service.tables.options import ReadOptions
@@ -24,6 +25,9 @@ class TableInfo(BaseModel):
     rows: int = Field(description="Rows of data: not the header, titles, notes or empty rows.")
     columns: list[Column]
     warnings: list[Notice] = Field(description="What was guessed or left out in reading the file.")
+    has_files: bool = Field(
+        False, description="Whether a last, unlisted column names each row's file."
+    )
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class Table:
     @property
     def id(self) -> str:
         return self.file.stem
+
+    def files(self) -> list[str]:
+        """Each row's path in its zip of images, or nothing."""
+        if not self.info.has_files:
+            return []
+        return next(Grid(self.file).columns([len(self.info.columns)])).to_list()
 
 
 def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
@@ -56,6 +66,8 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
                 column, stored[name], notices = infer_column(name, cells, conventions)
             info.columns.append(column)
             info.warnings += notices
+    if table.files:
+        info.has_files, stored["file"] = True, pl.Series(table.files)
     with destination.open("wb") as file:
         group = 1_000 if table.frames else max(1_000, _ROW_GROUP_CELLS // len(names))
         pl.DataFrame(stored).write_parquet(file, compression="lz4", row_group_size=group)

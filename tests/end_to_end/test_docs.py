@@ -5,8 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
+import typer
 import yaml
+from samples import bars, npz, reviews
+
+from foldwise.service.cli.main import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -16,31 +21,88 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-def test_tutorial_works_word_for_word(service, tmp_path):
+@pytest.fixture
+def follow(service, tmp_path):
+    """Runs a page's shell blocks as one script, and its Python blocks as another."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "examples" / "churn.csv", tmp_path)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = service.environment | {"FOLDWISE_URL": service.url, "PATH": path}
 
-    for language, program in (("sh", ["bash", "-ec"]), ("python", ["python", "-c"])):
-        script = "\n".join(blocks(ROOT / "docs" / "tutorial.md", language))
-        printed = subprocess.check_output(
-            [*program, script], cwd=tmp_path, env=variables, text=True
-        )
+    def follow(page, *languages):
+        printed = ""
+        for language in languages:
+            script = "\n".join(blocks(ROOT / "docs" / page, language))
+            # The service here is on another port, and has the example installed already.
+            script = script.replace("http://127.0.0.1:8000", service.url).replace(
+                "pip install", ":"
+            )
+            program = (
+                ["python", "-c"] if language == "python" else ["bash", "-eo", "pipefail", "-c"]
+            )
+            printed = subprocess.check_output(
+                [*program, script], cwd=tmp_path, env=variables, text=True
+            )
+        return printed
 
-    assert "probability_yes" in printed
+    return follow
+
+
+def test_tutorial_works_word_for_word(follow, tmp_path):
+    assert "probability_yes" in follow("tutorial.md", "sh", "python")
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 901
     assert "On new rows" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_example_jobs_can_run(service):
-    dataset = service.upload(ROOT / "examples" / "churn.csv")
-    for text in (
-        *blocks(ROOT / "docs" / "jobs.md", "yaml"),
-        (ROOT / "examples" / "search.yaml").read_text(),
-    ):
-        assert service.call("POST", "/v1/plans", json=yaml.safe_load(text) | {"dataset": dataset})[
-            "trials"
-        ]
+def test_images_page_works_word_for_word(follow):
+    *_, header, row = follow("images.md", "python", "sh").splitlines()
+
+    assert (header[:15], row[:2]) == ("y,probability_0", "3,")
+
+
+def test_own_models_page_works_word_for_word(follow):
+    (shown,) = blocks(ROOT / "docs" / "own-models.md", "python")
+    (registration,) = blocks(ROOT / "docs" / "own-models.md", "toml")
+
+    assert shown == (ROOT / "examples" / "plugin" / "residual.py").read_text()
+    assert registration == (ROOT / "examples" / "plugin" / "pyproject.toml").read_text()
+    assert len((shown + registration).splitlines()) < 30
+    assert follow("own-models.md", "sh").count("width=") == 2
+
+
+def test_rest_page_works_word_for_word(follow):
+    assert '"estimate":{"value"' in follow("interfaces.md", "sh")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "yaml")], ids=lambda page: page.name
+)
+def test_every_job_in_the_docs_can_run(service, page):
+    table = pl.read_csv(ROOT / "examples" / "churn.csv").with_columns(
+        reviews(900)["review"], postcode=pl.int_range(900) % 7, note=0, grade=pl.lit("A")
+    )
+    x, y = bars()
+    is_of_images = page.name == "images.md"
+    dataset = service.upload(npz(x=x, y=y) if is_of_images else table.write_csv().encode())
+    usual = {"dataset": dataset, "target": "y" if is_of_images else "churned"}
+
+    for text in [
+        *blocks(page, "yaml"),
+        *[(ROOT / "examples" / "search.yaml").read_text()] * (page.name == "jobs.md"),
+    ]:
+        plan = service.call("POST", "/v1/plans", json=usual | yaml.safe_load(text))
+        assert "ignored_setting" not in {warning["code"] for warning in plan["warnings"]}
+
+
+def test_every_command_in_the_docs_exists_with_its_options():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    commands = typer.main.get_command(app).commands
+
+    for name, rest in re.findall(r"(?:^|`|scripts/)foldwise ([a-z][a-z-]*)([^`#|\n]*)", text, re.M):
+        known = {option for each in commands[name].params for option in each.opts}
+        assert set(re.findall(r"--[a-z-]+", rest)) <= known, name
+    for script in re.findall(r"\b(?:benchmarks|scripts|examples)/[\w./-]*\w", text):
+        assert (ROOT / script).exists()
 
 
 def test_reference_lists_every_call(service):

@@ -27,7 +27,9 @@ def texts(service):
 
 def test_arrays_of_images_with_only_a_target_and_a_time(service, tmp_path):
     x, y = bars(300)
-    dataset = foldwise.Client(service.url).upload(pd.DataFrame({"x": list(x), "y": y}))
+    dataset = foldwise.Client(service.url).upload(
+        pd.DataFrame({"x": list(x), "y": y, "file": None})
+    )
     job = service.search(dataset=dataset.id, target="y", search={"time": 4})
 
     answer = service.predict(job, [{"x": image.tolist()} for image in X])
@@ -73,6 +75,9 @@ def test_a_folder_of_files_in_mixed_sizes(service, tmp_path):
 
     assert [warning.code for warning in job.warnings] == ["ignored_setting"]
     assert client.trials(job)["state"].tolist() == ["completed"] * 2
+    hardest = service.call("GET", f"/v1/jobs/{job.id}/hard-examples")["items"]
+    assert [each["file"].split("/")[-2] for each in hardest] == [each["target"] for each in hardest]
+    assert "<b>none" not in service.http.get(f"/v1/jobs/{job.id}/report").text
     printed = pd.read_csv(io.StringIO(service.command("predict", job.id, *new).stdout))
     assert printed["label"].str.lstrip("'").tolist() == NAMES[Y[:6]].tolist()
     assert [name.rpartition("/")[2] for name in printed["file"]] == [file.name for file in new]

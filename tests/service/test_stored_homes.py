@@ -14,6 +14,7 @@ from foldwise.service.settings import LOCAL_USER, Settings
 from foldwise.service.spec import JobSpec
 from foldwise.service.store.store import Store
 from foldwise.trainers.arrays import load_arrays
+from foldwise.trainers.model_files import SavedModel
 
 HOMES = sorted(Path(__file__).with_name("stored").glob("home-*.zip"))
 
@@ -33,7 +34,8 @@ def test_home_of_an_earlier_release_opens_whole(archive, tmp_path):
     assert b"On new rows" in report(settings, job.id)
     # An extension deals the folds again, and its new trials must meet the old on the same rows.
     table = Datasets(settings, store, LOCAL_USER).table(job.dataset)
-    _, splits = load_job(JobSpec.model_validate(job.spec), table)
+    examples, splits = load_job(JobSpec.model_validate(job.spec), table)
+    assert examples.schema == SavedModel.load(settings.model_folder(job.id)).schema
     assert (
         splits.rotations[0].test.tolist()
         == load_arrays(settings.job_folder(job.id) / "folds.npz")["test/0"].tolist()

@@ -53,8 +53,8 @@ def test_every_kind_of_container_gives_the_same_inputs(copies):
     nullable = typed.convert_dtypes()
     expected = SCHEMA.inputs_from_rows(rows)
 
-    assert_same(SCHEMA.inputs(pl.DataFrame(rows)), expected)
-    assert_same(SCHEMA.inputs(pl.DataFrame(rows).cast(pl.String)), expected)
+    assert_same(SCHEMA.inputs_from_columns(pl.DataFrame(rows).to_dict()), expected)
+    assert_same(SCHEMA.inputs_from_columns(pl.DataFrame(rows).cast(pl.String).to_dict()), expected)
     for frame in (typed, nullable):
         assert_same(SCHEMA.inputs_from_rows(frame.to_dict("records")), expected)
         columns = {name: cells.to_numpy() for name, cells in frame.items()}
