@@ -8,7 +8,7 @@ from typing import IO, Any
 import pandas as pd
 
 from .display import follow
-from .frames import as_frame, to_file
+from .frames import as_frame, suits_a_file, to_file
 from .packing import one_file
 from .records import Comparison, Dataset, Job, JobPage, Plan, Result
 from .remote import Remote, checked_id
@@ -70,16 +70,22 @@ class Client:
     def predict(self, job: Job | str, rows: Any) -> pd.DataFrame:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
         frame = as_frame(rows)
-        if len(frame) and len(frame) * len(_as_json(frame[:1])) > MOST_JSON_BYTES:
+        step = max(1, MOST_JSON_BYTES // len(_as_json(frame[:1])))
+        if len(frame) > step and suits_a_file(frame):
             return self._predict_file(job, io.BytesIO(to_file(frame)), {}).set_axis(frame.index)
         # A few rows are answered in milliseconds, and do not wait behind other users' files.
-        answer = self._call("POST", job, "/predict", content=f'{{"rows": {_as_json(frame)}}}')
+        answers = [
+            self._call("POST", job, "/predict", content=f'{{"rows": {_as_json(part)}}}')
+            for part in (frame.iloc[at : at + step] for at in range(0, len(frame) or 1, step))
+        ]
         target = self.job(job).spec["target"]
         names = [target] if isinstance(target, str) else target
-        chances = pd.DataFrame(answer.get("probabilities")).add_prefix("probability_")
-        return (
-            pd.DataFrame(answer["predictions"], columns=names).join(chances).set_axis(frame.index)
+        predictions, chances = (
+            [row for answer in answers for row in answer.get(field, ())]
+            for field in ("predictions", "probabilities")
         )
+        table = pd.DataFrame(predictions, columns=names)
+        return table.join(pd.DataFrame(chances).add_prefix("probability_")).set_axis(frame.index)
 
     def predict_files(
         self, job: Job | str, *files: str | os.PathLike[str], **reading: Any

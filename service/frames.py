@@ -35,6 +35,16 @@ def to_file(frame: pd.DataFrame) -> bytes:
     return file.getvalue()
 
 
+def suits_a_file(frame: pd.DataFrame) -> bool:
+    """Images that are flattened, or differ in shape, do not."""
+    nested = [cells for _, cells in frame.items() if isinstance(cells.iloc[0], list | np.ndarray)]
+    return all(_is_image(cells.iloc[0]) and len(set(map(_sides, cells))) == 1 for cells in nested)
+
+
+def _sides(cell: Any) -> tuple[int, ...]:
+    return (len(cell), *_sides(cell[0])) if isinstance(cell, list) and cell else np.shape(cell)
+
+
 def _is_image(cell: Any) -> bool:
     if isinstance(cell, list):
         return bool(cell) and isinstance(cell[0], list)

@@ -63,7 +63,9 @@ class Remote:
         try:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:
-                    raise ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
+                    refusal = ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
+                    refusal.status = response.status_code
+                    raise refusal
                 yield response
         except httpx.TransportError as error:
             raise Unavailable(

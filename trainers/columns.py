@@ -121,7 +121,7 @@ def factorize(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     try:
         seen = {cell: position for position, cell in enumerate(dict.fromkeys(items))}
     except TypeError:  # nested JSON
-        return factorize([str(cell) if isinstance(cell, list | dict) else cell for cell in items])
+        return factorize([cell if np.isscalar(cell) else text_of(cell) for cell in items])
     return list(seen), np.fromiter(map(seen.__getitem__, items), np.intp, len(items))
 
 

@@ -58,6 +58,11 @@ class ModuleNetwork(Network):
             raise BadModule(f"The model {config.model!r} has no parameters to train.")
         self._trained = list(trained)
         self._fixed = [name for name in self._templates if name not in trained]
+        self._shared = {
+            name: each.nan_to_num()
+            for name, each in module.named_buffers()
+            if name not in self._templates
+        }
         self.parameter_count = sum(each.numel() for each in module.parameters())
         if config.optimizer == "newton" and self.parameter_count > MOST_NEWTON_WEIGHTS:
             raise BadModule(
@@ -114,7 +119,16 @@ class ModuleNetwork(Network):
                 # Counters are copies, and a module may assign to a buffer.
                 if tensors[name] is not state[name]:
                     state[name].copy_(tensors[name].detach())
+        self._check_shared()
         return torch.stack(outputs)
+
+    def _check_shared(self) -> None:
+        for name, first in self._shared.items():
+            if not torch.equal(self._holder.get_buffer(name).nan_to_num(), first):
+                raise BadModule(
+                    f"The buffer {name.partition('.')[2]} starts with infinities, so all folds "
+                    "share it, but training changes it. Start it at a large finite number."
+                )
 
     def _as(self, tensors: Tensors, action: Callable[..., Tensor], *arguments: Any) -> Tensor:
         """Act while the skeleton has these tensors: a backward pass, too, may run its layers."""

@@ -1,7 +1,8 @@
 """The processes that hold torch and the loaded models, so that the API need not."""
 
 import asyncio
-import multiprocessing
+import multiprocessing.forkserver
+import multiprocessing.util
 import os
 import signal
 import tempfile
@@ -9,6 +10,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ..errors import Unavailable
 from ..processes.environment import QUIET_MLFLOW
@@ -57,7 +59,9 @@ class Predictor:
         for _ in range(2):
             pool = self._open()
             try:
-                return await asyncio.wrap_future(pool.submit(_call, function, *arguments))
+                # Submitting waits for the fork, and so perhaps for torch to be imported.
+                answer = await asyncio.to_thread(pool.submit, _call, function, *arguments)
+                return await asyncio.wrap_future(answer)
             except BrokenProcessPool:
                 if pool is self._pool:
                     self.close()
@@ -66,9 +70,20 @@ class Predictor:
         )
 
     def _open(self) -> ProcessPoolExecutor:
-        arguments = (self._scratch, self._threads)
-        self._pool = self._pool or ProcessPoolExecutor(1, _FORKS, _prepare, arguments)
+        if not self._pool:
+            start_fork_server()
+            self._pool = ProcessPoolExecutor(1, _FORKS, _prepare, (self._scratch, self._threads))
         return self._pool
+
+
+def start_fork_server() -> None:
+    """Does nothing while it runs."""
+    # A socket's path has room for about 100 bytes, and TMPDIR may be longer.
+    with patch.object(tempfile, "tempdir", "/tmp"):
+        multiprocessing.util.get_temp_dir()
+    # Or it would import a user's numbers.py from the working folder.
+    with patch.dict(os.environ, PYTHONSAFEPATH="1"):
+        multiprocessing.forkserver.ensure_running()
 
 
 def _prepare(scratch: Path, threads: int) -> None:

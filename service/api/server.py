@@ -12,7 +12,7 @@ from types import FrameType
 import uvicorn
 
 from ..cluster import Cluster
-from ..errors import FoldwiseError, Invalid
+from ..errors import Invalid
 from ..logs import configure_logging
 from ..own_models.catalogue import Catalogue
 from ..processes.engine import Engine
@@ -61,15 +61,15 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
             signal.signal(number, server.handle_exit)
         name = f"[{host}]" if ":" in host else host
         url = f"http://{name}:{listener.getsockname()[1]}"
-        failures: list[FoldwiseError] = []
+        failures: list[Exception] = []
 
         def await_start() -> None:
-            warming = service.row_predictor.warm()
             try:
+                warming = service.row_predictor.warm()
                 while not (engine.is_ready and engine.has_settled and warming.done()):
                     engine.check_starting()
                     time.sleep(0.05)
-            except FoldwiseError as error:
+            except Exception as error:
                 failures.append(error)
                 server.should_exit = True
             else:

@@ -15,7 +15,7 @@ class RawRowsModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Labels or numbers. With `params={"probabilities": True}`, a column for each label."""
         schema = self._model.schema
-        columns = _columns(model_input, schema)
+        columns = _columns(_unwrapped(model_input), schema)
         answer = self._model.predict(schema.inputs_from_columns(columns))
         if answer.probabilities is None:
             return answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
@@ -23,6 +23,18 @@ class RawRowsModel:
             index = model_input.index if isinstance(model_input, pd.DataFrame) else None
             return pd.DataFrame(answer.probabilities, index, list(schema.labels))
         return pd.Series(schema.labels).to_numpy()[answer.predictions]
+
+
+def _unwrapped(given: Any, depth: int = 2) -> Any:
+    """MLflow's server makes an array with no axes of each value under `inputs` or `instances`."""
+    if isinstance(given, np.ndarray) and not given.ndim:
+        return given.item()
+    if depth and isinstance(given, dict):
+        return {name: _unwrapped(each, depth - 1) for name, each in given.items()}
+    holds_objects = isinstance(given, np.ndarray) and given.dtype == object and given.ndim == 1
+    if depth and (holds_objects or isinstance(given, list)):
+        return [_unwrapped(each, depth - 1) for each in given]
+    return given
 
 
 def _columns(given: Any, schema: Any) -> dict[str, Any]:

@@ -95,10 +95,8 @@ class Dispatcher:
                 TRIALS_A_TUNER if is_quiet else MOST_TRIALS_A_TUNER
             ):
                 return False
-            # Jobs stay queued, with their clocks still, until the new workers are warm.
-            self._issued, self._first_warm_at = 0, math.inf
-            self._all_warm.clear()
-            self._warm.clear()
+            self._issued = 0
+            self._forget_warmth()
             self._ring()
             return True
 
@@ -131,6 +129,8 @@ class Dispatcher:
             if isinstance(work, JobWork):
                 logger.warning("Lost the worker of %s: %s", work.title, cause)
                 self._guarded(self._owners[key], lambda search: search.on_loss(work, cause))
+            elif work and not self._searches:
+                self._forget_warmth()
             if work:
                 self._release(key)
                 self._ring()
@@ -193,6 +193,12 @@ class Dispatcher:
                 self._all_warm.set()
         if report.precision:
             self._precisions.add(report.precision)
+
+    def _forget_warmth(self) -> None:
+        """Jobs stay queued, with their clocks still, until the new workers are warm."""
+        self._first_warm_at = math.inf
+        self._all_warm.clear()
+        self._warm.clear()
 
     def _release(self, key: str) -> None:
         del self._works[key]

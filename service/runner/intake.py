@@ -3,10 +3,11 @@
 import errno
 import logging
 import shutil
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ray.exceptions import ObjectStoreFullError, OutOfDiskError, RayError
@@ -38,6 +39,7 @@ class Intake:
         self._store = Store(link.settings)
         self._threads = ThreadPoolExecutor(MOST_RUNNING_JOBS)
         self._taken: set[str] = set()
+        self._retrying = threading.Lock()
         self.dispatcher = Dispatcher(board, cluster, self._conclude_later)
 
     @property
@@ -107,15 +109,16 @@ class Intake:
     def _attempt(self, job: str, stage: str) -> Iterator[None]:
         """Count a stage's starts on disk, or a job that kills the runner would do so for ever."""
         tally = self._link.settings.folder("jobs", job) / f"{stage}.attempts"
-        with tally.open("ab") as marks:
-            earlier = marks.tell()
-            marks.write(b".")
+        earlier = tally.stat().st_size if tally.exists() else 0
         if earlier >= MOST_ATTEMPTS:
             raise Unavailable(
                 f"The runner died {earlier} times while {stage} this job, most likely out of "
                 "memory. Use fewer rows or columns, or a larger machine."
             )
-        yield
+        # One at a time, so that the jobs beside such a one do not share its blame.
+        with self._retrying if earlier else nullcontext():
+            tally.write_bytes(b"." * (earlier + 1))
+            yield
         tally.unlink()
 
     def _fail(self, job: str, error: Exception) -> None:

@@ -37,7 +37,7 @@ class Workshop:
         self._device = prepare_device(math.ceil(shape.cpus))
         self._board = ray.get_actor("board")
         self._benches: dict[str, Workbench] = {}
-        self._is_used = False
+        self._retires_at = math.inf
 
     def perform(self, work: Work) -> Iterator[Report]:
         began = time.monotonic()
@@ -45,6 +45,8 @@ class Workshop:
             _show(work)
             for report in self._reports(work):
                 report.seconds = time.monotonic() - began
+                if isinstance(work, JobWork):
+                    self._retires_at = time.monotonic() + RETIRING_SECONDS
                 yield report
                 began = time.monotonic()
                 _show(work)
@@ -65,9 +67,8 @@ class Workshop:
 
     def _wait(self, work: Wait) -> Iterator[Report]:
         yield Report(precision=best_precision(self._device))
-        began = time.monotonic()
         while not ray.get(self._board.wait.remote(work.rings, IDLE_SECONDS)):
-            if self._is_used and time.monotonic() > began + RETIRING_SECONDS:
+            if time.monotonic() > self._retires_at:
                 # Tune starts a fresh worker, without the kernels, libraries and GPU memory that
                 # jobs have left in this one.
                 os._exit(0)
@@ -115,7 +116,6 @@ class Workshop:
         yield Report(is_over=True, was_cut=baselines.was_cut, baselines=baselines.estimates)
 
     def _bench(self, work: JobWork) -> Workbench:
-        self._is_used = True
         bench = self._benches.pop(work.problem, None)
         if bench is None:
             for key in list(self._benches)[: 1 - MOST_WORKBENCHES]:

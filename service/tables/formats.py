@@ -36,6 +36,7 @@ class RawTable:
     notices: list[Notice] = field(default_factory=list)
     frames: dict[str, Frame] = field(default_factory=dict)  # of the columns that hold images
     files: list[str] = field(default_factory=list)  # for each row, if it is an image file
+    has_types: bool = False  # so a cell of text was never a number
 
     def columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
         is_data = pl.Series(self.layout.is_data)
@@ -79,7 +80,7 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
     if _starts_with(source, _PARQUET + b"\x15"):  # a page header follows; PAR1 alone may be a name
         limits.check_unpacked(text_files.unpacked_size(source, scratch), source.stat().st_size)
         grid = Grid(source)
-        return RawTable(grid, named_layout(grid, grid.schema.names()))
+        return RawTable(grid, named_layout(grid, grid.schema.names()), has_types=True)
     if _starts_with(source, _ZIP, _XLS):
         notices = workbooks.read_workbook(source, grid.path, options.sheet)
         return RawTable(grid, find_layout(grid, options, expected), None, notices)
@@ -145,7 +146,7 @@ def _of_columns(grid: Grid, columns: dict[str, pl.Series]) -> RawTable:
     frame.write_parquet(
         grid.path, compression="uncompressed", statistics=False, row_group_size=group
     )
-    return RawTable(grid, named_layout(grid, list(columns)))
+    return RawTable(grid, named_layout(grid, list(columns)), has_types=True)
 
 
 def _contents(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:

@@ -66,11 +66,10 @@ def labels_of(names: Sequence[str]) -> list[str | None]:
 
 
 def _are_splits(folders: set[str]) -> bool:
-    words = [
-        set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", f).lower())) for f in folders
-    ]
-    # Among many folders, a train and a test tube are classes.
-    return len(folders) <= MOST_SPLITS and sum(bool(each & _SPLIT_WORDS) for each in words) > 1
+    spaced = (re.sub("(?<=[a-z])(?=[A-Z])", " ", each).lower() for each in folders)
+    kinds = {frozenset(_SPLIT_WORDS.intersection(re.findall("[a-z]+", each))) for each in spaced}
+    # Among many folders, a train and a test tube are classes; so are valid and not_valid.
+    return len(folders) <= MOST_SPLITS and len(kinds - {frozenset()}) > 1
 
 
 def frame_of(files: Sequence[bytes]) -> Frame:

@@ -72,13 +72,20 @@ def _as_written(
     numbers = [name for name in spelt if features[name].column.kind == "number"]
     unsettled = [name for name in spelt if features[name].column.kind == "date"]
     has_commas = table.grid.have_commas([places[name] for name in numbers])
+    # A data frame says nothing of its marks, so training's hold unless its cells prove otherwise.
+    own = {
+        name: replace(conventions, decimal=features[name].column.decimal)
+        if table.has_types
+        else conventions
+        for name in spelt
+    }
     for name, has_comma in zip(numbers, has_commas, strict=True):
-        if has_comma or conventions.doubts_points:
+        if has_comma or own[name].doubts_points:
             unsettled.append(name)
         else:  # so the column need not be read whole
-            features[name] = _settled(features[name], pl.Series(dtype=pl.String), conventions)
+            features[name] = _settled(features[name], pl.Series(dtype=pl.String), own[name])
     for name, cells in zip(unsettled, table.columns([names[n] for n in unsettled]), strict=True):
-        features[name] = _settled(features[name], cells, conventions)
+        features[name] = _settled(features[name], cells, own[name])
     return replace(schema, features=tuple(features.values()))
 
 

@@ -46,6 +46,11 @@ def test_arrays_of_images_with_only_a_target_and_a_time(service, tmp_path):
             model.predict(given, {"probabilities": True}), chances(answer), atol=1e-6
         )
     assert model.predict(X[0]).tolist() == model.predict({"x": X[0].tolist()}).tolist() == [Y[0]]
+    # Too many for one request, and not for a file.
+    flat = pd.DataFrame({"x": list(np.tile(X.reshape(len(X), -1), (40, 1)))})
+    assert (
+        foldwise.Client(service.url).predict(job, flat)["y"].tolist() == answer["predictions"] * 40
+    )
     assert "pillow==" in (tmp_path / "requirements.txt").read_text()
     refused = service.http.post(f"/v1/jobs/{job}/predict", json={"rows": [{"x": "a.png"}]})
     assert (refused.status_code, "row 1" in refused.text) == (422, True)

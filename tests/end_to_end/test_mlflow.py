@@ -136,12 +136,17 @@ def test_model_is_registered_and_served_by_mlflow(service, client, result):
                 ),
                 pause=0.5,
             )
-            url, body = f"http://127.0.0.1:{port}/invocations", {"dataframe_records": rows}
-            answer = httpx.post(url, json=body, trust_env=False, timeout=120).json()
+            url = f"http://127.0.0.1:{port}/invocations"
+            forms = [{form: rows} for form in ("dataframe_records", "inputs", "instances")]
+            *answers, first = (
+                httpx.post(url, json=body, trust_env=False, timeout=120).json()["predictions"]
+                for body in [*forms, {"inputs": rows[0]}]
+            )
         finally:
             os.killpg(server.pid, signal.SIGKILL)
 
-    assert answer["predictions"] == service.predict(result["job"], rows)["predictions"]
+    assert answers == [service.predict(result["job"], rows)["predictions"]] * 3
+    assert first == answers[0][:1]
 
 
 def test_deleting_a_job_removes_its_runs_and_artifacts(service, client, dataset):

@@ -6,7 +6,7 @@ import psutil
 import pytest
 from faults import TARGETS, assert_mlflow_equals_the_store, finished, kill
 from running import RunningService, processes_of, until
-from samples import ENDLESS, QUICK, only
+from samples import ENDLESS, QUICK, loans, only
 
 STEADY = {
     "space": {
@@ -24,7 +24,12 @@ STEADY = {
 
 @pytest.fixture(scope="module")
 def fragile(tmp_path_factory):
-    with RunningService(tmp_path_factory.mktemp("home"), FOLDWISE_CPUS="1") as running:
+    """In awkward surroundings: a long TMPDIR, and a working folder that shadows a library."""
+    folder = tmp_path_factory.mktemp("long" * 7) / ("er" * 40)
+    folder.mkdir()
+    (folder / "polars.py").write_text("raise SystemExit")
+    variables = {"FOLDWISE_CPUS": "1", "TMPDIR": str(folder)}
+    with RunningService(tmp_path_factory.mktemp("home"), cwd=folder, **variables) as running:
         yield running
 
 
@@ -46,6 +51,7 @@ def test_job_survives_a_kill_of_every_part_with_the_scores_of_an_unbroken_one(fr
     assert_mlflow_equals_the_store(fragile, job)
     last = fragile.search(**spec | {"space": trials[40]["config"]})
     assert fragile.result(last)["best"]["test"] == trials[40]["test"]
+    assert len(fragile.predict(last, loans(3).to_dicts())["predictions"]) == 3
 
 
 def test_long_trial_yields_to_a_short_job_and_goes_on_from_its_checkpoint(fragile, loans_file):

@@ -47,7 +47,8 @@ def processes_of(home):
 
 
 class RunningService:
-    def __init__(self, home, *arguments, token=None, **variables):
+    def __init__(self, home, *arguments, token=None, cwd=None, **variables):
+        self._cwd = cwd
         self.home, self.environment = Path(home), environment(home, **variables)
         self.log = self.home / "serve.log"
         self._arguments = arguments or ("--port", "0")
@@ -64,7 +65,12 @@ class RunningService:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                command, env=self.environment, stdout=subprocess.PIPE, stderr=log, text=True
+                command,
+                env=self.environment,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                cwd=self._cwd,
             )
         self.announcement = "".join(self.process.stdout.readline() for _ in range(3))
         assert self.announcement, self.log.read_text()

@@ -201,6 +201,23 @@ def test_masks_spectral_norms_and_recomputed_layers(make_problem, train):
     assert loss("Net(inputs, wrap=spectral_norm)") < 0.6
 
 
+def test_a_running_minimum_cannot_carry_one_folds_rows_to_another(make_problem, train):
+    source = """
+    class Net(nn.Linear):
+        def __init__(self, inputs):
+            super().__init__(inputs, 1)
+            self.register_buffer("lowest", torch.tensor(torch.inf))
+
+        def forward(self, x):
+            if self.training:
+                self.lowest = torch.minimum(self.lowest, x.min())
+            return super().forward(x)
+    """
+
+    with pytest.raises(BadModule, match="buffer lowest starts with infinities"):
+        train(owning(make_problem(), "Net(inputs)", source), model="mine", epochs=1)
+
+
 def test_a_module_that_squeezes_predicts_one_row(make_problem, make_config):
     bench = Workbench(owning(make_problem(), "Net(inputs)", PLAIN), torch.device("cpu"))
     config = make_config(model="mine")

@@ -95,6 +95,13 @@ def test_a_folder_for_each_class_however_it_is_wrapped(load, place):
     assert found == {x.tobytes(): NAMES[y] for x, y in zip(X, Y, strict=True)}
 
 
+@pytest.mark.parametrize("classes", [["not_valid", "valid"], ["test_negative", "test_positive"]])
+def test_classes_that_sound_like_one_split_stay_classes(read, classes):
+    files = {f"{name}/{name}_batch/1.png": image_file(X[0]) for name in classes}
+
+    assert read(zipped(files))[1]["label"] == classes
+
+
 def test_mixed_sizes_and_formats_meet_at_the_median(read):
     colour = np.dstack([X[0]] * 3)
     files = {

@@ -1,4 +1,7 @@
+import io
+
 import numpy as np
+import polars as pl
 import pytest
 
 from foldwise.service.tables.predictions import as_csv, prediction_columns, read_inputs
@@ -84,6 +87,18 @@ def test_a_number_that_may_not_read_as_in_training_needs_the_option(predict):
     with pytest.raises(DataError, match=r"'1,234'.*`decimal`"):
         predict(text)
     assert predict(text, decimal=".") == [[1234, 0]]
+
+
+@pytest.mark.parametrize(("decimal", "price"), [(",", 1.25), (".", 1250)])
+@pytest.mark.parametrize("spelling", ["1,250", "1.250"])
+def test_a_data_frames_text_reads_as_it_does_in_rows(predict, decimal, price, spelling):
+    schema = Schema("regression", ("y",), (), (Feature(Column("p", "number", decimal=decimal)),))
+    pl.DataFrame({"p": [spelling]}).write_parquet(file := io.BytesIO())
+
+    in_rows = schema.inputs_from_rows([{"p": spelling}]).numbers.tolist()
+
+    assert predict(file.getvalue(), schema) == in_rows
+    assert (in_rows == [[price]]) == ("," in spelling)
 
 
 def test_a_date_in_doubt_reads_as_in_training(predict):
