@@ -45,7 +45,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--against", nargs="*", default=["optuna", "sklearn"])
     parser.add_argument("--only", nargs="*", help="names of workloads")
-    parser.add_argument("--repeats", type=int, default=3, help="of our runs; the median is shown")
+    parser.add_argument("--repeats", type=int, default=3, help="the medians are shown")
     options = parser.parse_args()
     print(hardware())
     with warm_service() as service:
@@ -53,16 +53,18 @@ def main() -> None:
             if options.only and name not in options.only:
                 continue
             table = (options.data / work["table"]).resolve()
-            runs = [time_foldwise(service, table, work) for _ in range(options.repeats)]
-            ours = statistics.median(seconds for seconds, _ in runs)
-            each = ", ".join(f"{seconds:.2f}" for seconds, _ in runs)
-            print(f"{name:7} foldwise {ours:7.2f} s  loss {runs[0][1]:.4f}  ({each})", flush=True)
-            for peer in options.against:
-                seconds, loss = time_peer(options.peers, peer, table, work)
-                print(
-                    f"{name:7} {peer:8} {seconds:7.2f} s  loss {loss:.4f}  {seconds / ours:.1f}x",
-                    flush=True,
-                )
+            runs: dict[str, list[tuple[float, float]]] = {}
+            # In turns, so that a slow minute of the machine falls on all alike.
+            for _ in range(options.repeats):
+                runs.setdefault("foldwise", []).append(time_foldwise(service, table, work))
+                for peer in options.against:
+                    runs.setdefault(peer, []).append(time_peer(options.peers, peer, table, work))
+            ours = statistics.median(seconds for seconds, _ in runs["foldwise"])
+            for who, figures in runs.items():
+                seconds, loss = map(statistics.median, zip(*figures, strict=True))
+                each = ", ".join(f"{seconds:.2f}" for seconds, _ in figures)
+                ratio = f"{seconds / ours:.2f}x"
+                print(f"{name:7} {who:8} {seconds:7.2f} s  loss {loss:.4f}  {ratio}  ({each})")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A table on disk, read a few columns or rows at a time so that memory stays bounded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,10 +27,14 @@ class Grid:
     def rows(self, start: int, count: int) -> pl.DataFrame:
         return self._scan.slice(start, count).collect()
 
-    def columns(self, positions: Sequence[int]) -> Iterator[pl.Series]:
+    def columns(
+        self, positions: Sequence[int], take: Callable[[int], pl.Expr] = pl.nth
+    ) -> Iterator[pl.Series]:
+        """With `take`, what it makes of each, for which the cells are never all held at once."""
         step = max(1, BATCH_CELLS // max(1, self.height))
         for start in range(0, len(positions), step):
-            batch = self._scan.select(pl.nth(list(positions[start : start + step]))).collect()
+            taken = [take(at).alias(str(n)) for n, at in enumerate(positions[start : start + step])]
+            batch = self._scan.select(taken).collect(engine="streaming")
             yield from (cells.alias("") for cells in batch.get_columns())
 
     def have_commas(self, positions: Sequence[int]) -> list[bool]:

@@ -68,7 +68,7 @@ def find_layout(
         # Predictions are pasted beside their rows, so a row of empty cells keeps its place.
         has_cells = np.ones(grid.height, bool)
         if delimited and width > 1:  # unlike a line of spaces
-            has_cells = next(grid.columns([1])).is_not_null().to_numpy()
+            has_cells = next(grid.columns([1], lambda at: pl.nth(at).is_not_null())).to_numpy()
         start = filled[first - 1] + 1 if first > top else body[0]
         is_data[start : body[-1]] |= has_cells[start : body[-1]]
 
@@ -78,8 +78,8 @@ def find_layout(
     names = head[top] if has_header else [""] * width
     unnamed = [position for position, name in enumerate(names) if not name]
     used = {
-        at: _is_filled(cells) & is_data
-        for at, cells in zip(unnamed, grid.columns(unnamed), strict=True)
+        at: is_filled.to_numpy() & is_data
+        for at, is_filled in zip(unnamed, grid.columns(unnamed, _is_filled), strict=True)
     }
     if delimited:
         fields = sum(cell is not None for cell in grid.rows(int(filled[top]), 1).row(0))
@@ -131,14 +131,18 @@ def _fit_long_rows(
     )
 
 
-def _is_filled(cells: pl.Series) -> Mask:
-    return (cells.str.strip_chars(PADDING) != "").fill_null(False).to_numpy()
+def _trimmed(position: int) -> pl.Expr:
+    return pl.nth(position).fill_null("").str.strip_chars(PADDING)
+
+
+def _is_filled(position: int) -> pl.Expr:
+    return _trimmed(position) != ""
 
 
 def _filled_rows(grid: Grid) -> Mask:
     filled = np.zeros(grid.height, bool)
-    for cells in grid.columns(range(len(grid.schema))):
-        filled |= _is_filled(cells)
+    for is_filled in grid.columns(range(len(grid.schema)), _is_filled):
+        filled |= is_filled.to_numpy()
         if (~filled).sum() <= _TAIL_ROWS:  # few enough to look at one by one
             for at in np.flatnonzero(~filled):
                 filled[at] = any(_texts(grid, np.array([at]))[0])
@@ -148,8 +152,8 @@ def _filled_rows(grid: Grid) -> Mask:
 
 def _rows_like(grid: Grid, row: Row) -> Mask:
     alike = np.ones(grid.height, bool)
-    for text, cells in zip(row, grid.columns(range(len(row))), strict=True):
-        alike &= (cells.fill_null("").str.strip_chars(PADDING) == text).to_numpy()
+    for is_same in grid.columns(range(len(row)), lambda at: _trimmed(at) == row[at]):
+        alike &= is_same.to_numpy()
         if alike.sum() <= 1:
             return np.zeros(grid.height, bool)
     return alike

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _BLOCK = 2**20
 # Given every code page, the detector takes Western files for Central European ones.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_BLOCKS_A_ROW_GROUP, _USUAL_MEMORY = 24, "256MB"
 _VOTING_LINES = 200
 _SPARE_ROWS = 2  # the header and the end mark
 _END_MARK = "\u200b"  # padding, so its row counts as empty
@@ -105,7 +106,7 @@ def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
             sniff = "SELECT Escape FROM sniff_csv(?, delim = ?, quote = '\"', null_padding = true)"
             if database.execute(sniff, [given["path"], delimiter]).fetchone() == ("\\",):
                 given["escape"] = "\\"
-        _write(database, query, given, grid, width)
+        _write(database, query, given, grid, width, _BLOCKS_A_ROW_GROUP * len(head))
     written = Grid(grid)
     limits.check_shape(written.height - _SPARE_ROWS, width)
     if not written.height or written.rows(written.height - 1, 1).item(0, 0) != _END_MARK:
@@ -169,14 +170,28 @@ def unpacked_size(parquet: Path, scratch: Path) -> int:
 
 
 def _write(
-    database: "DuckDBPyConnection", query: str, given: dict[str, Any], grid: Path, width: int
+    database: "DuckDBPyConnection",
+    query: str,
+    given: dict[str, Any],
+    grid: Path,
+    width: int,
+    most_in_a_group: int = BATCH_CELLS,
 ) -> None:
+    import duckdb
+
     most = min(limits.MAX_ROWS, limits.MAX_CELLS // width) + _SPARE_ROWS + 1  # enough to be refused
-    database.execute(
+    group = max(2048, min(most_in_a_group, BATCH_CELLS // width))
+    copy = (
         f"COPY ({query} LIMIT {most}) TO $grid (FORMAT parquet, COMPRESSION uncompressed, "
-        f"DICTIONARY_SIZE_LIMIT 256, ROW_GROUP_SIZE {max(2048, BATCH_CELLS // width)})",
-        given | {"grid": str(grid)},
+        f"DICTIONARY_SIZE_LIMIT 256, ROW_GROUP_SIZE {group})"
     )
+    # DuckDB keeps all that it has read until it meets a limit. Very long rows need more than this.
+    database.execute(f"SET memory_limit = '{_USUAL_MEMORY}'")
+    try:
+        database.execute(copy, given | {"grid": str(grid)})
+    except duckdb.OutOfMemoryException:
+        database.execute("RESET memory_limit")
+        database.execute(copy, given | {"grid": str(grid)})
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from foldwise.service.tables import limits
+from foldwise.service.tables import limits, text_files
 from foldwise.service.tables.reading import ReadOptions, TableInfo
 from foldwise.trainers.data import DataError
 
@@ -252,6 +252,13 @@ def test_limits_are_kept(read, monkeypatch, limit, value, form):
 
     with pytest.raises(limits.TooLarge, match="limit"):
         read(SAVED[form])
+
+
+def test_a_file_that_needs_more_than_the_usual_memory_reads_the_same(read, monkeypatch):
+    usual = read(SAVED["plain"])
+    monkeypatch.setattr(text_files, "_USUAL_MEMORY", "1MB")
+
+    assert read(SAVED["plain"]) == usual
 
 
 def test_a_small_file_that_unpacks_hugely_is_refused_early(read, monkeypatch):
