@@ -38,6 +38,7 @@ def by_setting(study: Study) -> Iterator[Chart]:
         elif each.is_log:
             used = [value for value in each.values if value]
             marks = {float(f"{mark:.2g}") for mark in np.geomspace(min(used), max(used), 4)}
+            marks = {round(mark, 0) for mark in marks} if isinstance(used[0], int) else marks
             kind = {
                 "type": "log",
                 "tickvals": sorted(marks),
@@ -172,6 +173,8 @@ def _parallel(study: Study) -> Chart:
     names = ticks([*(each.name for each in study.axes), study.metric.name]) | {
         "showgrid": True,
         "gridcolor": "#5b6570",
+        "range": [-0.7, last + 0.5],  # room for the outer labels
+        "ticklabeloverflow": "allow",
     }
     layout = {"xaxis": names, "yaxis": axis(visible=False), "annotations": notes}
     return Chart(

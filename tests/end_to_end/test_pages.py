@@ -53,6 +53,8 @@ def test_report_works_from_a_file_and_shows_markup_as_text(service, marked_up_jo
         "Calibration",
     }
     assert titles | {"Learning curves", "l2"} <= set(tab.locator("h3").all_inner_texts())
+    names = tab.locator("figure", has_text="Parallel coordinates").locator(".xtick text")
+    assert [name.is_visible() for name in names.all()] == [True] * 4
     matrix = tab.locator("figure", has_text="Confusion matrix")
     assert set(matrix.locator(".xtick text").all_text_contents()) == set(LABELS.values())
     assert tab.locator("main img, main i, main u").count() == 0
