@@ -53,6 +53,7 @@ _RESTFUL_RAY = {
     "RAY_local_fs_monitor_interval_ms": "2000",
     "METRICS_RECORD_INTERVAL_S": "60",
     "RAY_event_stats": "0",
+    "RAY_task_events_max_num_task_in_gcs": "5000",
     "RAY_enable_metrics_collection": "0",
 }
 _POSTGRES_FILES = {

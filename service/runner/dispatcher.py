@@ -17,9 +17,9 @@ from ..cluster import Cluster
 from .search import JobSearch
 from .work import JobWork, Report, ScoreBaselines, Wait, Work
 
-# Tune keeps every trial that it ever ran, so the Tuner is replaced: between jobs, and if possible
-# when nobody is waiting.
-TRIALS_A_TUNER, MOST_TRIALS_A_TUNER, QUIET_SECONDS = 2_000, 20_000, 120
+# Tune keeps every trial that it ever ran, and workers keep kernels, libraries and GPU memory. So
+# the Tuner is replaced with its workers: between jobs, and if possible when nobody is waiting.
+MOST_TRIALS_A_TUNER, QUIET_SECONDS = 20_000, 300
 # Seconds. A worker that has not started by now has probably found no room.
 LONGEST_START = 15
 
@@ -37,8 +37,7 @@ class Dispatcher:
         self._warm: set[str] = set()
         self._precisions: set[Precision] = set()
         self._rings = self._issued = 0
-        self._first_warm_at = math.inf
-        self._idle_since = time.monotonic()
+        self._first_warm_at = self._served_at = math.inf
         self._all_warm, self._has_job = threading.Event(), threading.Event()
 
     def await_warmth(self, seconds: float) -> bool:
@@ -88,15 +87,15 @@ class Dispatcher:
     def is_worn(self) -> bool:
         """Whether the Tuner should end now, to be replaced."""
         with self._lock:
-            if self._searches:
-                self._idle_since = time.monotonic()
-            is_quiet = time.monotonic() > self._idle_since + QUIET_SECONDS
-            if self._searches or self._issued < (
-                TRIALS_A_TUNER if is_quiet else MOST_TRIALS_A_TUNER
+            if self._searches or (
+                time.monotonic() < self._served_at + QUIET_SECONDS
+                and self._issued < MOST_TRIALS_A_TUNER
             ):
                 return False
-            self._issued = 0
-            self._forget_warmth()
+            # Jobs stay queued, with their clocks still, until the new workers are warm.
+            self._issued, self._first_warm_at, self._served_at = 0, math.inf, math.inf
+            self._all_warm.clear()
+            self._warm.clear()
             self._ring()
             return True
 
@@ -129,8 +128,6 @@ class Dispatcher:
             if isinstance(work, JobWork):
                 logger.warning("Lost the worker of %s: %s", work.title, cause)
                 self._guarded(self._owners[key], lambda search: search.on_loss(work, cause))
-            elif work and not self._searches:
-                self._forget_warmth()
             if work:
                 self._release(key)
                 self._ring()
@@ -194,15 +191,10 @@ class Dispatcher:
         if report.precision:
             self._precisions.add(report.precision)
 
-    def _forget_warmth(self) -> None:
-        """Jobs stay queued, with their clocks still, until the new workers are warm."""
-        self._first_warm_at = math.inf
-        self._all_warm.clear()
-        self._warm.clear()
-
     def _release(self, key: str) -> None:
         del self._works[key]
         if search := self._owners.pop(key, None):
+            self._served_at = time.monotonic()
             self._board.end.remote(key)
             # The freed slot takes one piece, and the last fits may have become due for all.
             self._review(search, may_ring=any(isinstance(w, Wait) for w in self._works.values()))

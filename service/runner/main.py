@@ -1,5 +1,6 @@
 """The runner process: starts or joins Ray, then serves jobs until it is ended."""
 
+import gc
 import importlib
 import sys
 import time
@@ -13,6 +14,7 @@ import ray
 from ..cluster import Cluster, Shape
 from ..processes.child import Link
 from ..processes.imports import quick_imports
+from ..processes.memory import trim_heap
 from .board import start_board
 from .ray_start import start_ray
 
@@ -38,6 +40,8 @@ def main(link: Link) -> None:
     link.keep_running(lambda: _watch(link, intake, board, dashboard))
     while True:
         run_tuner(intake.dispatcher, link.scratch / "tune")
+        gc.collect()
+        trim_heap()
 
 
 def _load_tpe() -> None:

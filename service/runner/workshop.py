@@ -2,7 +2,6 @@
 
 import gc
 import math
-import os
 import time
 import traceback
 from collections.abc import Iterator
@@ -28,7 +27,7 @@ from .work import JobWork, Report, ScoreBaselines, Train, Wait, Work
 FIRST_SLICE_SECONDS, SLICE_SECONDS = 0.25, 0.7
 # Work gives up its slot only at a checkpoint, so this is also how long a new job may wait.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.5, 0.02
-IDLE_SECONDS, RETIRING_SECONDS = 10, 300
+IDLE_SECONDS = 10
 MOST_WORKBENCHES = 2
 
 
@@ -37,7 +36,6 @@ class Workshop:
         self._device = prepare_device(math.ceil(shape.cpus))
         self._board = ray.get_actor("board")
         self._benches: dict[str, Workbench] = {}
-        self._retires_at = math.inf
 
     def perform(self, work: Work) -> Iterator[Report]:
         began = time.monotonic()
@@ -45,8 +43,6 @@ class Workshop:
             _show(work)
             for report in self._reports(work):
                 report.seconds = time.monotonic() - began
-                if isinstance(work, JobWork):
-                    self._retires_at = time.monotonic() + RETIRING_SECONDS
                 yield report
                 began = time.monotonic()
                 _show(work)
@@ -68,10 +64,6 @@ class Workshop:
     def _wait(self, work: Wait) -> Iterator[Report]:
         yield Report(precision=best_precision(self._device))
         while not ray.get(self._board.wait.remote(work.rings, IDLE_SECONDS)):
-            if time.monotonic() > self._retires_at:
-                # Tune starts a fresh worker, without the kernels, libraries and GPU memory that
-                # jobs have left in this one.
-                os._exit(0)
             if self._benches:
                 self._benches.clear()
                 gc.collect()
