@@ -35,10 +35,9 @@ def of_trial(job: StoredJob, trial: StoredTrial) -> Entries:
     metrics += [Metric(name, value, stamp, step) for name, value, step in _scores(trial)]
     metrics += [Metric(name, getattr(trial, name), stamp, 0) for name in ("epochs", "seconds")]
     if trial.validation:
-        # MLflow's comparison opens on the metric that sorts first.
-        metrics.append(
-            Metric(f"best_validation_{metric_name(job.spec)}", trial.validation.mean, stamp, 0)
-        )
+        # MLflow's comparison opens on a run's first metric: by name or as logged, as SQL has it.
+        best = Metric(f"best_validation_{metric_name(job.spec)}", trial.validation.mean, stamp, 0)
+        metrics.insert(0, best)
     tags = {"state": trial.state, "metric": metric_name(job.spec), "error": trial.error}
     return metrics, _params(trial.config), _tags(tags)
 

@@ -46,7 +46,7 @@ def test_mlflow_compares_a_jobs_trials(service, dataset, page):
     page.goto(f'{url}/#/compare-runs?runs={ids}&experiments=["{experiment}"]')
 
     expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
-    expect(page.get_by_text("best_validation_log_loss").first).to_be_visible()
+    expect(page.locator("svg").get_by_text("best_validation_log_loss").first).to_be_visible()
 
 
 def test_api_docs_work_offline(service, page):
