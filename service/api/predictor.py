@@ -15,6 +15,7 @@ from unittest.mock import patch
 from ..errors import Unavailable
 from ..processes.environment import QUIET_MLFLOW
 from ..processes.forks import end_with_parent
+from ..processes.ports import socket_folder
 
 # One process imports torch, and the predictors are forks of it: they share that memory and
 # start at once.
@@ -71,15 +72,14 @@ class Predictor:
 
     def _open(self) -> ProcessPoolExecutor:
         if not self._pool:
-            start_fork_server()
+            _start_fork_server()
             self._pool = ProcessPoolExecutor(1, _FORKS, _prepare, (self._scratch, self._threads))
         return self._pool
 
 
-def start_fork_server() -> None:
+def _start_fork_server() -> None:
     """Does nothing while it runs."""
-    # A socket's path has room for about 100 bytes, and TMPDIR may be longer.
-    with patch.object(tempfile, "tempdir", "/tmp"):
+    with patch.object(tempfile, "tempdir", socket_folder()):
         multiprocessing.util.get_temp_dir()
     # Or it would import a user's numbers.py from the working folder.
     with patch.dict(os.environ, PYTHONSAFEPATH="1"):

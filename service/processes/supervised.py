@@ -19,9 +19,8 @@ import psutil
 from ..settings import Settings
 from .child import kill_all
 from .environment import child_environment
+from .ports import socket_folder
 
-# Ray puts sockets below this folder, and their paths may be only about 100 bytes long.
-LONGEST_TEMP_FOLDER = 20
 LONGEST_PAUSE = 10
 MOST_LOG_BYTES = 50 * 2**20
 
@@ -66,10 +65,9 @@ class Supervised:
 
     def _keep_alive(self) -> None:
         while not self._stopping.wait(min(LONGEST_PAUSE, 2**self.failed_starts - 1)):
-            base = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
             try:
                 with tempfile.TemporaryDirectory(
-                    prefix="fw", dir=base, ignore_cleanup_errors=True
+                    prefix="fw", dir=socket_folder(), ignore_cleanup_errors=True
                 ) as scratch:
                     self._run_once(Path(scratch))
             except OSError as error:

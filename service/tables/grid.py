@@ -37,14 +37,6 @@ class Grid:
             batch = self._scan.select(taken).collect(engine="streaming")
             yield from (cells.alias("") for cells in batch.get_columns())
 
-    def have_commas(self, positions: Sequence[int]) -> list[bool]:
-        """For each of these columns, without holding any of them whole."""
-        tests = [
-            pl.nth(at).cast(pl.String).str.contains(",", literal=True).any().alias(str(at))
-            for at in positions
-        ]
-        return list(self._scan.select(tests).collect(engine="streaming").row(0)) if tests else []
-
     @cached_property
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)

@@ -71,7 +71,7 @@ def _as_written(
     spelt = [name for name in features if types[places[name]] == pl.String]
     numbers = [name for name in spelt if features[name].column.kind == "number"]
     unsettled = [name for name in spelt if features[name].column.kind == "date"]
-    has_commas = table.grid.have_commas([places[name] for name in numbers])
+    has_commas = table.grid.columns([places[name] for name in numbers], _has_a_comma)
     # A data frame says nothing of its marks, so training's hold unless its cells prove otherwise.
     own = {
         name: replace(conventions, decimal=features[name].column.decimal)
@@ -80,13 +80,17 @@ def _as_written(
         for name in spelt
     }
     for name, has_comma in zip(numbers, has_commas, strict=True):
-        if has_comma or own[name].doubts_points:
+        if has_comma.item() or own[name].doubts_points:
             unsettled.append(name)
         else:  # so the column need not be read whole
             features[name] = _settled(features[name], pl.Series(dtype=pl.String), own[name])
     for name, cells in zip(unsettled, table.columns([names[n] for n in unsettled]), strict=True):
         features[name] = _settled(features[name], cells, own[name])
     return replace(schema, features=tuple(features.values()))
+
+
+def _has_a_comma(position: int) -> pl.Expr:
+    return pl.nth(position).str.contains(",", literal=True).any()
 
 
 def _settled(feature: Feature, cells: pl.Series, conventions: Conventions) -> Feature:
