@@ -21,11 +21,14 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp")
 USUAL_SIDE = 64
 IMAGES_A_PIECE = 1_000
 _SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
-MOST_SPLITS = 5
-_SPLIT_WORDS = {
-    stem + ending
-    for stem in ("train", "test", "val", "valid", "dev", "eval")
-    for ending in ("", "ing", "ation", "set", "data")
+MAX_SPLITS = 5
+_SPLIT_OF_STEM = {"train": "train", "test": "test", "holdout": "test"} | dict.fromkeys(
+    ("val", "valid", "dev", "eval"), "validation"
+)
+_SPLIT_OF_WORD = {
+    stem + ending: split
+    for stem, split in _SPLIT_OF_STEM.items()
+    for ending in ("", "s", "ing", "ation", "uation", "set", "data", "images")
 }
 _GREY_MODES = ("1", "L", "LA", "I", "I;16")
 
@@ -65,11 +68,34 @@ def labels_of(names: Sequence[str]) -> list[str | None]:
     return [each[level] if len(each) > level else None for each in folders]
 
 
+def holdout_of(names: Sequence[str], labels: Sequence[str | None]) -> list[bool]:
+    """Which images their owner held out: those under test/, or failing that under val/.
+
+    The splits may lie above the classes or below them. A test/ with no labels cannot be scored.
+    """
+    folders = [PurePosixPath(name).parts[:-1] for name in names]
+    for level in range(max(map(len, folders))):
+        here = [each[level] if len(each) > level else "" for each in folders]
+        if not _are_splits(set(here) - {""}):
+            continue
+        splits = {folder: _splits_named(folder) for folder in set(here)}
+        for split in ("test", "validation"):
+            is_held = [splits[folder] == {split} for folder in here]
+            held = {label for label, each in zip(labels, is_held, strict=True) if each}
+            kept = {label for label, each in zip(labels, is_held, strict=True) if not each}
+            if (held & kept) - {None}:
+                return is_held
+    return [False] * len(names)
+
+
+def _splits_named(folder: str) -> frozenset[str]:
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", folder).lower())
+    return frozenset(_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD)
+
+
 def _are_splits(folders: set[str]) -> bool:
-    spaced = (re.sub("(?<=[a-z])(?=[A-Z])", " ", each).lower() for each in folders)
-    kinds = {frozenset(_SPLIT_WORDS.intersection(re.findall("[a-z]+", each))) for each in spaced}
     # Among many folders, a train and a test tube are classes; so are valid and not_valid.
-    return len(folders) <= MOST_SPLITS and len(kinds - {frozenset()}) > 1
+    return len(folders) <= MAX_SPLITS and len(set(map(_splits_named, folders)) - {frozenset()}) > 1
 
 
 def frame_of(files: Sequence[bytes]) -> Frame:

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from foldwise.service.notices import Notice
 from foldwise.service.tables.conventions import Conventions
 from foldwise.service.tables.formats import RawTable, open_table
 from foldwise.service.tables.grid import Grid
-from foldwise.service.tables.image_files import LABEL, stored_images
+from foldwise.service.tables.image_files import LABEL, holdout_of, stored_images
 from foldwise.service.tables.kinds import Inferred, infer_column, words_column
 from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.columns import Column, listed
@@ -26,7 +28,10 @@ class TableInfo(BaseModel):
     columns: list[Column]
     warnings: list[Notice] = Field(description="What was guessed or left out in reading the file.")
     has_files: bool = Field(
-        False, description="Whether a last, unlisted column names each row's file."
+        False, description="Whether an unlisted column after the others names each row's file."
+    )
+    has_holdout: bool = Field(
+        False, description="Whether one after that marks the rows that their owner held out."
     )
 
 
@@ -44,6 +49,12 @@ class Table:
         if not self.info.has_files:
             return []
         return next(Grid(self.file).columns([len(self.info.columns)])).to_list()
+
+    def holdout(self) -> NDArray[np.bool_] | None:
+        """For each row, whether it is in its owner's test set. None if the file marks none."""
+        if not self.info.has_holdout:
+            return None
+        return next(Grid(self.file).columns([len(self.info.columns) + 1])).to_numpy()
 
 
 def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
@@ -68,6 +79,8 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
             info.warnings += notices
     if table.files:
         info.has_files, stored["file"] = True, pl.Series(table.files)
+        if any(is_held_out := holdout_of(table.files, stored[LABEL].to_list())):
+            info.has_holdout, stored["holdout"] = True, pl.Series(is_held_out)
     with destination.open("wb") as file:
         group = 1_000 if table.frames else max(1_000, _ROW_GROUP_CELLS // len(names))
         pl.DataFrame(stored).write_parquet(file, compression="lz4", row_group_size=group)

@@ -13,6 +13,7 @@ from foldwise.service.planning.repeats import copies
 from foldwise.service.tables.limits import TooLarge
 from foldwise.service.tables.options import ReadOptions
 from foldwise.service.tables.predictions import read_inputs
+from foldwise.service.tables.reading import Table
 from foldwise.trainers.data import DataError
 
 X, Y = bars(30)
@@ -100,6 +101,30 @@ def test_classes_that_sound_like_one_split_stay_classes(read, classes):
     files = {f"{name}/{name}_batch/1.png": image_file(X[0]) for name in classes}
 
     assert read(zipped(files))[1]["label"] == classes
+
+
+@pytest.mark.parametrize(
+    ("places", "held_out"),
+    [
+        (["train/{}", "test/{}"], "test/"),
+        (["data/Training/{}", "data/Testing/{}", "data/Validation/{}"], "Testing/"),
+        (["seg_train/seg_train/{}", "seg_test/seg_test/{}", "seg_pred/seg_pred"], "seg_test/"),
+        (["{}/train", "{}/test"], "test/"),
+        (["train/{}", "val/{}"], "val/"),
+        (["train/{}", "valid/{}", "test/unknown"], "valid/"),
+        (["train/{}", "test"], None),
+        (["{}"], None),
+    ],
+)
+def test_the_owners_test_set_is_recorded(read, tmp_path, places, held_out):
+    files = {f"{each.format(name)}/1.png": image_file(X[0]) for each in places for name in NAMES}
+
+    table = Table(tmp_path / "stored", read(zipped(files))[0])
+
+    if held_out:
+        assert table.holdout().tolist() == [held_out in name for name in table.files()]
+    else:
+        assert table.holdout() is None
 
 
 def test_mixed_sizes_and_formats_meet_at_the_median(read):
