@@ -16,30 +16,42 @@ from .strict import parse_json
 from .tables.options import ReadOptions
 from .tables.predictions import as_csv, prediction_columns, read_inputs
 
-MOST_MODELS_KEPT = 8
+MAX_CACHED_MODELS = 8
+MAX_BATCH_VALUES = 500_000  # inputs or outputs; as Python objects, each takes about 100 bytes
 
 
 def predict_rows(folder: Path, body: bytes) -> bytes:
     """From the request's JSON to the response's."""
-    rows = parse_json(Rows, body).rows
-    model = _model(folder)
-    schema, answer = model.schema, model.predict(model.schema.inputs_from_rows(rows))
-    response: dict[str, Any]
-    if answer.probabilities is None:
-        numbers = answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
-        response = {"predictions": numbers.tolist()}
-    else:
-        keys = [
-            label if isinstance(label, str) else pydantic_core.to_json(label).decode()
-            for label in schema.labels
-        ]
-        response = {
-            "predictions": [schema.labels[position] for position in answer.predictions.tolist()],
-            "probabilities": [
-                dict(zip(keys, row, strict=True)) for row in answer.probabilities.tolist()
-            ],
-        }
-    return pydantic_core.to_json(response)
+    return b"".join(_json_pieces(_model(folder), parse_json(Rows, body).rows))
+
+
+def _json_pieces(model: Model, rows: list[dict[str, Any]]) -> Iterator[bytes]:
+    schema = model.schema
+    keys = [
+        label if isinstance(label, str) else pydantic_core.to_json(label).decode()
+        for label in schema.labels
+    ]
+    step = max(1, MAX_BATCH_VALUES // max(len(schema.features), schema.outputs))
+    predictions, probabilities = [], []
+    for start in range(0, len(rows), step):
+        answer = model.predict(schema.inputs_from_rows(rows[start : start + step], start))
+        if answer.probabilities is None:
+            numbers = answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
+            predictions.append(_items(numbers.tolist(), start))
+        else:
+            labels = [schema.labels[position] for position in answer.predictions.tolist()]
+            predictions.append(_items(labels, start))
+            by_label = [dict(zip(keys, row, strict=True)) for row in answer.probabilities.tolist()]
+            probabilities.append(_items(by_label, start))
+    yield from (b'{"predictions":[', *predictions)
+    if schema.labels:
+        yield from (b'],"probabilities":[', *probabilities)
+    yield b"]}"
+
+
+def _items(values: list[Any], start: int) -> bytes:
+    """A stretch of a JSON array, without the brackets."""
+    return (b"," if start else b"") + pydantic_core.to_json(values)[1:-1]
 
 
 def predict_file(folder: Path, source: Path, options: ReadOptions) -> Iterator[bytes]:
@@ -76,11 +88,7 @@ def write_model_zip(folder: Path, scratch: Path) -> Path:
     return Path(shutil.make_archive(str(scratch / "model"), "zip", scratch / "model"))
 
 
+@functools.lru_cache(MAX_CACHED_MODELS)
 def _model(folder: Path) -> Model:
-    # Extending a job replaces its model.
-    return _load(folder, (folder / "model.json").stat().st_mtime_ns)
-
-
-@functools.lru_cache(MOST_MODELS_KEPT)
-def _load(folder: Path, version: int) -> Model:
+    """A model's folder never changes."""
     return Model(folder)

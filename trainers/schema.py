@@ -139,11 +139,12 @@ class Schema:
         )
         return cls(**fields | {"features": features})
 
-    def inputs_from_rows(self, rows: Sequence[Mapping[str, Any]]) -> Inputs:
+    def inputs_from_rows(self, rows: Sequence[Mapping[str, Any]], first_row: int = 0) -> Inputs:
         if not rows:
             return self.encode([[]] * len(self.features), 0)
         names = self.find_columns(set().union(*rows)).values()
-        return self.inputs_from_columns({name: [row.get(name) for row in rows] for name in names})
+        columns = {name: [row.get(name) for row in rows] for name in names}
+        return self.inputs_from_columns(columns, first_row)
 
     def inputs_from_columns(self, columns: Mapping[str, Cells], first_row: int = 0) -> Inputs:
         """`first_row` counts the rows before these, for messages."""
