@@ -16,6 +16,7 @@ from .tables.options import ReadOptions
 from .tables.reading import Table, TableInfo, ingest
 
 LONGEST_NAME = 120
+RULES_VERSION = 3
 
 
 class Datasets:
@@ -58,7 +59,9 @@ class Datasets:
     def _identify(self, source: Path, options: ReadOptions) -> str:
         with source.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
-        whole = f"{content} {options.model_dump_json(exclude_none=True)} {self._owner}"
+        whole = (
+            f"{content} {RULES_VERSION} {options.model_dump_json(exclude_none=True)} {self._owner}"
+        )
         return hashlib.sha256(whole.encode()).hexdigest()[:16]
 
     def _find(self, dataset: str) -> StoredDataset:

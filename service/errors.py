@@ -17,5 +17,9 @@ class Conflict(FoldwiseError):
     status = 409
 
 
+class OverLimit(FoldwiseError):
+    status = 413
+
+
 class Unavailable(FoldwiseError):
     status = 503

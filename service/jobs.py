@@ -89,19 +89,18 @@ class Jobs:
         return result
 
     def model_folder(self, job: str) -> Path:
-        return self._settings.model_folder(require_result(self._find(job)).id)
+        stored = require_result(self._find(job))
+        return self._settings.model_folder(stored.id, stored.version)
 
     def report(self, job: str) -> str:
-        return report_page(self._find(job), self._store, self._settings.job_folder(job))
+        return report_page(self._find(job), self._store, self._settings)
 
     def hard_examples(self, job: str, cursor: int, limit: int) -> HardExamplePage:
         return hard_example_page(self.model_folder(job).parent, cursor, limit)
 
     def compare(self, job: str, other: str) -> Comparison:
         first, second = (require_result(self._find(each)) for each in (job, other))
-        return compare(
-            (first, second), (self._settings.job_folder(job), self._settings.job_folder(other))
-        )
+        return compare((first, second), self._settings)
 
     def cancel(self, job: str) -> Job:
         stored = self._find(job)
@@ -157,7 +156,7 @@ class Jobs:
             if cluster and (cluster.slots(cluster.shape()) or not is_ordinary):
                 return cluster
             if is_ordinary:
-                return Cluster.guess(self._settings.cpus)
+                return Cluster.guess(self._settings.cpus, self._settings.memory)
             self._engine.check_starting()
             if time.monotonic() > deadline:
                 raise Unavailable(
@@ -167,7 +166,7 @@ class Jobs:
 
 
 def require_result(job: StoredJob) -> StoredJob:
-    if job.state not in ENDED:
+    if job.result is None and job.state not in ENDED:
         raise Conflict(
             f"Job {job.id} is {job.state}. Wait for it, or cancel it to keep its best so far."
         )

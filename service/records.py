@@ -12,6 +12,16 @@ TrialState = Literal["running", "completed", "stopped", "failed"]
 ENDED: tuple[JobState, ...] = ("succeeded", "failed", "cancelled")
 
 
+class Pickled(BaseModel):
+    """Users pickle these inside fitted estimators. Fields added since then get their defaults."""
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in self.__dict__:
+                self.__dict__[name] = field.get_default(call_default_factory=True)
+
+
 class DatasetColumn(BaseModel):
     name: str
     kind: Literal["number", "category", "date", "text", "image"]
@@ -32,7 +42,7 @@ class Progress(BaseModel):
     completed: int = 0
     stopped: int = 0
     failed: int = 0
-    seconds: float = Field(0, description="Since the job's start, without time spent queued.")
+    seconds: float = Field(0, description="Since the job's start, without time spent waiting.")
     best: float | None = Field(None, description="The best mean validation score so far.")
     best_trial: int | None = None
 
@@ -79,7 +89,7 @@ class JobPage(BaseModel):
     next: str | None = Field(description="The cursor of the next page, or null after the last.")
 
 
-class Estimate(BaseModel):
+class Estimate(Pickled):
     value: float
     low: float = Field(description="With `high`, a 95% interval.")
     high: float
@@ -91,7 +101,7 @@ class Weights(BaseModel):
     remaining: int
 
 
-class Threshold(BaseModel):
+class Threshold(Pickled):
     value: float = Field(description="The least probability that the model calls positive.")
     label: Any = Field(description="The positive label.")
     ppv: float | None = Field(description="The precision reached on the rows of the estimate.")
@@ -108,8 +118,9 @@ class MlflowLinks(BaseModel):
     url: str | None
 
 
-class Result(BaseModel):
+class Result(Pickled):
     job: str
+    version: int = Field(1, description="Of the model. Each extension delivers the next.")
     metric: str
     best: Trial = Field(description="Chosen on validation scores alone.")
     estimate: Estimate = Field(description="The delivered model on new rows.")
@@ -158,6 +169,7 @@ class Plan(BaseModel):
     trials: int | None = Field(description="null when only the time limits them.")
     split: Split
     warnings: list[Notice]
+    slots: int = Field(1, description="How many trials the cores and the memory allow at once.")
     estimated_seconds: float = Field(description="The time limit, or a rough guess.")
 
 
@@ -177,6 +189,9 @@ class Hyperparameter(BaseModel):
 class Health(BaseModel):
     ray_dashboard: str | None
     mlflow: str | None
+    mlflow_error: str | None = Field(
+        None, description="Why MLflow is behind, if it is.", exclude_if=lambda error: not error
+    )
 
 
 class Problem(BaseModel):

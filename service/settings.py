@@ -36,13 +36,26 @@ def _anchored(url: str) -> str:
     return url if path == url else f"sqlite:///{Path(path).absolute()}"
 
 
+def _memory(given: str | None) -> int | None:
+    if not given:
+        return None
+    from pydantic import ByteSize, TypeAdapter  # too slow to import for every command
+
+    with contextlib.suppress(ValueError):
+        if (size := TypeAdapter(ByteSize).validate_python(given)) >= 2**29:
+            return int(size)
+    raise Invalid(f"FOLDWISE_MEMORY={given!r} must be a size such as 8GiB, and at least 512MiB.")
+
+
 @dataclass(frozen=True)
 class Settings:
     home: Path
     database: str | None = None
     ray_address: str | None = None
     mlflow_uri: str | None = None
+    mlflow_database: str | None = None
     cpus: int | None = None
+    memory: int | None = None  # bytes for this machine's trials
     # Where a browser finds them, if that is not where we do.
     mlflow_link: str | None = None
     dashboard_link: str | None = None
@@ -59,7 +72,9 @@ class Settings:
             database=_anchored(os.environ.get("FOLDWISE_DATABASE_URL", "")) or None,
             ray_address=os.environ.get("FOLDWISE_RAY_ADDRESS") or None,
             mlflow_uri=_anchored(os.environ.get("FOLDWISE_MLFLOW_URI", "")) or None,
+            mlflow_database=_anchored(os.environ.get("FOLDWISE_MLFLOW_DATABASE_URL", "")) or None,
             cpus=int(cpus) if cpus else None,
+            memory=_memory(os.environ.get("FOLDWISE_MEMORY")),
             mlflow_link=os.environ.get("FOLDWISE_MLFLOW_LINK") or None,
             dashboard_link=os.environ.get("FOLDWISE_DASHBOARD_LINK") or None,
             text_models=tuple(
@@ -75,6 +90,8 @@ class Settings:
             "FOLDWISE_DATABASE_URL": self.database or "",
             "FOLDWISE_RAY_ADDRESS": self.ray_address or "",
             "FOLDWISE_MLFLOW_URI": self.mlflow_uri or "",
+            "FOLDWISE_MLFLOW_DATABASE_URL": self.mlflow_database or "",
+            "FOLDWISE_MEMORY": str(self.memory or ""),
             "FOLDWISE_CPUS": "" if self.cpus is None else str(self.cpus),
             "FOLDWISE_TEXT_MODELS": ",".join(self.text_models),
         }
@@ -88,7 +105,7 @@ class Settings:
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
 
     def redact(self, text: str) -> str:
-        for url in (self.database, self.mlflow_uri):
+        for url in (self.database, self.mlflow_uri, self.mlflow_database):
             if url and (password := urlsplit(url).password):
                 text = text.replace(password, "***")
         return text
@@ -117,8 +134,12 @@ class Settings:
     def job_folder(self, job: str) -> Path:
         return self.home / "jobs" / job
 
-    def model_folder(self, job: str) -> Path:
-        return self.job_folder(job) / "model"
+    def version_folder(self, job: str, version: int) -> Path:
+        """One delivery's model, with the rows that its estimate was measured on."""
+        return self.job_folder(job) / (f"v{version}" if version > 1 else "")
+
+    def model_folder(self, job: str, version: int = 1) -> Path:
+        return self.version_folder(job, version) / "model"
 
     def log_file(self, name: str) -> Path:
         return self.folder("logs") / f"{name}.log"

@@ -60,18 +60,18 @@ class Run:
 
 
 def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator[bytes]:
-    require_result(_find(Store(settings), settings, job))
+    version = require_result(_find(Store(settings), settings, job)).version
     with quick_imports():
         from ..predicting import predict_file
     with as_invalid():
-        yield from predict_file(settings.model_folder(job), file, parse(Reading, reading))
+        yield from predict_file(settings.model_folder(job, version), file, parse(Reading, reading))
 
 
 def report(settings: Settings, job: str) -> bytes:
     from ..report.pages import report_page
 
     store = Store(settings)
-    return report_page(_find(store, settings, job), store, settings.job_folder(job)).encode()
+    return report_page(_find(store, settings, job), store, settings).encode()
 
 
 def _find(store: Store, settings: Settings, job: str) -> StoredJob:

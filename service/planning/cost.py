@@ -19,13 +19,20 @@ from foldwise.trainers.config import (
 )
 from foldwise.trainers.splits import Splits
 
+from ..cluster import WORKER_BYTES, Cluster, Shape
 from ..errors import Invalid
+from ..memory import MIB
+from ..spec import Resources
 
 MOST_VALUES_A_BATCH = 1_000_000_000
 # Over all members, in values and in values times rows: a step cannot be interrupted.
 MOST_HESSIAN_VALUES, MOST_HESSIAN_WORK = 100_000_000, 30_000_000_000
 # L-BFGS keeps its history beside each weight, and so needs this many times the memory.
 LBFGS_MEMORY = 10
+# Measured peaks. A weight also has its gradient, two moments, its average and its best value, and
+# a checkpoint copies them all on its way to the runner.
+BYTES_PER_WEIGHT, BYTES_PER_ACTIVATION, BYTES_PER_PREDICTION = 100, 12, 30
+BYTES_PER_INPUT, MAX_INPUT_CACHE_BYTES = 4, 256 * MIB
 # One core of a recent server, roughly.
 SECONDS_A_STEP, OPERATIONS_A_SECOND, SECONDS_A_TRIAL = 2e-4, 8e10, 0.02
 # An epoch's cost in gradients; Newton's is one for each weight.
@@ -48,6 +55,22 @@ def check_size(space: Space, situation: Situation, splits: Splits) -> None:
             if optimizer == "newton":
                 _check_newton(config, members, weights, rows)
             _check_memory(config, situation, members, rows)
+
+
+def trial_shape(
+    resources: Resources, space: Space, situation: Situation, splits: Splits, cluster: Cluster
+) -> tuple[Shape, str]:
+    """What to reserve for each trial, so that the largest fits, and how to need less memory."""
+    parts = max(
+        (
+            _memory_parts(config, situation, splits)
+            for optimizer in space.extremes("optimizer")
+            for config in _largest_configs(space, optimizer)
+        ),
+        key=lambda parts: sum(parts.values()),
+    )
+    shape = cluster.shape(resources.cpus, resources.gpus, WORKER_BYTES + sum(parts.values()))
+    return shape, max(parts, key=parts.__getitem__)
 
 
 def guess_trial_seconds(space: Space, situation: Situation, splits: Splits) -> float:
@@ -95,9 +118,8 @@ def _check_memory(config: TrainConfig, situation: Situation, members: int, rows:
             f"{_shape(config)} makes {weights:,} weights over a trial's {members:,} network(s), "
             f"and the limit is {most:,}. Lower units, layers, restarts or validation.folds."
         )
-    batch = min(config.batch_rows or rows, rows)
-    a_row = members * sum(_widths(config, situation)) + _trunk(config, situation).activations
-    if batch * a_row > MOST_VALUES_A_BATCH:
+    if _activations(config, situation, members, rows) > MOST_VALUES_A_BATCH:
+        batch = min(config.batch_rows or rows, rows)
         cause, fix = f"space.batch_size of {batch:,} rows", "Lower batch_size"
         if config.batch_rows is None and config.batch_size != "full":
             cause = f"space.optimizer={config.optimizer} steps on all {batch:,} rows, and"
@@ -106,6 +128,31 @@ def _check_memory(config: TrainConfig, situation: Situation, members: int, rows:
             f"{cause} would hold more than {MOST_VALUES_A_BATCH:,} activations at once. "
             f"{fix} or units."
         )
+
+
+def _memory_parts(config: TrainConfig, situation: Situation, splits: Splits) -> dict[str, int]:
+    """Bytes, by the advice that would lower them."""
+    members, rows = len(splits.rotations) * (1 + config.restarts), len(splits.rotations[-1].train)
+    weights = members * _weights(config, situation) * BYTES_PER_WEIGHT
+    encoded = BYTES_PER_INPUT * members * rows * _widths(config, situation)[0]
+    predictions = (situation.rows + members * len(splits.holdout)) * situation.outputs
+    return {
+        f"Most of it is for the weights of {_shape(config)}, so lower those, restarts or "
+        "validation.folds": weights * (LBFGS_MEMORY // 4 if config.optimizer == "lbfgs" else 1),
+        "Most of it is for one batch, so lower batch_size or units": BYTES_PER_ACTIVATION
+        * _activations(config, situation, members, rows),
+        "Most of it is for the table, so use fewer rows, columns or classes": (
+            BYTES_PER_INPUT * situation.rows * situation.numbers
+            + min(encoded, MAX_INPUT_CACHE_BYTES)
+            + BYTES_PER_PREDICTION * predictions
+        ),
+    }
+
+
+def _activations(config: TrainConfig, situation: Situation, members: int, rows: int) -> int:
+    """In one batch."""
+    per_row = members * sum(_widths(config, situation)) + _trunk(config, situation).activations
+    return min(config.batch_rows or rows, rows) * per_row
 
 
 def _largest_configs(space: Space, optimizer: Value) -> list[TrainConfig]:

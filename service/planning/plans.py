@@ -18,7 +18,7 @@ from ..spec import JobSpec, metric_of
 from ..tables.examples import Examples, load_examples
 from ..tables.leaks import find_leaks
 from ..tables.reading import Table
-from .cost import check_size, guess_trial_seconds
+from .cost import check_size, guess_trial_seconds, trial_shape
 from .searching import planned_trials, resolve_budget, resolve_space, space_notices, usual_seconds
 from .splitting import Splitter
 
@@ -32,7 +32,7 @@ def make_plan(
     asked: JobSpec, table: Table, cluster: Cluster, text_models: tuple[str, ...] = ()
 ) -> Plan:
     """`asked.models` must already describe the own models that its space names."""
-    examples = _examples(asked, table)
+    examples = job_examples(asked, table)
     task, rows = examples.targets.task, len(examples.inputs)
     choice = asked.metric or ("rmse" if task == "regression" else "log_loss")
     metric = metric_of(choice)
@@ -58,6 +58,9 @@ def make_plan(
     size = space.size()
     search = resolve_budget(search, size, is_auto, rows)
     check_size(space, situation, splits)
+    shape, advice = trial_shape(asked.resources, space, situation, splits, cluster)
+    cluster.check(shape, advice)
+    slots = cluster.slots(shape)
 
     trials = planned_trials(search, size)
     expected = search.time or np.inf
@@ -85,15 +88,20 @@ def make_plan(
             *splitter.notices(validation),
             *space_notices(space, given, situation, search, size),
         ],
+        slots=slots,
         estimated_seconds=round(max(0.1, expected), 1),
     )
 
 
 def load_job(spec: JobSpec, table: Table) -> tuple[Examples, Splits]:
     """The rows and splits of a resolved job: the same that its plan described."""
-    examples = _examples(spec, table)
+    examples = job_examples(spec, table)
+    return examples, job_splits(spec, examples)
+
+
+def job_splits(spec: JobSpec, examples: Examples) -> Splits:
     splitter = Splitter(examples, spec.validation, metric_of(spec.metric))
-    return examples, splitter.split(spec.validation, spec.search.seed)
+    return splitter.split(spec.validation, spec.search.seed)
 
 
 def situation_of(spec: JobSpec, examples: Examples, seconds: float | None, slots: int) -> Situation:
@@ -115,7 +123,7 @@ def situation_of(spec: JobSpec, examples: Examples, seconds: float | None, slots
     )
 
 
-def _examples(spec: JobSpec, table: Table) -> Examples:
+def job_examples(spec: JobSpec, table: Table) -> Examples:
     # A metric of amounts settles whether a few small integers are classes.
     implied = spec.metric and TASKS_OF_METRIC[metric_of(spec.metric).name] == ("regression",)
     has_amounts = any(c.name == spec.target and c.kind == "number" for c in table.info.columns)

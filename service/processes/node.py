@@ -10,6 +10,7 @@ import threading
 
 from ..errors import Invalid
 from ..logs import configure_logging
+from ..memory import memory_for_trials
 from ..settings import Settings
 from .child import Link
 from .ports import DASHBOARD_PORT, free_port
@@ -51,6 +52,7 @@ def start_node(link: Link, cpus: int | None) -> subprocess.Popen[str]:
     assert link.settings.ray_address
     host, _, port = link.settings.ray_address.rpartition(":")
     options: dict[str, object] = {"temp-dir": link.scratch, "num-cpus": cpus}
+    options["memory"] = memory_for_trials(link.settings.memory)
     if cpus == 0:
         options["num-gpus"] = 0
     if link.engine == HEAD:

@@ -5,7 +5,6 @@ import functools
 import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -13,6 +12,7 @@ import jinja2
 from ..records import Health, Job, Result
 from ..scoring.estimate import EVIDENCE_FILE, Evidence
 from ..scoring.hard_examples import hard_example_page, saved_labels
+from ..settings import Settings
 from ..spec import JobSpec
 from ..store.rows import StoredJob
 from ..store.store import Store
@@ -33,7 +33,7 @@ _templates.filters |= {
 }
 
 
-def report_page(job: StoredJob, store: Store, folder: Path) -> str:
+def report_page(job: StoredJob, store: Store, settings: Settings) -> str:
     """One file that needs no network. While the job runs, it shows the search so far."""
     spec, trials = JobSpec.model_validate(job.spec), store.trials_without_curves(job.id)
     study, dataset = Study(spec, trials), store.dataset(job.dataset)
@@ -49,6 +49,7 @@ def report_page(job: StoredJob, store: Store, folder: Path) -> str:
         charts["search"] = list(search_charts.overview(study, trials, curves))
         charts["settings"] = list(search_charts.by_setting(study))
     if job.result and job.ended_at:
+        folder = settings.version_folder(job.id, job.version)
         result, evidence = Result.model_validate(job.result), Evidence.load(folder / EVIDENCE_FILE)
         if labels := saved_labels(folder):
             charts["model"] = list(model_charts.of_classes(evidence, labels))

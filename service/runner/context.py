@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from foldwise.search_spaces.auto import UNJUDGED_OPENINGS, Situation, auto_first
 from foldwise.search_spaces.searchers import GridSearcher, RandomSearcher, Searcher
 from foldwise.search_spaces.settings import DEFAULTS
@@ -23,7 +21,8 @@ from ..cluster import Cluster, Shape
 from ..datasets import Datasets
 from ..embeddings.requests import requests_of
 from ..embeddings.supply import prepare, supplied
-from ..planning.plans import load_job, situation_of
+from ..planning.cost import trial_shape
+from ..planning.plans import job_examples, job_splits, situation_of
 from ..records import Trial
 from ..settings import Settings
 from ..spec import JobSpec, metric_of
@@ -31,6 +30,7 @@ from ..store.rows import StoredJob
 from ..store.store import Store
 from ..tables.examples import Examples
 from .board import Notes
+from .stored_folds import load_folds, save_folds
 from .work import Train
 
 SEARCHERS: dict[str | None, type[Searcher]] = {
@@ -78,7 +78,10 @@ class Loaded:
 def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
     began, spec = time.time(), JobSpec.model_validate(job.spec)
     table = Datasets(settings, store, job.owner).table(job.dataset)
-    examples, splits = load_job(spec, table)
+    examples, folder = job_examples(spec, table), settings.folder("jobs", job.id)
+    if not (splits := load_folds(folder, examples, spec.validation)):
+        splits = job_splits(spec, examples)
+        save_folds(folder, examples, splits)
     requests = requests_of(examples.schema, spec.parsed_space(), settings.text_models)
 
     # What a pretrained model computes belongs to the dataset, and not to the job's time.
@@ -102,31 +105,27 @@ def load_context(
     notes: Notes,
 ) -> JobContext:
     spec, examples, splits = JobSpec.model_validate(job.spec), loaded.examples, loaded.splits
-    shape = cluster.shape(spec.resources.cpus, spec.resources.gpus)
     spec.precision = precision if spec.precision == "auto" else spec.precision
     metric, seed = metric_of(spec.metric), spec.search.seed
     code = {name: settings.code_file(own.digest).read_bytes() for name, own in spec.models.items()}
     problem = Problem(examples.inputs, examples.targets, splits, metric, seed, spec.precision, code)
     store.update_job(job.id, spec=spec.model_dump(mode="json"))
 
-    folder = settings.folder("jobs", job.id)
-    parts = {"holdout": splits.holdout} | {
-        f"{part}/{i}": getattr(rotation, part)
-        for i, rotation in enumerate(splits.rotations)
-        for part in ("validation", "test")
-    }
-    np.savez(folder / "folds.npz", allow_pickle=False, rows=examples.source_rows, **parts)
+    space, folds = spec.parsed_space(), len(splits.rotations)
 
-    space, slots = spec.parsed_space(), cluster.slots(shape)
-    folds = len(splits.rotations)
-    situation = replace(situation_of(spec, examples, spec.search.time, max(1, slots)), folds=folds)
+    def situation_with(slots: int) -> Situation:
+        return replace(situation_of(spec, examples, spec.search.time, max(1, slots)), folds=folds)
+
+    shape, _ = trial_shape(spec.resources, space, situation_with(1), splits, cluster)
+    slots = cluster.slots(shape)
+    situation = situation_with(slots)
     starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
     first = auto_first(situation, space) if starts_from_list else []
     key = notes.post("problem", problem)
     return JobContext(
         job=job,
         spec=spec,
-        folder=folder,
+        folder=settings.job_folder(job.id),
         schema=examples.schema,
         problem=notes.read(key),  # so that this process keeps no copy of its own
         source_rows=examples.source_rows,

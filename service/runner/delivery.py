@@ -1,6 +1,6 @@
 """From a finished search to its model and its result."""
 
-import shutil
+from pathlib import Path
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from .findings import findings
 from .search import JobSearch
 
 
-def deliver(search: JobSearch) -> Result | None:
-    """None if the job was cancelled before any trial had a score."""
+def deliver(search: JobSearch, folder: Path) -> Result | None:
+    """Write the model and its evidence. None if the job was cancelled before any score."""
     context, ledger = search.context, search.ledger
     best_id = ledger.progress.best_trial
     if best_id is None:
@@ -31,12 +31,12 @@ def deliver(search: JobSearch) -> Result | None:
     selection = select(
         problem, candidates, bool(context.spec.ensemble), search.trials.shelf.last_fits(best_id)
     )
-    _save_model(search, selection)
+    _save_model(search, selection, folder / "model")
     evidence = Evidence.of(problem, selection.unseen)
-    evidence.save(context.folder / EVIDENCE_FILE)
+    evidence.save(folder / EVIDENCE_FILE)
     predictions = candidates[best_id].predictions
     save_hard_examples(
-        context.folder,
+        folder,
         problem,
         predictions,
         selection.threshold,
@@ -58,7 +58,7 @@ def deliver(search: JobSearch) -> Result | None:
     )
 
 
-def _save_model(search: JobSearch, selection: Selection) -> None:
+def _save_model(search: JobSearch, selection: Selection, folder: Path) -> None:
     context, chosen = search.context, selection.blend.shares
     # Earlier rotations in time know only the past, and the estimate scores none so far ahead.
     members = slice(-1, None) if context.problem.splits.by_time else slice(None)
@@ -72,12 +72,7 @@ def _save_model(search: JobSearch, selection: Selection) -> None:
         networks={t: {n: a[members] for n, a in arrays.items()} for t, arrays in networks.items()},
         code={name: code for name, code in context.problem.code.items() if name in models},
     )
-    # An extended job keeps its old model until the new one is whole.
-    draft, folder = context.folder / "draft", context.folder / "model"
-    shutil.rmtree(draft, ignore_errors=True)
-    model.save(draft)
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
+    model.save(folder)
 
 
 def _threshold(context: JobContext, selection: Selection) -> Threshold | None:

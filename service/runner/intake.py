@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from ray.exceptions import ObjectStoreFullError, OutOfDiskError, RayError
@@ -21,6 +22,7 @@ from ..processes.child import Link
 from ..processes.engine import SERVICE, is_alive
 from ..processes.memory import trim_heap
 from ..store.store import Store
+from ..versions import add_version
 from .board import Notes
 from .context import load_context, load_rows
 from .delivery import deliver
@@ -95,7 +97,10 @@ class Intake:
         job = search.context.job.id
         try:
             with self._attempt(job, "delivering"):
-                result, progress = deliver(search), search.ledger.progress
+                result = add_version(
+                    self._link.settings, search.context.job, partial(deliver, search)
+                )
+            progress = search.ledger.progress
             self._end(
                 job,
                 "cancelled" if search.is_cancelled else "succeeded",

@@ -52,7 +52,7 @@ def _load_tpe() -> None:
 
 def _survey(link: Link) -> Cluster:
     totals = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    nodes = (Shape(total.get("CPU", 0), total.get("GPU", 0)) for total in totals)
+    nodes = (Shape(*(total.get(name, 0) for name in ("CPU", "GPU", "memory"))) for total in totals)
     return Cluster.within(nodes, link.settings.cpus)
 
 

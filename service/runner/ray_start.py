@@ -9,6 +9,7 @@ import ray
 from ray._private import node, services
 from ray._private.parameter import RayParams
 
+from ..memory import memory_for_trials
 from ..processes.child import Link
 from ..processes.node import start_node
 from ..processes.ports import DASHBOARD_PORT, free_port
@@ -29,6 +30,7 @@ def start_ray(link: Link) -> str | None:
                 num_cpus=link.settings.cpus,
                 include_dashboard=link.has_pages,
                 dashboard_port=free_port(DASHBOARD_PORT),
+                _memory=memory_for_trials(link.settings.memory),
                 _temp_dir=str(link.scratch),
                 **shared,
             )

@@ -12,7 +12,10 @@ class Worker(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         work: Work = config["work"]
-        return tune.PlacementGroupFactory([{"CPU": work.shape.cpus, "GPU": work.shape.gpus}])
+        shape = work.shape
+        return tune.PlacementGroupFactory(
+            [{"CPU": shape.cpus, "GPU": shape.gpus, "memory": shape.memory}]
+        )
 
     def setup(self, config: dict[str, Any]) -> None:
         # Imported here, so that the runner can name this class without loading torch.

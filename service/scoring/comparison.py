@@ -1,20 +1,20 @@
 """Two jobs, row by row."""
 
-from pathlib import Path
-
 import numpy as np
 
 from foldwise.trainers.arrays import load_arrays
 
 from ..errors import Invalid
 from ..records import Comparison, Estimate, Result
+from ..settings import Settings
 from ..spec import JobSpec, metric_of
 from ..store.rows import StoredJob
 from .estimate import EVIDENCE_FILE, Evidence, Kept
 
 
-def compare(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) -> Comparison:
-    _check_alike(jobs, folders)
+def compare(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> Comparison:
+    _check_alike(jobs, settings)
+    folders = (settings.version_folder(job.id, job.version) for job in jobs)
     metric = metric_of(JobSpec.model_validate(jobs[0].spec).metric)
     first, second = (Evidence.load(folder / EVIDENCE_FILE) for folder in folders)
 
@@ -39,7 +39,7 @@ def compare(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) -> Co
     )
 
 
-def _check_alike(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) -> None:
+def _check_alike(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> None:
     first, second = (job.spec | {"search.seed": job.spec["search"]["seed"]} for job in jobs)
     both = f"Jobs {jobs[0].id} and {jobs[1].id}"
     for field in ("dataset", "target", "task", "metric"):
@@ -47,7 +47,9 @@ def _check_alike(jobs: tuple[StoredJob, StoredJob], folders: tuple[Path, Path]) 
             raise Invalid(
                 f"{both} differ in {field}: {first[field]} and {second[field]}. Make it the same."
             )
-    folds = [load_arrays(folder / "folds.npz") for folder in folders]
+    folds = [load_arrays(settings.job_folder(job.id) / "folds.npz") for job in jobs]
+    for arrays in folds:
+        arrays.pop("units", None)  # which older jobs lack
     if folds[0].keys() != folds[1].keys() or not all(
         np.array_equal(folds[0][k], folds[1][k]) for k in folds[0]
     ):

@@ -30,6 +30,11 @@ class StoredJob(Job):
     published_revision: int
     mlflow: MlflowLinks | None
 
+    @property
+    def version(self) -> int:
+        """Of its latest model; 0 before the first."""
+        return self.result.get("version", 1) if self.result else 0
+
 
 class StoredTrial(Trial):
     weights: int | None = None

@@ -29,16 +29,14 @@ def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settin
     if job.result is None:
         return
     (folder / "result.json").write_text(json.dumps(job.result, indent=2))
-    (folder / "report.html").write_bytes(
-        report_page(job, store, settings.job_folder(job.id)).encode()
-    )
+    (folder / "report.html").write_bytes(report_page(job, store, settings).encode())
     (best,) = store.trials(job.id, [job.result["best"]["id"]])
     spaced = [trial.id for trial in trials[:: -(-len(trials) // MOST_CURVES)]]
     draw_best_curve(best, folder / "best_trial_curve.png")
     draw_trial_curves(
         store.trials(job.id, spaced), best, metric_name(job.spec), folder / "trial_curves.png"
     )
-    export_model(settings.model_folder(job.id), folder / "model")
+    export_model(settings.model_folder(job.id, job.version), folder / "model")
 
 
 def _trial_table(trials: list[Trial]) -> pl.DataFrame:

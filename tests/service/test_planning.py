@@ -23,7 +23,7 @@ def plan(tmp_path):
             ingest(tmp_path / "t.csv", tmp_path / "t.parquet", ReadOptions()),
         )
         spec = JobSpec.model_validate({"dataset": "d", "preset": "plain"} | fields)
-        made = make_plan(spec, table, Cluster((Shape(2, 0),)))
+        made = make_plan(spec, table, Cluster((Shape(2, 0, 2**36),)))
         return made, load_job(JobSpec.model_validate(made.spec), table)[1]
 
     return make
@@ -146,7 +146,7 @@ def test_budget_is_a_minute_unless_the_space_is_small(plan):
 
 
 def test_gpus_are_shared_and_counted_by_node():
-    cluster = Cluster((Shape(8, 2), Shape(4, 0)))
+    cluster = Cluster((Shape(8, 2, 2**36), Shape(4, 0, 2**36)))
 
     assert cluster.shape() == Shape(1, 0.25)
     assert [cluster.slots(shape) for shape in (Shape(1, 0.25), Shape(1, 0), Shape(3, 1))] == [

@@ -1,0 +1,68 @@
+"""A job's folds, split once and kept, so that later trials are scored on the same rows."""
+
+from pathlib import Path
+
+import numpy as np
+
+from foldwise.trainers.arrays import Arrays, load_arrays, section
+from foldwise.trainers.data import Rows
+from foldwise.trainers.splits import Rotation, Splits
+
+from ..disk import written_whole
+from ..errors import Conflict
+from ..planning.repeats import copies, join_groups
+from ..spec import Validation
+from ..tables.examples import Examples
+
+FOLDS_FILE = "folds.npz"
+
+
+def save_folds(folder: Path, examples: Examples, splits: Splits) -> None:
+    arrays: Arrays = {
+        "rows": examples.source_rows,
+        "holdout": splits.holdout,
+        "units": splits.units,
+    }
+    for number, rotation in enumerate(splits.rotations):
+        arrays |= {f"validation/{number}": rotation.validation, f"test/{number}": rotation.test}
+    with written_whole(folder / FOLDS_FILE) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def load_folds(folder: Path, examples: Examples, validation: Validation) -> Splits | None:
+    """None if the job has not been split yet."""
+    if not (folder / FOLDS_FILE).exists():
+        return None
+    arrays = load_arrays(folder / FOLDS_FILE)
+    if not np.array_equal(arrays["rows"], examples.source_rows):
+        raise Conflict(
+            "This release would use other rows of the table than the job's trials did, so it "
+            "cannot add to them. Submit the job again."
+        )
+    units = arrays["units"] if "units" in arrays else _units_before_they_were_stored(examples)
+    by_time, tests = validation.time is not None, section(arrays, "test")
+    rotations = []
+    for number in map(str, range(len(tests))):
+        stopping, test = arrays[f"validation/{number}"], tests[number]
+        trains = units < units[stopping].min() if by_time else np.ones(len(units), dtype=bool)
+        trains[np.concatenate([stopping, test, arrays["holdout"]])] = False
+        rotations.append(Rotation(np.flatnonzero(trains).astype(np.int32), stopping, test))
+    return Splits(
+        tuple(rotations),
+        arrays["holdout"],
+        units,
+        "fixed"
+        if validation.fixed is not None
+        else "leave_one_out"
+        if validation.folds == "leave_one_out"
+        else "folds",
+        by_time,
+    )
+
+
+def _units_before_they_were_stored(examples: Examples) -> Rows:
+    """For jobs of 0.1.0 and 0.2.0."""
+    if examples.times is not None:
+        return np.unique(examples.times, return_inverse=True)[1]
+    alike = copies(examples.inputs, examples.targets)
+    return alike if examples.groups is None else join_groups(examples.groups, alike)
