@@ -2,13 +2,16 @@
 
 import hashlib
 import shutil
-import tempfile
 from pathlib import Path
 
 from foldwise.search_spaces.parsing import shown
 
+from .containment import Executor, in_this_process, reading_limits
+from .deletion import shared_files_lock
+from .disk import Reserve, flush_to_disk
 from .errors import Conflict, NotFound
 from .records import Dataset, DatasetColumn
+from .scratch import scratch_folder, sweep
 from .settings import Settings
 from .store.rows import StoredDataset
 from .store.store import Store
@@ -22,20 +25,28 @@ RULES_VERSION = 3
 class Datasets:
     """One owner's view. Another owner's dataset looks like none at all."""
 
-    def __init__(self, settings: Settings, store: Store, owner: str) -> None:
-        self._settings, self._store, self._owner = settings, store, owner
+    def __init__(
+        self, settings: Settings, store: Store, owner: str, execute: Executor = in_this_process
+    ) -> None:
+        self._settings, self._store, self._owner, self._execute = settings, store, owner, execute
 
     def add(self, source: Path, name: str, options: ReadOptions) -> Dataset:
         """The same bytes read the same way are parsed once and keep their id."""
         dataset = self._identify(source, options)
         destination = self._settings.dataset_file(dataset)
         if not (self._store.dataset(dataset) and destination.exists()):
-            with tempfile.TemporaryDirectory(dir=self._settings.folder("scratch")) as scratch:
-                draft = Path(scratch) / "table.parquet"
-                info = ingest(source, draft, options)
-                draft.replace(destination)
             name = "".join(filter(str.isprintable, name))[-LONGEST_NAME:]
-            self._store.add_dataset(dataset, self._owner, name, info.model_dump(mode="json"))
+            limits = reading_limits(self._settings, source.stat().st_size)
+            with scratch_folder(self._settings) as scratch:
+                draft = scratch / "table.parquet"
+                info = self._execute(limits, f"{ingest.__module__}:ingest", source, draft, options)
+                flush_to_disk(draft)
+                # The row comes first, so that a kill leaves no file that nobody can delete.
+                with shared_files_lock(self._settings):
+                    self._store.add_dataset(
+                        dataset, self._owner, name, info.model_dump(mode="json")
+                    )
+                    draft.replace(destination)
         return self.get(dataset)
 
     def get(self, dataset: str) -> Dataset:
@@ -45,16 +56,28 @@ class Datasets:
         return [_shown(stored) for stored in self._store.datasets(self._owner)]
 
     def table(self, dataset: str) -> Table:
-        info = TableInfo.model_validate(self._find(dataset).info)
-        return Table(self._settings.dataset_file(dataset), info)
+        info, file = self._find(dataset).info, self._settings.dataset_file(dataset)
+        if not file.exists():
+            raise Conflict(
+                f"The file of dataset {dataset} is missing from the home. Upload it again."
+            )
+        return Table(file, TableInfo.model_validate(info))
 
     def delete(self, dataset: str) -> None:
+        def remove_files() -> None:
+            self._settings.dataset_file(dataset).unlink(missing_ok=True)
+            shutil.rmtree(self._settings.embeddings_folder(dataset), ignore_errors=True)
+            for lock in self._settings.folder("locks").glob(f"{dataset}-*"):
+                lock.unlink()
+
         self._find(dataset)
-        if not self._store.delete_dataset(dataset):
+        with shared_files_lock(self._settings):
+            reserve = Reserve(self._settings.home)
+            is_deleted = reserve.run(lambda: self._store.delete_dataset(dataset, remove_files))
+        if not is_deleted:
             users = ", ".join(self._store.jobs_of_dataset(dataset)[:10])
             raise Conflict(f"Dataset {dataset} is used by these jobs: {users}. Delete them first.")
-        self._settings.dataset_file(dataset).unlink(missing_ok=True)
-        shutil.rmtree(self._settings.embeddings_folder(dataset), ignore_errors=True)
+        sweep(self._settings)
 
     def _identify(self, source: Path, options: ReadOptions) -> str:
         with source.open("rb") as file:

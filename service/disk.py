@@ -47,7 +47,7 @@ def is_disk_full(error: BaseException | None) -> bool:
         # SQLite reports a shared-memory file that cannot grow as an I/O error.
         if getattr(error, "sqlite_errorname", None) == "SQLITE_IOERR_SHMSIZE":
             return True
-        if any(words in str(error) for words in _DISK_FULL_WORDS):
+        if any(words in str(getattr(error, "orig", error)) for words in _DISK_FULL_WORDS):
             return True
         error = error.__cause__ or error.__context__
     return False

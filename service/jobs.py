@@ -2,20 +2,32 @@
 
 import hashlib
 import json
-import shutil
 import time
 from pathlib import Path
 
 from foldwise.search_spaces.parsing import models_named, shown
 
 from .cluster import Cluster
+from .containment import Executor, in_this_process, planning_limits
 from .datasets import Datasets
+from .deletion import finish_deletions, shared_files_lock
+from .disk import Reserve
 from .errors import Conflict, Invalid, NotFound, Unavailable
+from .notices import Notice
 from .own_models.catalogue import Catalogue
-from .planning.plans import make_plan
 from .planning.searching import planned_trials
 from .processes.engine import Engine
-from .records import ENDED, Comparison, HardExamplePage, Job, JobPage, Plan, Result, TrialPage
+from .records import (
+    ENDED,
+    Comparison,
+    HardExamplePage,
+    Job,
+    JobPage,
+    MlflowLinks,
+    Plan,
+    Result,
+    TrialPage,
+)
 from .report.pages import report_page
 from .scoring.comparison import compare
 from .scoring.hard_examples import hard_example_page
@@ -23,22 +35,33 @@ from .settings import Settings
 from .spec import Extension, JobSpec, Search
 from .store.rows import StoredJob
 from .store.store import Store
-from .strict import parse
+from .strict import check_text, parse
+from .versions import checked_version, result_of
 
 LONGEST_WAIT_FOR_RAY = 120
+MAKE_PLAN = f"{__package__}.planning.plans:make_plan"
 
 
 class Jobs:
     """One owner's view. Another owner's job looks like none at all."""
 
     def __init__(
-        self, settings: Settings, store: Store, engine: Engine, models: Catalogue, owner: str
+        self,
+        settings: Settings,
+        store: Store,
+        engine: Engine,
+        models: Catalogue,
+        owner: str,
+        execute: Executor = in_this_process,
+        service_url: str = "",
     ) -> None:
-        self._models = models
+        self._models, self._execute, self._service_url = models, execute, service_url
         self._settings, self._store, self._engine, self._owner = settings, store, engine, owner
-        self.datasets = Datasets(settings, store, owner)
+        self._reserve = Reserve(settings.home)
+        self.datasets = Datasets(settings, store, owner, execute)
 
     def plan(self, spec: JobSpec) -> Plan:
+        check_text(spec.model_dump())
         try:
             table = self.datasets.table(spec.dataset)
         except NotFound as error:
@@ -46,13 +69,18 @@ class Jobs:
         cluster = self._cluster(spec)
         cluster.check(cluster.shape(spec.resources.cpus, spec.resources.gpus))
         spec = spec.model_copy(update={"models": self._models.find(models_named(spec.space or {}))})
-        return make_plan(spec, table, cluster, self._settings.text_models)
+        limits = planning_limits(self._settings, table.info.rows, len(table.info.columns))
+        return self._execute(limits, MAKE_PLAN, spec, table, cluster, self._settings.text_models)
 
     def submit(self, spec: JobSpec, key: str | None = None) -> Job:
+        check_text(spec.model_dump())
         request = json.dumps(spec.model_dump(mode="json", exclude={"models"}), sort_keys=True)
         digest = hashlib.sha256(request.encode()).hexdigest()
         if not (key and self._store.job_with_key(self._owner, key)):
-            job = self._store.add_job(self.plan(spec), self._owner, self._engine.id, key, digest)
+            plan = self.plan(spec)
+            with shared_files_lock(self._settings):
+                self._models.find(plan.spec["models"])  # a deletion may just have removed one
+                job = self._store.add_job(plan, self._owner, self._engine.id, key, digest)
             if job:
                 self._engine.wake()
                 return self.get(job)
@@ -77,20 +105,17 @@ class Jobs:
         following = str(found[limit - 1].id) if len(found) > limit else None
         return TrialPage(items=found[:limit], next=following)
 
-    def result(self, job: str) -> Result:
+    def result(self, job: str, version: int | None = None) -> Result:
         stored = require_result(self._find(job))
-        result = Result.model_validate(stored.result)
-        if stored.mlflow and stored.published_revision == stored.revision:
-            # Only the page is stored, since the server's port may change.
-            server = self._engine.mlflow_url
-            result.mlflow = stored.mlflow.model_copy(
-                update={"url": server and f"{server}{stored.mlflow.url}"}
-            )
+        result = result_of(self._settings, stored, checked_version(stored, version))
+        result.mlflow = self._mlflow_links(stored, result.version)
+        if not result.mlflow and (cause := self._engine.tracking_error(job)):
+            result.warnings.append(Notice(code="mlflow", message=f"MLflow is behind. {cause}"))
         return result
 
-    def model_folder(self, job: str) -> Path:
+    def model_folder(self, job: str, version: int | None = None) -> Path:
         stored = require_result(self._find(job))
-        return self._settings.model_folder(stored.id, stored.version)
+        return self._settings.model_folder(stored.id, checked_version(stored, version))
 
     def report(self, job: str) -> str:
         return report_page(self._find(job), self._store, self._settings)
@@ -105,9 +130,9 @@ class Jobs:
     def cancel(self, job: str) -> Job:
         stored = self._find(job)
         if stored.state not in ENDED:
-            self._store.update_job(job, is_cancelled=True)
+            self._reserve.run(lambda: self._store.update_job(job, is_cancelled=True))
             if stored.progress.finished == 0:
-                self._store.move_job(job, ("queued",), "cancelled")
+                self._reserve.run(lambda: self._store.move_job(job, ("queued",), "cancelled"))
             self._engine.wake()
         return self.get(job)
 
@@ -115,6 +140,7 @@ class Jobs:
         stored = self._find(job)
         if more.trials is None and more.time is None:
             raise Invalid("trials or time is required: how many more trials, or seconds.")
+        self.datasets.table(stored.dataset)
         progress, size = stored.progress, JobSpec.model_validate(stored.spec).parsed_space().size()
         if stored.state == "succeeded" and size is not None and progress.finished >= size:
             raise Conflict(
@@ -135,9 +161,28 @@ class Jobs:
         return self.get(job)
 
     def delete(self, job: str) -> None:
-        if not self._store.delete_job(self._find(job).id):
+        self._find(job)
+        if not self._reserve.run(lambda: self._store.delete_job(job)):
+            self._find(job)  # another call may just have deleted it
             raise Conflict(f"Job {job} has not ended. Cancel it first, or wait for it.")
-        shutil.rmtree(self._settings.job_folder(job), ignore_errors=True)
+        finish_deletions(self._settings, self._store)
+        self._engine.wake()
+
+    def _mlflow_links(self, job: StoredJob, version: int) -> MlflowLinks | None:
+        run, is_behind = job.mlflow, job.published_revision < job.revision
+        if not run or version not in run.models:
+            return None
+        if is_behind and version == job.version and job.state in ENDED:
+            return None
+        folder = self._settings.run_artifacts(run.experiment_id, run.run_id) / run.models[version]
+        # A path loads with no tracking server, but only on this machine.
+        is_local = not self._engine.has_mlflow_login and folder.exists()
+        server = self._engine.mlflow_url(self._service_url)
+        return MlflowLinks(
+            run_id=run.run_id,
+            model_uri=folder.as_uri() if is_local else f"runs:/{run.run_id}/{run.models[version]}",
+            url=server and f"{server}/#/experiments/{run.experiment_id}/runs/{run.run_id}",
+        )
 
     def _find(self, job: str) -> StoredJob:
         stored = self._store.job(job) if job.isalnum() else None

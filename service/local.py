@@ -1,5 +1,6 @@
 """A search in this process's own engine, for `foldwise run` and the estimators."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -16,10 +17,13 @@ from .processes.engine import Engine
 from .records import ENDED, Job, Plan, Result
 from .settings import LOCAL_USER, Settings
 from .spec import JobSpec, Reading
+from .store.database import is_outage
 from .store.store import Store
 from .strict import parse
 
 POLL_SECONDS = 0.05
+
+logger = logging.getLogger(__name__)
 
 
 class LocalSearch:
@@ -36,24 +40,29 @@ class LocalSearch:
         self.jobs = Jobs(settings, self._store, engine, models or Catalogue(settings), LOCAL_USER)
         # Checked first, since the table may take long to read.
         self._spec = parse(JobSpec, body | {"dataset": ""})
-        with as_invalid():
-            self._spec.dataset = self.jobs.datasets.add(file, file.name, parse(Reading, reading)).id
+        self._spec.dataset = self.jobs.datasets.add(file, file.name, parse(Reading, reading)).id
 
     def plan(self) -> Plan:
-        with as_invalid():
-            return self.jobs.plan(self._spec)
+        return self.jobs.plan(self._spec)
 
     def submit(self) -> Job:
-        with as_invalid():
-            return self.jobs.submit(self._spec)
+        return self.jobs.submit(self._spec)
 
     def updates(self, job_id: str) -> Iterator[Job]:
-        """Until the job ends."""
-        while (job := self.jobs.get(job_id)).state not in ENDED:
-            yield job
+        """Until the job ends. A full disk, or a database that is down, is waited out."""
+        told = None
+        while True:
+            try:
+                yield (job := self.jobs.get(job_id))
+                if job.state in ENDED:
+                    return
+            except Exception as error:
+                if not is_outage(error):
+                    raise
             self.engine.check_starting()
+            if (obstacle := self.engine.obstacle) and obstacle != told:
+                logger.warning(told := obstacle)
             time.sleep(POLL_SECONDS)
-        yield job
 
     def run_quietly(self) -> Result:
         with closing(self._store):

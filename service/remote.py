@@ -1,7 +1,9 @@
 """Calls to a running service."""
 
 import json
+import math
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,12 +15,18 @@ from .errors import Conflict, FoldwiseError, Invalid, NotFound, Unavailable
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ERRORS = {kind.status: kind for kind in (Conflict, Invalid, NotFound, Unavailable)}
+# 502 and 504 come from a proxy whose service is down.
+OUTAGE_STATUSES = (502, 503, 504)
+RETRY_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 900
+# An event stream has a sign of life every 15 s.
+EVENTS_TIMEOUT = httpx.Timeout(60, connect=10)
 Json = dict[str, Any]
 
 
 class Remote:
     def __init__(self, url: str | None, token: str | None = None) -> None:
         self._url = url or DEFAULT_URL
+        self._has_answered, self._down_since = False, math.inf
         token = token or os.environ.get("FOLDWISE_TOKEN")
         address = httpx.URL(self._url if "://" in self._url else f"http://{self._url}")
         self._http = httpx.Client(
@@ -44,12 +52,24 @@ class Remote:
             )
 
     def events(self, job: str) -> Iterator[Json]:
-        with self._stream("GET", f"/v1/jobs/{job}/events") as response:
-            pending = b""
-            # Not `iter_lines`, which also breaks at Unicode separators inside a column's name.
-            for chunk in response.iter_bytes():
-                *lines, pending = (pending + chunk).split(b"\n")
-                yield from (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+        """Until the job ends, through any restart of the service."""
+        while True:
+            try:
+                for update in self._read_events(job):
+                    yield update
+                    if update["state"] not in ("queued", "running"):
+                        return
+                time.sleep(RETRY_SECONDS)  # a service that is stopping ends its streams
+            except FoldwiseError as error:
+                self._wait_out(error)
+
+    def awaited_result(self, job: str) -> Json:
+        """For a job whose end has just been seen."""
+        while True:
+            try:
+                return self.call("GET", f"/v1/jobs/{job}/result")
+            except FoldwiseError as error:
+                self._wait_out(error)
 
     def predict(
         self, job: str, content: IO[bytes], reading: Json, form: str = "text/csv"
@@ -58,14 +78,33 @@ class Remote:
         with self._stream("POST", f"/v1/jobs/{job}/predict-file", **request) as response:
             yield from response.iter_bytes()
 
+    def _read_events(self, job: str) -> Iterator[Json]:
+        with self._stream("GET", f"/v1/jobs/{job}/events", timeout=EVENTS_TIMEOUT) as response:
+            pending = b""
+            # Not `iter_lines`, which also breaks at Unicode separators inside a column's name.
+            for chunk in response.iter_bytes():
+                *lines, pending = (pending + chunk).split(b"\n")
+                yield from (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+
+    def _wait_out(self, error: FoldwiseError) -> None:
+        """An address that has never answered is more likely wrong than restarting."""
+        self._down_since = min(self._down_since, time.monotonic())
+        is_brief = time.monotonic() < self._down_since + MAX_OUTAGE_SECONDS
+        if not (error.status in OUTAGE_STATUSES and self._has_answered and is_brief):
+            self._down_since = math.inf
+            raise error
+        time.sleep(RETRY_SECONDS)
+
     @contextmanager
     def _stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         try:
             with self._http.stream(method, path, **options) as response:
+                self._has_answered = True
                 if not response.is_success:
                     refusal = ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
                     refusal.status = response.status_code
                     raise refusal
+                self._down_since = math.inf
                 yield response
         except httpx.TransportError as error:
             raise Unavailable(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -60,6 +61,7 @@ class Settings:
     mlflow_link: str | None = None
     dashboard_link: str | None = None
     text_models: tuple[str, ...] = ()  # the pretrained models that jobs may use
+    users: tuple[str, ...] = ()  # those with a token, in a service and its processes
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -82,6 +84,7 @@ class Settings:
                 for name in os.environ.get("FOLDWISE_TEXT_MODELS", "").split(",")
                 if name.strip()
             ),
+            users=tuple(os.environ.get("_FOLDWISE_USERS", "").split()),
         )
 
     def to_environment(self) -> dict[str, str]:
@@ -94,6 +97,7 @@ class Settings:
             "FOLDWISE_MEMORY": str(self.memory or ""),
             "FOLDWISE_CPUS": "" if self.cpus is None else str(self.cpus),
             "FOLDWISE_TEXT_MODELS": ",".join(self.text_models),
+            "_FOLDWISE_USERS": " ".join(self.users),
         }
 
     @property
@@ -121,6 +125,20 @@ class Settings:
         """For a home that someone else made. One that we may not change keeps private folders."""
         with contextlib.suppress(PermissionError):
             self.folder().chmod(0o700)
+
+    def home_id(self) -> str:
+        """A secret that stays with the home when it is moved."""
+        from filelock import FileLock  # too slow to import for every command
+
+        file = self.folder() / "id"
+        with FileLock(self.folder("locks") / "id"):
+            if not file.exists() or not file.stat().st_size:
+                file.write_text(secrets.token_hex(16))
+        return file.read_text().strip()
+
+    def run_artifacts(self, experiment: str, run: str) -> Path:
+        """Of a run in the home's own MLflow."""
+        return self.home / "mlflow" / "artifacts" / experiment / run / "artifacts"
 
     def dataset_file(self, dataset: str) -> Path:
         return self.folder("datasets") / f"{dataset}.parquet"

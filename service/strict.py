@@ -1,5 +1,6 @@
 """Request models that refuse what they do not know, and say so in the user's terms."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from foldwise.search_spaces.parsing import shown, suggest
 from .errors import Invalid
 
 MOST_PROBLEMS_TOLD = 5
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -40,6 +42,16 @@ def parse_json(model: type[Model], body: bytes) -> Model:
         return parse(model, from_json(body))
     except ValueError as error:
         raise Invalid(f"The body is not valid JSON: {error}.") from None
+
+
+def check_text(value: Any, path: str = "") -> None:
+    """JSON and YAML can spell half of a surrogate pair, which nothing can store."""
+    if isinstance(value, dict | list | tuple):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            check_text(key, path)
+            check_text(inner, f"{path}.{key}" if path else str(key))
+    elif isinstance(value, str) and _SURROGATE.search(value):
+        raise Invalid(f"{path} holds {value[:50]!a}, which is not valid Unicode. Correct it.")
 
 
 def describe(errors: Sequence[Mapping[str, Any]]) -> str:

@@ -3,6 +3,6 @@ from postgres import postgres_server
 
 
 @pytest.fixture(scope="session")
-def new_postgres_database():
-    with postgres_server() as new_database:
-        yield new_database
+def postgres():
+    with postgres_server() as server:
+        yield server

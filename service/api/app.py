@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from . import dataset_routes, job_routes, model_routes, page_routes, service_routes
+from . import dataset_routes, job_routes, mlflow_routes, model_routes, page_routes, service_routes
 from .context import Service
 from .guard import Guard
 from .observing import Metrics, Observer
@@ -33,7 +33,14 @@ def create_app(service: Service, users: dict[str, str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (dataset_routes, job_routes, model_routes, page_routes, service_routes):
+    for routes in (
+        dataset_routes,
+        job_routes,
+        model_routes,
+        page_routes,
+        service_routes,
+        mlflow_routes,
+    ):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(Guard, users=users)

@@ -13,10 +13,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..settings import LOCAL_USER
 from ..tables.limits import MAX_UPLOAD_BYTES
+from ..tracking import MLFLOW_PATH
 from .problems import problem
 
 MOST_JOB_BYTES = 2 * 2**20
 MOST_ROWS_BYTES = 128 * 2**20
+MAX_MLFLOW_BYTES = 16 * 2**20
 OPEN_PATHS = ("/health", "/docs", "/redoc", "/openapi.json", "/static-offline-docs/")
 
 
@@ -100,6 +102,10 @@ def _host_name(host: str) -> str | None:
 
 
 def _body_limit(path: str) -> int:
+    if path.startswith(f"{MLFLOW_PATH}/"):
+        # MLflow streams an artifact to the disk, and holds any other body in memory.
+        is_artifact = path.startswith(f"{MLFLOW_PATH}/api/2.0/mlflow-artifacts/artifacts/")
+        return MAX_UPLOAD_BYTES if is_artifact else MAX_MLFLOW_BYTES
     if path.endswith(("/datasets", "/predict-file")):
         return MAX_UPLOAD_BYTES
     return MOST_ROWS_BYTES if path.endswith("/predict") else MOST_JOB_BYTES

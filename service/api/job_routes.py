@@ -1,27 +1,23 @@
 """/v1/plans and /v1/jobs: submitting, following and ending searches."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
-from ..errors import NotFound
-from ..jobs import Jobs
 from ..records import ENDED, Comparison, HardExamplePage, Job, JobPage, Plan, Result, TrialPage
 from ..spec import Extension, JobSpec
-from .context import MyJobs, Service, TheService
+from .context import MyJobs, TheService
+from .events import LAST_EVENT_ID
 from .problems import documented
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 MISSING = documented(e404="No such job.")
-NEEDS_RESULT = MISSING | documented(e409="The job has not ended, or ended without a result.")
-EVENT_SECONDS, KEEP_ALIVE_SECONDS = 0.05, 15
+NEEDS_RESULT = MISSING | documented(e409="The job has not delivered a model.")
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on the page.")]
+Version = Annotated[int | None, Query(ge=1, description="Of the model; by default the latest.")]
 Cursor = Annotated[
     str | None, Query(pattern=r"^[0-9]{0,9}$", description="The last page's `next`.")
 ]
@@ -72,21 +68,34 @@ def list_trials(id: str, jobs: MyJobs, limit: Limit = 100, cursor: Cursor = None
 
 @router.get(
     "/jobs/{id}/events",
-    responses=MISSING | {200: {"content": {"text/event-stream": {}}}},
+    responses=MISSING
+    | {
+        200: {"content": {"text/event-stream": {}}},
+        204: {"description": "The caller has seen it end."},
+    },
     response_class=StreamingResponse,
 )
-def follow_job(id: str, jobs: MyJobs, service: TheService) -> StreamingResponse:
+def follow_job(
+    id: str,
+    jobs: MyJobs,
+    service: TheService,
+    last_event_id: Annotated[str | None, Header()] = None,
+) -> Response:
     """Server-sent `job` events, one whenever the job has changed, until it ends."""
-    events = _events(jobs.get(id), jobs, service)
+    job = jobs.get(id)
+    if job.state in ENDED and last_event_id == LAST_EVENT_ID:
+        return Response(status_code=204)
     return StreamingResponse(
-        events, media_type="text/event-stream", headers={"Cache-Control": "no-cache"}
+        service.events.stream(job),
+        media_type="text/event-stream",
+        headers={"Cache-Control": "no-cache"},
     )
 
 
 @router.get("/jobs/{id}/result", responses=NEEDS_RESULT)
-def get_result(id: str, jobs: MyJobs) -> Result:
+def get_result(id: str, jobs: MyJobs, version: Version = None) -> Result:
     """The best trial, and how good the delivered model is."""
-    return jobs.result(id)
+    return jobs.result(id, version)
 
 
 @router.get("/jobs/{id}/hard-examples", responses=NEEDS_RESULT)
@@ -119,20 +128,5 @@ def extend_job(id: str, more: Extension, jobs: MyJobs) -> Job:
     "/jobs/{id}", status_code=204, responses=MISSING | documented(e409="It has not ended.")
 )
 def delete_job(id: str, jobs: MyJobs) -> None:
-    """Delete a job with its trials, its model and its MLflow runs."""
+    """Delete a job with its trials, its models and its MLflow runs. Registered models stay."""
     jobs.delete(id)
-
-
-async def _events(job: Job, jobs: Jobs, service: Service) -> AsyncIterator[str]:
-    sent, sent_at = None, time.monotonic()
-    while not service.is_stopping:
-        if job != sent or time.monotonic() - sent_at > KEEP_ALIVE_SECONDS:
-            yield f"event: job\ndata: {job.model_dump_json()}\n\n" if job != sent else ":\n\n"
-            sent, sent_at = job, time.monotonic()
-        if job.state in ENDED:
-            return
-        await asyncio.sleep(EVENT_SECONDS)
-        try:
-            job = await to_thread.run_sync(jobs.get, job.id)
-        except NotFound:
-            return

@@ -1,14 +1,19 @@
 """/v1/jobs/{id}: using the delivered model."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
+from ..containment import MAX_ROWS_SECONDS, MAX_SECONDS, predicting_limits
+from ..jobs import Jobs
 from ..records import Prediction
 from ..spec import Rows
 from ..wording import PARQUET
-from .context import MyJobs, Scratch, TheService, UploadForm
-from .job_routes import NEEDS_RESULT
+from .context import MyJobs, Scratch, Service, TheService, UploadForm
+from .job_routes import NEEDS_RESULT, Version
 from .problems import documented
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["models"])
@@ -20,15 +25,15 @@ MOST_QUICK_BYTES = 4 * 2**20
 @router.post(
     "/predict", response_model=Prediction, responses=_ERRORS, openapi_extra={"requestBody": _ROWS}
 )
-async def predict_rows(id: str, request: Request, jobs: MyJobs, service: TheService) -> Response:
+async def predict_rows(
+    id: str, request: Request, jobs: MyJobs, service: TheService, version: Version = None
+) -> Response:
     """Predict raw rows. Columns may come in any order, with extras, blanks and unseen values."""
-    folder = await to_thread.run_sync(jobs.model_folder, id)
     # Parsed in the other process, so that a large body does not stall this one.
     body = await request.body()
-    predictor = service.row_predictor if len(body) <= MOST_QUICK_BYTES else service.file_predictor
-    return Response(
-        await predictor.call("predict_rows", folder, body), media_type="application/json"
-    )
+    use = _ModelUse(service, jobs, id, version)
+    answer = await use.call("predict_rows", body, is_quick=len(body) <= MOST_QUICK_BYTES)
+    return Response(answer, media_type="application/json")
 
 
 @router.post(
@@ -43,19 +48,21 @@ async def predict_file(
     jobs: MyJobs,
     service: TheService,
     scratch: Scratch,
+    version: Version = None,
 ) -> FileResponse:
     """Predict every row of a file, in any format that an upload may have.
 
     The answer is CSV, or Parquet with `Accept: application/vnd.apache.parquet`.
     """
-    folder = await to_thread.run_sync(jobs.model_folder, id)
     form, media_type = (
         ("parquet", PARQUET)
         if PARQUET in request.headers.get("accept", "")
         else ("csv", "text/csv")
     )
     source, answer = await to_thread.run_sync(upload.save, scratch), scratch / "predictions"
-    await service.file_predictor.call(f"write_{form}", folder, source, upload.options, answer)
+    await _ModelUse(service, jobs, id, version).call(
+        f"write_{form}", source, upload.options, answer
+    )
     return FileResponse(answer, media_type=media_type, filename=f"{id}-predictions.{form}")
 
 
@@ -65,9 +72,32 @@ async def predict_file(
     responses=NEEDS_RESULT | {200: {"content": {"application/zip": {}}}},
 )
 async def download_model(
-    id: str, jobs: MyJobs, service: TheService, scratch: Scratch
+    id: str, jobs: MyJobs, service: TheService, scratch: Scratch, version: Version = None
 ) -> FileResponse:
     """The MLflow model as a zip. Unpacked, it loads with `mlflow.pyfunc.load_model`."""
-    folder = await to_thread.run_sync(jobs.model_folder, id)
-    archive = await service.file_predictor.call("write_model_zip", folder, scratch)
+    archive = await _ModelUse(service, jobs, id, version).call("write_model_zip", scratch)
     return FileResponse(archive, media_type="application/zip", filename=f"{id}-model.zip")
+
+
+@dataclass(frozen=True)
+class _ModelUse:
+    service: Service
+    jobs: Jobs
+    job: str
+    version: int | None
+
+    async def call(self, function: str, *arguments: Any, is_quick: bool = False) -> Any:
+        """A function of `service.predicting`, with the model's folder as its first argument."""
+        service = self.service
+        workers, turns, seconds = (
+            (service.row_workers, service.predicting_rows, MAX_ROWS_SECONDS)
+            if is_quick
+            else (service.file_workers, service.predicting_files, MAX_SECONDS)
+        )
+
+        def run() -> Any:
+            folder = self.jobs.model_folder(self.job, self.version)
+            limits = predicting_limits(service.settings, seconds)
+            return workers(limits, f"foldwise.service.predicting:{function}", folder, *arguments)
+
+        return await to_thread.run_sync(run, limiter=turns)

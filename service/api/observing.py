@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import get_args
 
+import sqlalchemy.exc
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -31,20 +32,23 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         store, engine = self._service.store, self._service.engine
-        counts, jobs = (
-            store.count_jobs(),
-            GaugeMetricFamily("foldwise_jobs", "Jobs.", labels=["state"]),
-        )
-        for state in get_args(JobState):
-            jobs.add_metric([state], counts.get(state, 0))
-        yield jobs
         cluster = engine.known_cluster
         slots = cluster.slots(cluster.shape()) if cluster else 0
         yield GaugeMetricFamily("foldwise_slots", "One-core trials that fit at once.", slots)
         yield GaugeMetricFamily(
             "foldwise_ready", "1 if a job would start at once.", engine.is_ready
         )
-        behind = store.count_unpublished_jobs()
+        try:
+            counts, behind = store.count_jobs(), store.count_unpublished_jobs()
+        except sqlalchemy.exc.SQLAlchemyError:
+            counts = None
+        yield GaugeMetricFamily("foldwise_database_up", "1 if it answers.", counts is not None)
+        if counts is None:
+            return
+        jobs = GaugeMetricFamily("foldwise_jobs", "Jobs.", labels=["state"])
+        for state in get_args(JobState):
+            jobs.add_metric([state], counts.get(state, 0))
+        yield jobs
         yield GaugeMetricFamily("foldwise_mlflow_backlog", "Jobs that MLflow is behind on.", behind)
 
 
@@ -68,7 +72,8 @@ class Observer:
         # The route's name, since paths and methods are whatever callers make up.
         route = getattr(scope.get("route"), "name", "none")
         self._metrics.requests.labels(route, status).observe(seconds)
-        if (scope["method"] != "GET" and route != "predict_rows") or status in (401, 403):
+        is_change = scope["method"] != "GET" and route not in ("predict_rows", "call_mlflow")
+        if is_change or status in (401, 403, 500):
             fields = {"route": route, "status": status, "user": scope["state"].get("user")}
             fields |= {"id": scope.get("path_params", {}).get("id"), "seconds": round(seconds, 3)}
             logger.info("request", extra={"fields": fields})

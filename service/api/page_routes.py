@@ -1,7 +1,7 @@
 """The pages for browsers."""
 
 from anyio import to_thread
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from ..records import Health
@@ -14,13 +14,16 @@ JOBS_A_PAGE = 50
 
 
 @router.get("/")
-def show_jobs(jobs: MyJobs, service: TheService, cursor: Cursor = None) -> str:
+def show_jobs(request: Request, jobs: MyJobs, service: TheService, cursor: Cursor = None) -> str:
     """Your jobs with their progress, and links to their reports, MLflow and Ray."""
     page = jobs.page(int(cursor) if cursor else None, JOBS_A_PAGE)
     names = {
         each: jobs.datasets.get(each).name for each in {job.spec["dataset"] for job in page.items}
     }
-    links = Health(ray_dashboard=service.engine.dashboard_url, mlflow=service.engine.mlflow_url)
+    links = Health(
+        ray_dashboard=service.engine.dashboard_url,
+        mlflow=service.engine.mlflow_url(str(request.base_url)),
+    )
     return jobs_page(page.items, names, page.next, links)
 
 

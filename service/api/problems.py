@@ -1,24 +1,27 @@
 """Every error leaves as RFC 9457 problem details."""
 
-import errno
+import contextlib
 import json
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-import sqlalchemy.exc
+from anyio import to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from foldwise.search_spaces.distributions import SpaceError
-from foldwise.trainers.data import DataError
-
-from ..errors import FoldwiseError
+from ..containment import refusal_of
+from ..disk import is_disk_full
 from ..records import Problem
+from ..store.database import is_outage
 from ..strict import describe
-from ..tables.limits import TooLarge
 
+logger = logging.getLogger(__name__)
+DISK_FULL = "The service's disk is full."
 MEDIA_TYPE = "application/problem+json"
 
 
@@ -36,36 +39,64 @@ def documented(**meanings: str) -> dict[int | str, dict[str, Any]]:
 
 
 def handle_errors(app: FastAPI) -> None:
-    kinds = (
-        FoldwiseError,
-        DataError,
-        SpaceError,
-        RequestValidationError,
-        HTTPException,
-        OSError,
-        sqlalchemy.exc.OperationalError,
-        Exception,
-    )
-    for kind in kinds:
+    # FastAPI would answer these two itself. All others reach `Problems`.
+    for kind in (RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)
+    app.add_middleware(Problems)
+
+
+class Problems:
+    """Lies inside the middleware that counts and logs, unlike Starlette's handler for a 500."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        async def noting(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        except Exception as error:
+            if has_begun or scope["type"] != "http":
+                raise
+            await (await _answer(Request(scope), error))(scope, receive, send)
 
 
 async def _answer(request: Request, error: Exception) -> Response:
+    # A refusal's words may be the user's own, and say nothing of our disk.
+    is_refusal = isinstance(error, RequestValidationError) or refusal_of(error)
+    if not is_refusal and is_disk_full(error):
+        return problem(507, f"{DISK_FULL} Delete jobs or datasets, then retry.")
+    if refusal := refusal_of(error):
+        return problem(refusal.status, str(refusal))
     match error:
-        case FoldwiseError():
-            return problem(error.status, str(error))
-        case DataError() | SpaceError():
-            return problem(413 if isinstance(error, TooLarge) else 422, str(error))
         case RequestValidationError(body=bytes()):
             return problem(422, "The body must be JSON, sent with Content-Type: application/json.")
         case RequestValidationError():
             return problem(422, describe(error.errors()))
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return problem(507, "The service's disk is full. Delete jobs or datasets, then retry.")
-        case sqlalchemy.exc.OperationalError():
-            return problem(503, f"The database cannot be used: {str(error.orig).splitlines()[0]}")
-        case OSError():
-            raise error
+        case ClientDisconnect():
+            return problem(400, "The request ended before its body did.")
+    if is_outage(error):
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        return problem(503, f"The database cannot be used: {cause}")
+    if await to_thread.run_sync(_was_deleted, request):
+        return problem(404, "The job was deleted during this call.")
+    fields = {"route": getattr(request.scope.get("route"), "name", None)}
+    logger.error("A request failed", exc_info=error, extra={"fields": fields})
     return problem(500, "The service met a fault of its own. Its log has the details.")
+
+
+def _was_deleted(request: Request) -> bool:
+    """Files that vanish under a reader can make it fail in any way."""
+    if not request.scope["path"].startswith("/v1/jobs/"):
+        return False
+    with contextlib.suppress(Exception):
+        return request.app.state.service.store.job(request.path_params["id"]) is None
+    return False

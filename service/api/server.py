@@ -1,30 +1,36 @@
 """`foldwise serve`: the API in this process, and everything else in its engine."""
 
+import contextlib
 import gc
 import multiprocessing
+import os
 import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from types import FrameType
 
 import uvicorn
 
 from ..cluster import Cluster
+from ..containment import predicting_limits
 from ..errors import Invalid
 from ..logs import configure_logging
 from ..own_models.catalogue import Catalogue
 from ..processes.engine import Engine
 from ..processes.ports import bind
+from ..scratch import socket_folder, temporary_files_in
 from ..settings import Settings, users_from_environment
 from ..store.store import Store
 from .app import create_app
 from .context import Service
 from .guard import is_loopback
-from .predictor import Predictor
+from .upkeep import Upkeep
+from .workers import WorkerPool
 
-ROW_PREDICTOR_IDLE_SECONDS, FILE_PREDICTOR_IDLE_SECONDS = 300, 5
+TABLE_WORKER_IDLE_SECONDS, ROW_WORKER_IDLE_SECONDS, FILE_WORKER_IDLE_SECONDS = 60, 300, 5
 
 Announce = Callable[[str, Engine], None]
 
@@ -50,44 +56,51 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
             "as in alice:TOKEN1,bob:TOKEN2."
         )
     configure_logging()
-    store = Store(settings)
-    with _listen(host, port) as listener, Engine(settings, is_service=True) as engine:
-        scratch, cores = settings.folder("scratch"), int(Cluster.guess(settings.cpus).nodes[0].cpus)
-        rows = Predictor(scratch, ROW_PREDICTOR_IDLE_SECONDS, threads=1)
-        files = Predictor(scratch, FILE_PREDICTOR_IDLE_SECONDS, threads=cores)
-        service = Service(settings, store, engine, Catalogue(settings), rows, files)
+    settings = replace(settings, users=tuple(sorted(set(users.values()))))
+    # Or the workers' fork server would import a user's numbers.py from the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    with (
+        _listen(host, port) as listener,
+        temporary_files_in(socket_folder()),
+        Upkeep(settings) as upkeep,
+        Engine(settings, is_service=True) as engine,
+        _new_service(settings, upkeep.store, engine) as service,
+    ):
         server = _Server(service, users)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, server.handle_exit)
         name = f"[{host}]" if ":" in host else host
         url = f"http://{name}:{listener.getsockname()[1]}"
-        failures: list[Exception] = []
 
         def await_start() -> None:
-            try:
-                warming = service.row_predictor.warm()
-                while not (engine.is_ready and engine.has_settled and warming.done()):
-                    engine.check_starting()
-                    time.sleep(0.05)
-            except Exception as error:
-                failures.append(error)
-                server.should_exit = True
-            else:
-                announce(url, engine)
-                service.has_started.set()
+            """However long Ray takes: /health and the log say what is wrong meanwhile."""
+            with contextlib.suppress(OSError):
+                service.row_workers(predicting_limits(settings), "builtins:int")
+            while not (engine.is_ready and engine.has_settled):
+                time.sleep(0.05)
+            announce(url, engine)
+            service.has_started.set()
 
         # Otherwise each full collection scans every imported object, and holds up all requests.
         gc.freeze()
         threading.Thread(target=await_start, daemon=True).start()
-        try:
-            server.run([listener])
-        finally:
-            service.row_predictor.close()
-            service.file_predictor.close()
-            for child in multiprocessing.active_children():
-                child.kill()
-    if failures:
-        raise failures[0]
+        upkeep.start(on_conflict=lambda: server.handle_exit(signal.SIGTERM, None))
+        server.run([listener])
+
+
+@contextlib.contextmanager
+def _new_service(settings: Settings, store: Store, engine: Engine) -> Iterator[Service]:
+    cores = int(Cluster.guess(settings.cpus).nodes[0].cpus)
+    tables = WorkerPool(settings, TABLE_WORKER_IDLE_SECONDS, threads=1)
+    rows = WorkerPool(settings, ROW_WORKER_IDLE_SECONDS, threads=1)
+    files = WorkerPool(settings, FILE_WORKER_IDLE_SECONDS, threads=cores)
+    try:
+        yield Service(settings, store, engine, Catalogue(settings), tables, rows, files)
+    finally:
+        for child in multiprocessing.active_children():
+            child.kill()
+        for pool in (tables, rows, files):
+            pool.close()
 
 
 def _listen(host: str, port: int) -> socket.socket:

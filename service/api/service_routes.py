@@ -2,29 +2,50 @@
 
 import contextlib
 
+import sqlalchemy.exc
+from anyio import fail_after, to_thread
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from foldwise.search_spaces.own_models import OwnModel, settings_with
 
+from ..disk import has_room
 from ..errors import Invalid, Unavailable
 from ..records import Health, Hyperparameter
 from .context import TheService
-from .problems import documented
+from .problems import DISK_FULL, documented
 
 router = APIRouter(tags=["service"])
+DATABASE_SECONDS = 3
 
 
-@router.get("/health", responses=documented(e503="Ray or its workers are still starting."))
-async def health(service: TheService) -> Health:
+@router.get(
+    "/health", responses=documented(e503="A job would have to wait. `detail` says for what.")
+)
+async def health(request: Request, service: TheService) -> Health:
     """200 once a job would start at once."""
-    engine = service.engine
-    if not (service.has_started.is_set() and engine.is_ready):
+    engine, is_known = service.engine, request.state.user is not None
+    try:
+        with fail_after(DATABASE_SECONDS):
+            await to_thread.run_sync(service.store.ping, abandon_on_cancel=True)
+    except (TimeoutError, sqlalchemy.exc.SQLAlchemyError):
+        raise Unavailable("The database does not answer. Jobs are waiting for it.") from None
+    if not has_room(service.settings.home):
+        raise Unavailable(f"{DISK_FULL} Jobs are waiting for room.")
+    # This call needs no token, and a cause may name the service's hosts and folders.
+    if (obstacle := engine.obstacle) and is_known:
+        raise Unavailable(obstacle)
+    if obstacle or not (service.has_started.is_set() and engine.is_ready):
         raise Unavailable(
-            "Ray and its workers are starting. Jobs submitted now will wait for them."
+            "Ray and its workers are not ready. Jobs submitted now will wait for them."
         )
-    return Health(ray_dashboard=engine.dashboard_url, mlflow=engine.mlflow_url)
+    cause = engine.tracking_error()
+    return Health(
+        ray_dashboard=engine.dashboard_url,
+        mlflow=engine.mlflow_url(str(request.base_url)),
+        mlflow_error=cause if is_known else cause and "Send a token to see the cause.",
+    )
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -12,6 +12,7 @@ from ..errors import NotFound
 from ..jobs import require_result
 from ..local import POLL_SECONDS, LocalSearch, as_invalid
 from ..processes.imports import quick_imports
+from ..scratch import scratch_folder, temporary_files_in
 from ..settings import Settings
 from ..spec import Reading
 from ..store.rows import StoredJob
@@ -36,10 +37,8 @@ class Run:
         finally:
             jobs.cancel(job.id)
         while (result := jobs.result(job.id)).mlflow is None and not self.was_interrupted:
-            if trouble := self._search.engine.tracking_error:
-                display.err.print(
-                    f"MLflow is behind ({trouble}). `foldwise serve` will catch it up."
-                )
+            if self._search.engine.tracking_error(job.id):
+                display.err.print("MLflow is behind. `foldwise serve` will catch it up.")
                 break
             time.sleep(POLL_SECONDS)
         return result.model_dump(mode="json"), ended
@@ -63,7 +62,7 @@ def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator
     version = require_result(_find(Store(settings), settings, job)).version
     with quick_imports():
         from ..predicting import predict_file
-    with as_invalid():
+    with as_invalid(), temporary_files_in(scratch_folder(settings)):
         yield from predict_file(settings.model_folder(job, version), file, parse(Reading, reading))
 
 

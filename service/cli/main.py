@@ -93,11 +93,12 @@ def run(
     with contextlib.nullcontext() if plan and "resources" not in body else engine:
         from ..local import LocalSearch
         from ..own_models.catalogue import Catalogue
+        from ..scratch import scratch_folder, temporary_files_in
         from .local import Run
 
         models = Catalogue(settings)
         body = with_model(body, models.add_file(model) if model and ":" in model else model)
-        with one_file([file]) as table:
+        with temporary_files_in(scratch_folder(settings)), one_file([file]) as table:
             search = LocalSearch(settings, engine, table, reading, body, models)
         if plan:
             (display.print_json if as_json else display.print_plan)(
@@ -181,7 +182,7 @@ def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
     """Follow a job to its end and print its result. Ctrl-C leaves the job running."""
     remote = Remote(url)
     ended = display.follow(remote.events(checked_id(job)))
-    _print_result(remote.call("GET", f"/v1/jobs/{job}/result"), ended, as_json)
+    _print_result(remote.awaited_result(job), ended, as_json)
 
 
 @app.command()
@@ -291,9 +292,10 @@ def _announce(url: str, engine: "Engine") -> None:
         f"API            {url} (docs at /docs)",
         f"Ray dashboard  {engine.dashboard_url or 'not running'} "
         "(log in with the output of `foldwise dashboard-token`)",
-        f"MLflow         {engine.mlflow_url or 'not running'}",
+        f"MLflow         {engine.mlflow_url(url) or 'not running'}",
     )
-    print("\n".join(lines), flush=True)
+    with contextlib.suppress(OSError):  # it may be going to a file on a full disk
+        print("\n".join(lines), flush=True)
 
 
 def _print_result(result: display.Json, job: display.Json, as_json: bool) -> None:

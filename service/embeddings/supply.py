@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from foldwise.trainers.ragged import Ragged
 from foldwise.trainers.texts import Thesaurus, as_characters
 
 from ..errors import Unavailable
+from ..scratch import scratch_folder
 from ..settings import Settings
 from ..tables.examples import Examples
 from ..tables.reading import Table
@@ -35,8 +35,8 @@ def prepare(
         if file.exists():
             return
         position = [column.name for column in table.info.columns].index(request.column)
-        with tempfile.TemporaryDirectory(dir=settings.folder("scratch")) as scratch:
-            draft, log = Path(scratch) / file.name, Path(scratch) / "log"
+        with scratch_folder(settings) as scratch:
+            draft, log = scratch / file.name, scratch / "log"
             command = [sys.executable, "-P", "-m", f"{__package__}.computing"]
             command += [json.dumps(asdict(request)), str(table.file), str(position), str(draft)]
             if _run(command, log, is_cancelled):

@@ -3,7 +3,6 @@
 import hashlib
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterable
 from importlib.metadata import entry_points
@@ -17,6 +16,7 @@ from foldwise.search_spaces.settings import BUILT_IN_MODELS
 from foldwise.trainers.own_code import description_of
 
 from ..errors import Invalid
+from ..scratch import scratch_folder
 from ..settings import Settings
 
 GROUP = "foldwise.models"
@@ -51,7 +51,9 @@ class Catalogue:
 
     def _find(self, name: str) -> OwnModel:
         with self._lock:
-            if name not in self._known:
+            # Its archive is deleted with the last job that used it.
+            known = self._known.get(name)
+            if not (known and self._settings.code_file(known.digest).exists()):
                 references = self.references
                 if name not in references:
                     raise Invalid(
@@ -64,9 +66,16 @@ class Catalogue:
 
     def _read(self, name: str, reference: str) -> OwnModel:
         """In another process, since the code loads torch and may do anything."""
-        with tempfile.TemporaryDirectory(dir=self._settings.folder("scratch")) as scratch:
-            draft, complaint = Path(scratch) / "model.zip", Path(scratch) / "complaint"
-            command = [sys.executable, "-BP", "-m", f"{__package__}.packing", reference, scratch]
+        with scratch_folder(self._settings) as scratch:
+            draft, complaint = scratch / "model.zip", scratch / "complaint"
+            command = [
+                sys.executable,
+                "-BP",
+                "-m",
+                f"{__package__}.packing",
+                reference,
+                str(scratch),
+            ]
             try:
                 subprocess.run(
                     command, stdin=subprocess.DEVNULL, capture_output=True, timeout=LONGEST_IMPORT

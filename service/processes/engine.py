@@ -1,22 +1,20 @@
 """The processes that run jobs, for one `foldwise serve` or one `foldwise run`."""
 
-import contextlib
 import secrets
-import shutil
-import time
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ..cluster import Cluster, Shape
 from ..errors import Conflict, Unavailable
 from ..settings import Settings
+from ..tracking import MLFLOW_PATH
 from .supervised import Supervised
 
 SERVICE = "serve"
-MOST_FAILED_STARTS = 2
-STALE_SECONDS = 24 * 3600
+MAX_FAILED_STARTS = 5
 
 
 class Engine:
@@ -37,7 +35,6 @@ class Engine:
                 f"Another `foldwise serve` is using {self._settings.home}. Stop it, or set "
                 "FOLDWISE_HOME to another folder."
             ) from None
-        _sweep(self._settings.folder("scratch"))
         modules = {"runner": "runner.main"}
         if self._is_tracked:
             modules["tracker"] = "tracking.main"
@@ -69,17 +66,36 @@ class Engine:
         return self._settings.dashboard_link or self._children["runner"].status.get("url")
 
     @property
-    def mlflow_url(self) -> str | None:
-        tracker = self._children.get("tracker")
-        own = tracker.status.get("url") if tracker else None
+    def has_mlflow_login(self) -> bool:
+        """Whether MLflow is reached only through the API."""
+        return bool(self._settings.users) and not self._settings.mlflow_uri
+
+    def mlflow_url(self, service_url: str = "") -> str | None:
+        """`service_url` is the address by which the caller knows the API."""
+        own = self._tracker_status.get("url")
+        if self.has_mlflow_login:
+            own = service_url.rstrip("/") + MLFLOW_PATH
         return self._settings.mlflow_link or self._settings.public_mlflow_url or own
 
     @property
-    def tracking_error(self) -> str | None:
-        tracker = self._children["tracker"]
-        return tracker.status.get("trouble") or (
-            tracker.last_error if tracker.failed_starts else None
-        )
+    def mlflow_socket(self) -> str | None:
+        return self._tracker_status.get("socket")
+
+    def tracking_error(self, job: str | None = None) -> str | None:
+        """Why MLflow is behind on that job, or on any."""
+        tracker = self._children.get("tracker")
+        if tracker and tracker.failed_starts and not tracker.is_ready:
+            return tracker.last_error
+        errors: dict[str, str] = self._tracker_status.get("errors", {})
+        return errors.get(job) or errors.get("") if job else next(iter(errors.values()), None)
+
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps jobs from running, other than an ordinary start."""
+        runner = self._children["runner"]
+        if runner.failed_starts and not runner.is_ready:
+            return f"Ray has not started yet: {runner.last_error}."
+        return runner.status.get("waiting")
 
     @property
     def known_cluster(self) -> Cluster | None:
@@ -88,21 +104,23 @@ class Engine:
         return None if nodes is None else Cluster(tuple(Shape(**node) for node in nodes))
 
     def wake(self) -> None:
-        self._children["runner"].wake()
+        for child in self._children.values():
+            child.wake()
 
     def check_starting(self) -> None:
         """Raise if the runner keeps failing to start."""
         runner = self._children["runner"]
-        if runner.failed_starts >= MOST_FAILED_STARTS:
-            raise Unavailable(f"Ray did not start: {runner.last_error}. See {runner.log_file}.")
+        if runner.failed_starts >= MAX_FAILED_STARTS and not runner.is_ready:
+            # The log's own words, since an estimator's home is gone by the time this is read.
+            ending = runner.log_file.read_bytes()[-1500:].decode(errors="replace").strip()
+            raise Unavailable(
+                f"Ray did not start in {runner.failed_starts} tries: {runner.last_error}. "
+                f"Its log ends:\n{self._settings.redact(ending)}"
+            )
 
-
-def _sweep(scratch: Path) -> None:
-    """Remove what killed processes left. Another engine may be using what is recent."""
-    for folder in scratch.iterdir():
-        with contextlib.suppress(OSError):
-            if folder.stat().st_mtime < time.time() - STALE_SECONDS:
-                shutil.rmtree(folder)
+    @property
+    def _tracker_status(self) -> dict[str, Any]:
+        return self._children["tracker"].status if "tracker" in self._children else {}
 
 
 def is_alive(settings: Settings, engine: str) -> bool:

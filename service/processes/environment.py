@@ -29,6 +29,8 @@ _FIXED = {
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # Under `uv run`, Ray would pack the working folder, with its secrets, for the workers.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # The dispatcher decides how many trials there are, and the store keeps their record.
@@ -41,6 +43,15 @@ _FIXED = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "96",
     "MPLBACKEND": "agg",
     "PYTHONUNBUFFERED": "1",
+}
+
+# Ray's own limits, of a minute or less, end a start that a busy machine has only slowed.
+_PATIENT_RAY = {
+    "RAY_gcs_server_port_wait_time_s": "600",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "600",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "600",
+    "RAY_agent_register_timeout_ms": "600000",
+    "RAY_worker_register_timeout_seconds": "600",
 }
 
 # For a Ray of one machine, unless the user says otherwise. Its timers and counters are set for
@@ -68,8 +79,9 @@ _POSTGRES_FILES = {
 def child_environment(settings: Settings, runs_ray: bool) -> dict[str, str]:
     home = settings.folder("private")
     # Without this file in its home folder, Ray asks cloud metadata addresses where it is.
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    environment = os.environ | _FIXED | settings.to_environment()
+    if not (file := home / "ray_bootstrap_config.yaml").exists() or not file.stat().st_size:
+        file.write_text("{}\n")
+    environment = _PATIENT_RAY | os.environ | _FIXED | settings.to_environment()
     # Packages installed with `pip --user` must still be found once HOME has moved.
     environment |= {"PYTHONUSERBASE": site.getuserbase()}
     # An outside MLflow may need the credentials that lie in the user's own.

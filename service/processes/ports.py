@@ -1,16 +1,8 @@
-"""Choosing ports, and a folder for sockets."""
+"""Choosing ports."""
 
 import socket
-import tempfile
 
 DASHBOARD_PORT, MLFLOW_PORT = 8265, 5000
-# Sockets lie some way below this folder, and their paths may be only about 100 bytes long.
-LONGEST_TEMP_FOLDER = 20
-
-
-def socket_folder() -> str:
-    usual = tempfile.gettempdir()
-    return usual if len(usual) <= LONGEST_TEMP_FOLDER else "/tmp"
 
 
 def listen(usual: int) -> socket.socket:

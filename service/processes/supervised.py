@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -16,10 +15,10 @@ from typing import Any
 
 import psutil
 
+from ..scratch import socket_folder, sweep
 from ..settings import Settings
 from .child import kill_all
 from .environment import child_environment
-from .ports import socket_folder
 
 LONGEST_PAUSE = 10
 MOST_LOG_BYTES = 50 * 2**20
@@ -66,10 +65,9 @@ class Supervised:
     def _keep_alive(self) -> None:
         while not self._stopping.wait(min(LONGEST_PAUSE, 2**self.failed_starts - 1)):
             try:
-                with tempfile.TemporaryDirectory(
-                    prefix="fw", dir=socket_folder(), ignore_cleanup_errors=True
-                ) as scratch:
-                    self._run_once(Path(scratch))
+                sweep(self._settings)
+                with socket_folder() as scratch:
+                    self._run_once(scratch)
             except OSError as error:
                 self.last_error = str(error)
             self.failed_starts = 0 if self.is_ready else min(self.failed_starts + 1, 10)
@@ -111,7 +109,7 @@ class Supervised:
             for line in process.stdout:
                 with contextlib.suppress(ValueError):
                     self.status = self.status | json.loads(line)
-            self.last_error = self.status.get("error")
+            self.last_error = self.status.get("error") or "it was killed, or it crashed"
             with self._lock, contextlib.suppress(OSError):
                 self._process = None
                 os.killpg(process.pid, signal.SIGKILL)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ class Board:
         self._rings = 0
         self._bell = asyncio.Condition()
         self._posted: dict[str, list[Any]] = {}
+        self._workers: dict[str, tuple[Any, float]] = {}  # who does each piece of work, since when
         self._ended: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     @_unlisted
@@ -56,7 +58,19 @@ class Board:
         del self._ended[key]
 
     @_unlisted
+    async def begin(self, key: str, worker: Any) -> None:
+        """Tune does not say which actor runs a trial, so the worker does."""
+        self._workers[key] = worker, time.monotonic()
+
+    @_unlisted
+    async def kill(self, key: str, seconds: float) -> None:
+        """The worker, if it began that work at least so long ago."""
+        if key in self._workers and time.monotonic() >= self._workers[key][1] + seconds:
+            ray.kill(self._workers.pop(key)[0])
+
+    @_unlisted
     async def end(self, key: str) -> None:
+        self._workers.pop(key, None)
         self._ended[key].set()
 
 

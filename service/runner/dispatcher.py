@@ -8,13 +8,14 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from foldwise.trainers.config import Precision
 
 from ..cluster import Cluster
 from .search import JobSearch
+from .watchdog import Silence
 from .work import JobWork, Report, ScoreBaselines, Wait, Work
 
 # Tune keeps every trial that it ever ran, and workers keep kernels, libraries and GPU memory. So
@@ -34,6 +35,7 @@ class Dispatcher:
         self._searches: dict[str, JobSearch] = {}  # the least recently served first
         self._works: dict[str, Work] = {}  # by Tune's trial id
         self._owners: dict[str, JobSearch] = {}
+        self._silences: dict[str, Silence] = {}
         self._warm: set[str] = set()
         self._precisions: set[Precision] = set()
         self._rings = self._issued = 0
@@ -68,6 +70,7 @@ class Dispatcher:
             self._searches = {search.context.job.id: search} | self._searches
             self._has_job.set()
             self._review(search)
+            self._set_clocks()
 
     def cancel(self, job: str) -> None:
         with self._lock:
@@ -81,8 +84,22 @@ class Dispatcher:
                 self.cluster = cluster
                 self._ring()
             for search in list(self._searches.values()):
-                # A deadline can pass while a job has no slot.
+                # A deadline can pass while a job's worker is starting.
                 self._review(search, may_ring=False)
+            self._set_clocks()
+
+    def kill_stuck_workers(self) -> None:
+        with self._lock:
+            for key, search in self._owners.items():
+                work, silence = self._works[key], self._silences[key]
+                assert isinstance(work, JobWork)
+                is_unwanted = search.is_cancelled or self._searches.get(work.job) is not search
+                is_slot_wanted = any(self._rivals(search))
+                silence.reason = silence.verdict(
+                    time.time(), work.deadline, is_unwanted, is_slot_wanted
+                )
+                if silence.reason:
+                    self._board.kill.remote(key, silence.limit(silence.reason))
 
     def is_worn(self) -> bool:
         """Whether the Tuner should end now, to be replaced."""
@@ -105,6 +122,7 @@ class Dispatcher:
             if work:
                 self._works[key] = work
                 self._issued += 1
+                self._set_clocks()
             return work
 
     def on_report(self, key: str, report: Report) -> bool:
@@ -113,6 +131,7 @@ class Dispatcher:
             work = self._works[key]
             if isinstance(work, JobWork):
                 search = self._owners[key]
+                self._silences[key].end(time.time(), report.seconds)
                 is_wanted = self._must_yield(search, work, report)
                 goes_on = self._guarded(search, lambda s: s.on_report(work, report, is_wanted))
             else:
@@ -127,7 +146,8 @@ class Dispatcher:
             work = self._works.get(key)
             if isinstance(work, JobWork):
                 logger.warning("Lost the worker of %s: %s", work.title, cause)
-                self._guarded(self._owners[key], lambda search: search.on_loss(work, cause))
+                reason = self._silences[key].reason
+                self._guarded(self._owners[key], lambda search: search.on_loss(work, cause, reason))
             if work:
                 self._release(key)
                 self._ring()
@@ -144,6 +164,7 @@ class Dispatcher:
             if work:
                 self._searches[work.job] = self._searches.pop(work.job)
                 self._owners[key] = search
+                self._silences[key] = Silence(time.time(), search.silence_allowed(work))
                 self._board.show.options(name=f"job {work.job}").remote(key)
                 return work
             self._review(search, may_ring=False)
@@ -153,14 +174,24 @@ class Dispatcher:
         """Training yields at a checkpoint. Baselines would start over, so only to a new job."""
         if not (report.checkpoint or isinstance(work, ScoreBaselines)):
             return False
-        return any(
-            (report.checkpoint or not other.has_begun)
-            and _held(other) < _held(search)
+        return any(report.checkpoint or not other.has_begun for other in self._rivals(search))
+
+    def _rivals(self, search: JobSearch) -> Iterator[JobSearch]:
+        """The jobs that hold less than this one, and are waiting for a slot."""
+        return (
+            other
+            for other in self._searches.values()
+            if _held(other) < _held(search)
             and other.has_work
             and self.cluster.slots(other.context.shape)
             and not self._has_room(Work(shape=other.context.shape), without_waits=True)
-            for other in self._searches.values()
         )
+
+    def _set_clocks(self) -> None:
+        """A job's time stands still while it has no slot, unless one is free for it."""
+        for search in self._searches.values():
+            work = Work(shape=search.context.shape)
+            search.ledger.set_paused(not (search.busy or self._has_room(work, without_waits=True)))
 
     def _wait(self) -> Wait | None:
         wait = Wait(shape=self.cluster.shape(), rings=self._rings)
@@ -194,6 +225,7 @@ class Dispatcher:
     def _release(self, key: str) -> None:
         del self._works[key]
         if search := self._owners.pop(key, None):
+            del self._silences[key]
             self._served_at = time.monotonic()
             self._board.end.remote(key)
             # The freed slot takes one piece, and the last fits may have become due for all.
@@ -205,6 +237,7 @@ class Dispatcher:
             return
         if search.is_settled:
             del self._searches[job]
+            search.ledger.set_paused(False)
             self._conclude(search, None)
         elif may_ring and search.has_work:
             self._ring()

@@ -1,10 +1,9 @@
 """Moving jobs from the store to the dispatcher, and their endings back."""
 
-import errno
 import logging
+import os
 import shutil
 import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -27,9 +26,11 @@ from .board import Notes
 from .context import load_context, load_rows
 from .delivery import deliver
 from .dispatcher import Dispatcher
+from .outages import Outages, cause_of
 from .search import JobSearch
 
 MOST_RUNNING_JOBS, MOST_ATTEMPTS = 8, 4
+NO_ROOM_FOR_THE_MODEL = "The disk had no room for its model. Free some, then extend the job."
 RAY_IS_FULL = (ObjectStoreFullError, OutOfDiskError)
 
 logger = logging.getLogger(__name__)
@@ -42,31 +43,54 @@ class Intake:
         self._threads = ThreadPoolExecutor(MOST_RUNNING_JOBS)
         self._taken: set[str] = set()
         self._retrying = threading.Lock()
+        self._outages = Outages(link.settings.home)
+        self._cause: str | None = None
         self.dispatcher = Dispatcher(board, cluster, self._conclude_later)
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._taken)
+        return bool(self._taken or self._cause)
 
     def sync(self) -> None:
         """Take up the oldest waiting jobs, interrupted ones among them, and pass on cancels."""
+        try:
+            self._sync()
+            cause = self._outages.cause
+        except Exception as error:
+            if not Outages.explains(error):
+                raise
+            cause = cause_of(error)
+        if cause != self._cause:
+            logger.warning(cause or "Jobs can go on.")
+            self._link.tell(waiting=cause)
+            self._cause = cause
+
+    def _sync(self) -> None:
+        # Read before the store, so that a job which ends in between is not taken up again.
+        taken = set(self._taken)
+        jobs = self._store.open_jobs(self._link.engine)
+        self._outages.keep_only({job for job, _ in jobs})
+        for job, is_cancelled in jobs:
+            if job in taken:
+                if is_cancelled:
+                    self.dispatcher.cancel(job)
+                continue
+            has_a_place = len(self._taken) < MOST_RUNNING_JOBS or is_cancelled
+            if has_a_place and self._outages.admit(job, is_cancelled):
+                self._taken.add(job)
+                self._threads.submit(self._start, job)
         if self._link.engine == SERVICE:
             # The service takes on whatever a `foldwise run` has left undone.
             for engine in self._store.engines_with_work() - {SERVICE}:
                 if not is_alive(self._link.settings, engine):
                     self._store.hand_over(engine, SERVICE)
-        # Read before the store, so that a job which ends in between is not taken up again.
-        taken = set(self._taken)
-        for job, is_cancelled in self._store.open_jobs(self._link.engine):
-            if job in taken:
-                if is_cancelled:
-                    self.dispatcher.cancel(job)
-            elif len(self._taken) < MOST_RUNNING_JOBS or is_cancelled:
-                self._taken.add(job)
-                self._threads.submit(self._start, job)
+                    self._link.wake()
 
     def _start(self, job_id: str) -> None:
         store, settings, dispatcher = self._store, self._link.settings, self.dispatcher
+        if self._outages.has_no_more_tries(job_id):
+            self._end(job_id, "cancelled", error=NO_ROOM_FOR_THE_MODEL)
+            return
         notes = Notes(self._board, job_id)
         try:
             job = store.move_job(job_id, ("queued", "running"), "running") and store.job(job_id)
@@ -84,12 +108,12 @@ class Intake:
             self._end(job_id, "cancelled")
         except Exception as error:
             notes.take_down()
-            self._fail(job_id, error)
+            self._stop(job_id, error)
 
     def _conclude_later(self, search: JobSearch, error: Exception | None) -> None:
         search.context.notes.take_down()
         if error:
-            self._threads.submit(self._fail, search.context.job.id, error)
+            self._threads.submit(self._stop, search.context.job.id, error)
         else:
             self._threads.submit(self._conclude, search)
 
@@ -108,7 +132,7 @@ class Intake:
                 progress=progress,
             )
         except Exception as error:
-            self._fail(job, error)
+            self._stop(job, error)
 
     @contextmanager
     def _attempt(self, job: str, stage: str) -> Iterator[None]:
@@ -122,34 +146,43 @@ class Intake:
             )
         # One at a time, so that the jobs beside such a one do not share its blame.
         with self._retrying if earlier else nullcontext():
-            tally.write_bytes(b"." * (earlier + 1))
-            yield
-        tally.unlink()
+            tally.touch()
+            os.truncate(tally, earlier + 1)  # which takes no room on the disk
+            try:
+                yield
+            finally:
+                tally.unlink()
 
-    def _fail(self, job: str, error: Exception) -> None:
+    def _stop(self, job: str, error: Exception) -> None:
+        """Fail the job, unless the fault is not its own."""
         if isinstance(error, RayError | ConnectionError) and not isinstance(error, RAY_IS_FULL):
-            # Ray's fault, not the job's, which goes on once the runner has started afresh.
+            # The job goes on once the runner has started afresh.
             self._link.end(error)
         if isinstance(error, FoldwiseError | DataError):
-            message = str(error)
-        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            message = "The service's disk is full. Free some space, then extend the job."
+            self._end(job, "failed", error=str(error))
+        elif Outages.explains(error):
+            self._interrupt(job, error)
         else:
             logger.error("Job %s failed", job, exc_info=error)
-            message = f"{type(error).__name__}: {getattr(error, 'orig', error)}"
-        while True:
-            try:
-                return self._end(job, "failed", error=message)
-            except Exception:
-                # The fault may be the store's own, as when its disk is full.
-                logger.exception("Cannot yet record that job %s failed", job)
-                time.sleep(1)
+            self._end(
+                job, "failed", error=f"{type(error).__name__}: {getattr(error, 'orig', error)}"
+            )
+
+    def _interrupt(self, job: str, error: Exception) -> None:
+        logger.warning("Job %s is interrupted: %s", job, getattr(error, "orig", error))
+        self._outages.interrupt(job, error)
+        self._taken.discard(job)
 
     def _end(self, job: str, state: Any, **values: Any) -> None:
-        shutil.rmtree(self._link.settings.job_folder(job) / "checkpoints", ignore_errors=True)
-        for tally in self._link.settings.job_folder(job).glob("*.attempts"):
-            tally.unlink()
-        self._store.move_job(job, ("queued", "running"), state, **values)
+        try:
+            shutil.rmtree(self._link.settings.job_folder(job) / "checkpoints", ignore_errors=True)
+            for tally in self._link.settings.job_folder(job).glob("*.attempts"):
+                tally.unlink()
+            record = partial(self._store.move_job, job, ("queued", "running"), state, **values)
+            self._outages.reserve.run(record) if state == "cancelled" else record()
+        except Exception as error:
+            self._interrupt(job, error)
+            return
         logger.info("Job %s %s", job, state)
         self._taken.discard(job)
         self._link.wake()

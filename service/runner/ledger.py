@@ -17,7 +17,8 @@ MOST_CURVE_POINTS = 1_000
 class Ledger:
     def __init__(self, store: Store, job: StoredJob, sign: int, began: float) -> None:
         self._store, self._job, self._sign = store, job.id, sign
-        self.began = began - job.progress.seconds
+        self._began = began - job.progress.seconds
+        self._paused_at: float | None = None
         store.reopen_unscored_trials(job.id)
         self.trials = {trial.id: trial for trial in store.trials_without_curves(job.id)}
         interrupted = [trial.id for trial in self.in_state("running")]
@@ -25,6 +26,14 @@ class Ledger:
         self._progress = Progress(trials=job.progress.trials)
         for trial in self.trials.values():
             self._count(trial)
+
+    @property
+    def began(self) -> float:
+        """When the job would have started, had its clock never stood still."""
+        return self._began + (time.time() - self._paused_at if self._paused_at else 0)
+
+    def set_paused(self, is_paused: bool) -> None:
+        self._began, self._paused_at = self.began, time.time() if is_paused else None
 
     @property
     def progress(self) -> Progress:

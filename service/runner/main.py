@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 SYNC_SECONDS = 0.5
 SURVEY_SECONDS = 2
+# Long, since a busy machine is slow to start an actor. A part that dies is noticed at once.
+RAY_ANSWER_SECONDS = 300
 
 
 def main(link: Link) -> None:
@@ -62,12 +64,13 @@ def _watch(link: Link, intake: "Intake", board: Any, dashboard: str | None) -> N
     while True:
         is_warm = dispatcher.await_warmth(SYNC_SECONDS)
         if time.monotonic() - surveyed > SURVEY_SECONDS or not is_warm:
-            ray.get(board.ring.remote(0), timeout=60)
+            ray.get(board.ring.remote(0), timeout=RAY_ANSWER_SECONDS)
             dispatcher.resize(_survey(link))
             surveyed = time.monotonic() if is_warm else 0.0
             link.tell(
                 is_ready=is_warm, url=dashboard, nodes=[asdict(n) for n in dispatcher.cluster.nodes]
             )
         if is_warm:
+            dispatcher.kill_stuck_workers()
             intake.sync()
             link.sleep(SYNC_SECONDS if intake.is_busy else SURVEY_SECONDS)

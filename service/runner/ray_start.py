@@ -12,7 +12,6 @@ from ray._private.parameter import RayParams
 from ..memory import memory_for_trials
 from ..processes.child import Link
 from ..processes.node import start_node
-from ..processes.ports import DASHBOARD_PORT, free_port
 
 WATCH_SECONDS = 1
 # All but those for Ray Data, Serve and Train.
@@ -29,7 +28,7 @@ def start_ray(link: Link) -> str | None:
                 "local",
                 num_cpus=link.settings.cpus,
                 include_dashboard=link.has_pages,
-                dashboard_port=free_port(DASHBOARD_PORT),
+                # With no port named, the dashboard takes 8265 or the next that is free.
                 _memory=memory_for_trials(link.settings.memory),
                 _temp_dir=str(link.scratch),
                 **shared,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..disk import written_whole
 from ..store.store import Store
 from .baselining import Baselining
 from .context import JobContext
@@ -16,10 +17,14 @@ from .last_fits import LastFits
 from .ledger import Ledger
 from .timetable import Timetable
 from .trials import Trials
+from .watchdog import Reason
 from .work import JobWork, Report, Train
 
 # A worker that dies this often without progress is being killed by its work.
 MOST_LOSSES = 4
+# A generous time for one pass over the table, for each value in it and each fold.
+SECONDS_PER_VALUE, SECONDS_AFTER_A_LOSS = 3e-7, 60
+STUCK = "An own model may be stuck in `forward`, or a step may be too large for this machine."
 
 
 class JobSearch:
@@ -70,16 +75,28 @@ class JobSearch:
             self._release(work).put_back(work)
         return not is_slot_wanted
 
-    def on_loss(self, work: JobWork, cause: str) -> None:
-        """Its worker died."""
+    def silence_allowed(self, work: JobWork) -> float:
+        """How long a first step, or scoring, may take on this table."""
+        size, folds = self.context.situation, len(self.context.problem.splits.rotations)
+        values = size.rows * (size.numbers + size.levels + size.pixels + size.characters + 100)
+        losses = self._losses[work.title]
+        return values * folds * SECONDS_PER_VALUE + losses * SECONDS_AFTER_A_LOSS
+
+    def on_loss(self, work: JobWork, cause: str, killed_for: Reason | None = None) -> None:
+        """Its worker died, or was killed for its silence."""
         self._losses[work.title] += 1
-        if self._losses[work.title] < MOST_LOSSES:
+        if killed_for == "deadline":
+            error = f"It did not stop at its deadline, and was killed. {STUCK}"
+        elif self.is_cancelled or self._losses[work.title] < MOST_LOSSES:
             self._release(work).put_back(work)
             return
-        error = (
-            f"The worker died {MOST_LOSSES} times, most likely out of memory. "
-            f"Lower units or batch_size. The last cause: {cause}"
-        )
+        elif killed_for:
+            error = f"It kept other jobs from its slot {MOST_LOSSES} times, and was killed. {STUCK}"
+        else:
+            error = (
+                f"The worker died {MOST_LOSSES} times, most likely out of memory. "
+                f"Lower units or batch_size. The last cause: {cause}"
+            )
         self.on_report(work, Report(is_over=True, error=error))
 
     def _next_errand(self) -> Errand[Any] | None:
@@ -104,8 +121,8 @@ class JobSearch:
     def _save_checkpoint(self, work: JobWork, checkpoint: bytes) -> None:
         file = self._checkpoint_file(work)
         file.parent.mkdir(exist_ok=True)
-        file.with_suffix(".draft").write_bytes(checkpoint)
-        file.with_suffix(".draft").replace(file)
+        with written_whole(file) as draft:
+            draft.write(checkpoint)
 
     def _checkpoint_file(self, work: JobWork) -> Path:
         return self.context.folder / "checkpoints" / work.title.replace(" ", "-")

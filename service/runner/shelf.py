@@ -16,6 +16,8 @@ from foldwise.trainers.outcome import (
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.selection import Candidate, shortlist
 
+from ..disk import written_whole
+
 
 class Shelf:
     def __init__(
@@ -69,9 +71,8 @@ class Shelf:
         return section(load_arrays(self._file(trial, trial in self.refitted)), "networks")
 
     def _write(self, file: Path, outcome: Outcome) -> None:
-        draft = self._folder / "draft.npz"
-        np.savez(draft, allow_pickle=False, **outcome.to_arrays())
-        draft.replace(file)
+        with written_whole(file) as draft:
+            np.savez(draft, allow_pickle=False, **outcome.to_arrays())
 
     def _file(self, trial: int, is_last_fit: bool = False) -> Path:
         return self._folder / f"{trial}{'-last' * is_last_fit}.npz"

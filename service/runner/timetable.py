@@ -30,7 +30,7 @@ class Timetable:
         self._seconds = whole - (ledger.progress.seconds if context.job.result else 0)
         values = len(problem.inputs) * problem.targets.outputs
         delivery = min(self._seconds / 4, DELIVERY_SECONDS + values * DELIVERY_SECONDS_A_VALUE)
-        self.end = ledger.began + whole - delivery
+        self._training_seconds = whole - delivery
         self._scoring_seconds = 0.0
         self.last_fit: LastFit | None = None
         if wants_last_fit(problem.splits):
@@ -38,6 +38,10 @@ class Timetable:
             self.last_fit = auto_last_fit(context.situation) if is_blend else LAST_FIT_OF_ONE_TRIAL
         share = BASELINE_SHARE * min(context.slots, 5)
         self.baseline_seconds = min(MOST_BASELINE_SECONDS, share * self._seconds)
+
+    @property
+    def end(self) -> float:
+        return self._ledger.began + self._training_seconds
 
     def note(self, report: Report) -> None:
         if report.outcome:

@@ -26,7 +26,7 @@ class Worker(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._reports = self._workshop.perform(new_config["work"])
+        self._reports = self._workshop.perform(new_config["work"], self.trial_id)
         return True
 
     def step(self) -> dict[str, Any]:

@@ -37,9 +37,11 @@ class Workshop:
         self._board = ray.get_actor("board")
         self._benches: dict[str, Workbench] = {}
 
-    def perform(self, work: Work) -> Iterator[Report]:
+    def perform(self, work: Work, key: str) -> Iterator[Report]:
         began = time.monotonic()
         try:
+            if isinstance(work, JobWork):
+                self._board.begin.remote(key, ray.get_runtime_context().current_actor)
             _show(work)
             for report in self._reports(work):
                 report.seconds = time.monotonic() - began

@@ -9,8 +9,11 @@ from pydantic_core import from_json
 
 from ..errors import Invalid, Unavailable
 from ..settings import Settings
+from .ownership import claim_database
 
-LATEST_REVISION = "0002"
+LATEST_REVISION = "0003"
+# Otherwise a call to a server that has vanished waits for many minutes.
+POSTGRES_TIMEOUTS = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "15"}
 
 
 def open_database(settings: Settings) -> sql.Engine:
@@ -20,9 +23,17 @@ def open_database(settings: Settings) -> sql.Engine:
         with FileLock(settings.folder("locks") / "migration"), engine.begin() as connection:
             if _revision(connection) != LATEST_REVISION:
                 _migrate(connection)
+            if settings.database:
+                claim_database(connection, settings)
     except sql.exc.OperationalError as error:
-        raise Unavailable(f"Cannot open the database at {engine.url}: {error.orig}") from None
+        raise Unavailable(f"Cannot open the database at {engine.url}: {error.orig}") from error
     return engine
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database is down, or cannot write, as opposed to refusing a statement."""
+    kinds = (sql.exc.OperationalError, sql.exc.InterfaceError, sql.exc.TimeoutError)
+    return isinstance(error, kinds) or getattr(error, "connection_invalidated", False)
 
 
 def _connect(settings: Settings) -> sql.Engine:
@@ -30,6 +41,8 @@ def _connect(settings: Settings) -> sql.Engine:
     try:
         url = sql.make_url(settings.database or default)
         if url.get_backend_name() != "sqlite":
+            if url.get_backend_name() == "postgresql":
+                url = url.update_query_dict({**POSTGRES_TIMEOUTS, **url.query})
             return sql.create_engine(
                 url, json_deserializer=from_json, pool_pre_ping=True, hide_parameters=True
             )
@@ -49,7 +62,12 @@ def _connect(settings: Settings) -> sql.Engine:
     @sql.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         # With a write-ahead log, readers never wait for the runner and a commit needs no sync.
-        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=NORMAL",
+            "foreign_keys=ON",
+            "secure_delete=ON",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from ..records import Estimate, Job, MlflowLinks, Trial
+from ..records import Estimate, Job, Trial
 
 
 class StoredDataset(BaseModel):
@@ -14,6 +14,21 @@ class StoredDataset(BaseModel):
     name: str
     info: dict[str, Any]
     created_at: datetime
+
+
+class TrackedRun(BaseModel):
+    """A job's parent run in MLflow. It holds no address, since homes and servers move."""
+
+    run_id: str
+    experiment_id: str
+    models: dict[int, str] = {}  # each published version's path among the run's artifacts
+
+
+class DeletedJob(BaseModel):
+    job: str
+    owner: str | None
+    mlflow: TrackedRun | None
+    code: list[str] | None  # the digests of its own models
 
 
 class StoredJob(Job):
@@ -28,7 +43,7 @@ class StoredJob(Job):
     ended_at: datetime | None
     revision: int
     published_revision: int
-    mlflow: MlflowLinks | None
+    mlflow: TrackedRun | None
 
     @property
     def version(self) -> int:

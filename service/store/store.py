@@ -6,16 +6,17 @@ Only its engine's runner moves it out of `running`.
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sql
 from pydantic_core import to_jsonable_python
 
-from ..records import ENDED, Job, JobPage, JobState, MlflowLinks, Plan, Progress, Trial
+from ..records import ENDED, Job, JobPage, JobState, Plan, Progress, Trial
 from ..settings import Settings
 from .database import open_database
-from .rows import StoredDataset, StoredJob, StoredTrial
+from .ownership import ServiceLock
+from .rows import DeletedJob, StoredDataset, StoredJob, StoredTrial, TrackedRun
 from .tables import datasets, discarded_runs, jobs, trials
 
 # Built once: these run for every poll and every report of a trial.
@@ -46,6 +47,12 @@ class Store:
     def close(self) -> None:
         self._engine.dispose()
 
+    def ping(self) -> None:
+        self._read(sql.select(jobs.c.number).limit(1))
+
+    def service_lock(self) -> ServiceLock:
+        return ServiceLock(self._engine)
+
     def add_dataset(self, dataset: str, owner: str, name: str, info: dict[str, Any]) -> None:
         """Does nothing if it is already there."""
         row = {"id": dataset, "owner": owner, "name": name, "info": info, "created_at": time.time()}
@@ -59,9 +66,15 @@ class Store:
         query = sql.select(datasets).where(datasets.c.owner == owner)
         return [StoredDataset(**row) for row in self._read(query.order_by(datasets.c.created_at))]
 
-    def delete_dataset(self, dataset: str) -> bool:
-        """False while a job uses it."""
-        return self._try(sql.delete(datasets).where(datasets.c.id == dataset))
+    def delete_dataset(self, dataset: str, remove_files: Callable[[], None]) -> bool:
+        """False while a job uses it. The files go before the commit, so none outlives its row."""
+        try:
+            with self._engine.begin() as connection:
+                connection.execute(sql.delete(datasets).where(datasets.c.id == dataset))
+                remove_files()
+        except sql.exc.IntegrityError:
+            return False
+        return True
 
     def add_job(
         self, plan: Plan, owner: str, engine: str, key: str | None, digest: str
@@ -105,6 +118,16 @@ class Store:
         )
         following = str(rows[limit - 1]["number"]) if len(rows) > limit else None
         return JobPage.model_validate({"items": rows[:limit], "next": following})
+
+    def progress_of(self, ids: Sequence[str]) -> dict[str, tuple[JobState, Progress]]:
+        rows = self._read(
+            sql.select(jobs.c.id, jobs.c.state, jobs.c.progress).where(jobs.c.id.in_(ids))
+        )
+        return {row["id"]: (row["state"], Progress(**row["progress"])) for row in rows}
+
+    def is_code_used(self, digest: str) -> bool:
+        names_it = sql.cast(jobs.c.spec, sql.Text).contains(digest)
+        return bool(self._read(sql.select(jobs.c.id).where(names_it).limit(1)))
 
     def open_jobs(self, engine: str) -> list[tuple[str, bool]]:
         """The engine's jobs that have not ended, oldest first, and whether each is cancelled."""
@@ -165,10 +188,14 @@ class Store:
         """False unless it has ended."""
         with self._engine.begin() as connection:
             ended = sql.delete(jobs).where(jobs.c.id == job, jobs.c.state.in_(ENDED))
-            deleted = connection.execute(ended).rowcount == 1
-            if deleted:
-                connection.execute(sql.insert(discarded_runs).values(job=job))
-        return deleted
+            row = connection.execute(
+                ended.returning(jobs.c.owner, jobs.c.mlflow, jobs.c.spec)
+            ).first()
+            if row:
+                code = [model["digest"] for model in row.spec.get("models", {}).values()]
+                left = {"job": job, "owner": row.owner, "mlflow": row.mlflow, "code": code}
+                connection.execute(sql.insert(discarded_runs).values(left))
+        return row is not None
 
     def save_trial(
         self,
@@ -213,13 +240,16 @@ class Store:
         chosen = sql.update(trials).where(trials.c.job == job, trials.c.id.in_(ids))
         self._try(chosen.values(is_published=True))
 
-    def mark_job_published(self, job: str, revision: int, links: MlflowLinks | None) -> None:
-        self.update_job(job, published_revision=revision, mlflow=links)
+    def mark_trials_unpublished(self, job: str) -> None:
+        self._try(sql.update(trials).where(trials.c.job == job).values(is_published=False))
 
-    def discarded_jobs(self) -> list[str]:
-        return [row["job"] for row in self._read(sql.select(discarded_runs))]
+    def mark_job_published(self, job: str, revision: int, run: TrackedRun | None) -> None:
+        self.update_job(job, published_revision=revision, mlflow=run)
 
-    def forget_discarded(self, job: str) -> None:
+    def deleted_jobs(self) -> list[DeletedJob]:
+        return [DeletedJob(**row) for row in self._read(sql.select(discarded_runs))]
+
+    def forget_deleted(self, job: str) -> None:
         self._try(sql.delete(discarded_runs).where(discarded_runs.c.job == job))
 
     def _jobs(self, *conditions: sql.ColumnElement[bool]) -> list[StoredJob]:

@@ -68,9 +68,15 @@ trials = sql.Table(
     sql.Column("is_published", sql.Boolean, nullable=False),
 )
 
-# Runs of deleted jobs, until MLflow has dropped them too.
+# Deleted jobs, until their files and their runs in MLflow are gone too.
 discarded_runs = sql.Table(
     "discarded_runs",
     metadata,
     sql.Column("job", sql.String(32), primary_key=True),
+    sql.Column("owner", sql.Text),
+    sql.Column("mlflow", _Json),
+    sql.Column("code", _Json),
 )
+
+# One row: the id of the home that holds this database's files.
+home = sql.Table("home", metadata, sql.Column("id", sql.String(64), primary_key=True))

@@ -1,4 +1,4 @@
-"""The files of a job's parent run."""
+"""The files of a job's parent run, beside its models."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,6 @@ import polars as pl
 
 from foldwise.trainers.arrays import load_arrays, section
 
-from ..export.package import export_model
 from ..records import Trial
 from ..report.pages import report_page
 from ..settings import Settings
@@ -36,7 +35,6 @@ def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settin
     draw_trial_curves(
         store.trials(job.id, spaced), best, metric_name(job.spec), folder / "trial_curves.png"
     )
-    export_model(settings.model_folder(job.id, job.version), folder / "model")
 
 
 def _trial_table(trials: list[Trial]) -> pl.DataFrame:

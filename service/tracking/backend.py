@@ -1,42 +1,67 @@
-"""Where MLflow's records are: an outside server, or a database in the home folder."""
+"""The home's own MLflow: its database, brought up to date, and its artifacts."""
 
 import sqlite3
-import tempfile
 from contextlib import closing
+from importlib.resources import files
 from pathlib import Path
 
-import mlflow
+import sqlalchemy as sql
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import URL
+from mlflow import db
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
+from ..scratch import scratch_folder
 from ..settings import Settings
+from ..store.store import Store
+from .experiments import Experiments
+from .relocation import Relocation
 
 
-def tracking_uri(settings: Settings) -> str:
-    """The home's database is written directly, so `foldwise run` needs no server."""
-    if settings.mlflow_uri:
-        return settings.mlflow_uri
-    database = settings.folder("mlflow") / "mlflow.db"
-    with FileLock(settings.folder("locks") / "mlflow"):
-        if not database.exists():
-            _create(database, settings)
-    return _uri(database)
+class Backend:
+    """Written directly, so that `foldwise run` needs no server."""
+
+    def __init__(self, settings: Settings, store: Store, is_service: bool) -> None:
+        file = settings.folder("mlflow") / "mlflow.db"
+        self.uri = settings.mlflow_database or sqlite_uri(file)
+        with FileLock(settings.folder("locks") / "mlflow"):
+            if not _is_up_to_date(self.uri):
+                _upgrade(self.uri) if settings.mlflow_database else _upgrade_aside(file, settings)
+            with closing(Relocation(self.uri, settings, is_service)) as relocation:
+                self.artifact_root = relocation.root
+                self.store = SqlAlchemyStore(self.uri, f"{self.artifact_root}/")
+                self.experiments = Experiments(self.uri, settings, self.store.create_experiment)
+                relocation.run(store, self.experiments)
 
 
-def artifact_root(settings: Settings) -> str:
-    return settings.folder("mlflow", "artifacts").as_uri()
+def sqlite_uri(database: Path) -> str:
+    return sql.URL.create("sqlite", database=str(database)).render_as_string()
 
 
-def _create(database: Path, settings: Settings) -> None:
-    """Built aside and moved in whole, since MLflow cannot finish a half-made schema."""
-    with tempfile.TemporaryDirectory(dir=settings.folder("scratch")) as folder:
-        draft = Path(folder) / database.name
-        mlflow.MlflowClient(_uri(draft)).search_experiments()
-        with closing(sqlite3.connect(draft)) as connection:
-            # So that the UI's reads and the tracker's writes do not block each other.
-            connection.execute("PRAGMA journal_mode=WAL")
-        draft.rename(database)
+def _is_up_to_date(uri: str) -> bool:
+    migrations = ScriptDirectory(str(files("mlflow.store") / "db_migrations"))
+    with sql.create_engine(uri, poolclass=sql.NullPool).connect() as connection:
+        current = MigrationContext.configure(connection).get_current_heads()
+    return set(current) == set(migrations.get_heads())
 
 
-def _uri(database: Path) -> str:
-    return URL.create("sqlite", database=str(database)).render_as_string()
+def _upgrade(uri: str) -> None:
+    """`mlflow db upgrade`, which also makes the tables of an empty database."""
+    db.commands.main(["upgrade", uri], standalone_mode=False)
+
+
+def _upgrade_aside(database: Path, settings: Settings) -> None:
+    """On a copy, since MLflow cannot finish a migration of SQLite that was cut short."""
+    with scratch_folder(settings) as scratch:
+        _copy(database, scratch / "draft.db")
+        _upgrade(sqlite_uri(scratch / "draft.db"))
+        _copy(scratch / "draft.db", database)
+
+
+def _copy(source: Path, destination: Path) -> None:
+    """In one transaction."""
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(destination)) as new:
+        old.backup(new)
+        # So that the UI's reads and the tracker's writes do not block each other.
+        new.execute("PRAGMA journal_mode=WAL")

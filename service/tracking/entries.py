@@ -11,6 +11,7 @@ from ..store.rows import StoredJob, StoredTrial
 from ..wording import metric_name
 
 Entries = tuple[list[Metric], list[Param], list[RunTag]]
+JOB_TAG, TRIAL_TAG = "foldwise.job", "foldwise.trial"
 LONGEST_VALUE = 5_000
 # Past this, as with leave-one-out, folds are steps of one metric and not a column each.
 MOST_FOLD_COLUMNS = 20
@@ -68,6 +69,7 @@ def of_job(job: StoredJob) -> Entries:
         scores = [*_scores(result.best), *((name, value, 0) for name, value in values.items())]
         metrics = [Metric(name, value, stamp, step) for name, value, step in scores]
         tags |= {"best_trial": result.best.id, "best_config": result.best.config}
+        tags["model_version"] = result.version
     return metrics, _params(fixed), _tags(tags)
 
 

@@ -4,24 +4,20 @@ Everything here can be repeated after a failure without duplicates: runs are fou
 tags, and metrics carry fixed timestamps.
 """
 
-import tempfile
-from pathlib import Path
+from mlflow.entities import Run
 
-import mlflow
-from mlflow.entities import Run, ViewType
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-from ..records import ENDED, MlflowLinks
+from ..export.package import export_model
+from ..records import ENDED
+from ..scratch import scratch_folder
 from ..settings import Settings
-from ..store.rows import StoredJob, StoredTrial
+from ..store.rows import StoredJob, StoredTrial, TrackedRun
 from ..store.store import Store
+from ..versions import result_of
 from . import entries
 from .artifacts import write_artifacts
-from .backend import artifact_root, tracking_uri
+from .entries import JOB_TAG, TRIAL_TAG
+from .runs import Runs
 
-EXPERIMENT = "foldwise"
-JOB_TAG, TRIAL_TAG = "foldwise.job", "foldwise.trial"
 TRIALS_A_BATCH = 50
 STATUS = {
     "succeeded": "FINISHED",
@@ -31,120 +27,95 @@ STATUS = {
     "failed": "FAILED",
 }
 
+RunsByTrial = dict[int | None, Run]  # the parent's key is None
+
 
 class Publisher:
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store = settings, store
-        self._client = mlflow.MlflowClient(tracking_uri(settings))
-        self._experiment = self._find_experiment()
-        self._runs: dict[str, dict[int | None, Run]] = {}  # by job, then by trial
+    def __init__(self, settings: Settings, store: Store, runs: Runs) -> None:
+        self._settings, self._store, self._runs, self._client = settings, store, runs, runs.client
+        self._known: dict[str, RunsByTrial] = {}  # of the jobs that are running
 
-    def publish_all(self, engine: str) -> bool:
-        """Whether there was any job. One job's trouble is raised once the others are done."""
-        errors, jobs = [], self._store.jobs_to_publish(engine)
-        for job in jobs:
-            try:
-                self._publish(job)
-            except Exception as error:
-                errors.append(error)
-        for job_id in self._store.discarded_jobs():
-            self._discard(job_id)
-        if errors:
-            raise errors[0]
-        return bool(jobs)
-
-    def _find_experiment(self) -> str:
-        experiment = self._client.get_experiment_by_name(EXPERIMENT)
-        if experiment is None:
-            location = None if self._settings.mlflow_uri else artifact_root(self._settings)
-            # This kind opens on the table of runs.
-            tags = {"mlflow.experimentKind": "custom_model_development"}
-            try:
-                return self._client.create_experiment(EXPERIMENT, location, tags)
-            except MlflowException:
-                # Another engine on this home may just have made it.
-                if (experiment := self._client.get_experiment_by_name(EXPERIMENT)) is None:
-                    raise
-        if experiment.lifecycle_stage == "deleted":
-            self._client.restore_experiment(experiment.experiment_id)
-        return experiment.experiment_id
-
-    def _publish(self, job: StoredJob) -> None:
-        if job.id not in self._runs:
-            self._runs[job.id] = self._existing_runs(job.id)
-        runs = self._runs[job.id]
-        if None not in runs:
-            dataset = self._store.dataset(job.dataset)
-            name = f"{dataset and dataset.name} {job.id}"
-            runs[None] = self._create_run(name, job.created_at.timestamp(), {JOB_TAG: job.id})
-        parent = runs[None].info.run_id
+    def publish(self, job: StoredJob) -> None:
+        # Put back only after a success: a failure may have left MLflow in any state.
+        runs = self._known.pop(job.id, None) or self._open_runs(job)
+        parent = runs[None]
         while batch := self._store.trials_to_publish(job.id, TRIALS_A_BATCH):
             for trial in batch:
-                self._publish_trial(job, trial, parent)
+                self._publish_trial(job, trial, runs)
             self._store.mark_trials_published(job.id, [trial.id for trial in batch])
             if job.state not in ENDED:
                 break
         if job.published_revision < job.revision:
-            self._store.mark_job_published(job.id, job.revision, self._publish_job(job, runs[None]))
-        if job.state in ENDED:
-            del self._runs[job.id]
+            self._publish_job(job, parent)
+            self._store.mark_job_published(job.id, job.revision, job.mlflow)
+        if job.state not in ENDED:
+            self._known[job.id] = runs
 
-    def _publish_trial(self, job: StoredJob, trial: StoredTrial, parent: str) -> None:
-        runs = self._runs[job.id]
-        if trial.id not in runs:
-            tags = {JOB_TAG: job.id, TRIAL_TAG: str(trial.id), "mlflow.parentRunId": parent}
-            runs[trial.id] = self._create_run(f"trial {trial.id}", trial.started_at, tags)
-        run = runs[trial.id].info.run_id
-        self._client.log_batch(run, *entries.of_trial(job, trial), synchronous=True)
+    def _open_runs(self, job: StoredJob) -> RunsByTrial:
+        """The job's runs, ready to be written to, whatever was done to them in MLflow's UI."""
+        found = self._runs.of_job(job.id, job.owner, job.mlflow)
+        # Where an earlier release has doubled a run, the one that we last wrote to wins.
+        found.sort(key=lambda run: bool(job.mlflow and job.mlflow.run_id == run.info.run_id))
+        runs = {int(tag) if (tag := run.data.tags.get(TRIAL_TAG)) else None: run for run in found}
+        if None not in runs:
+            dataset = self._store.dataset(job.dataset)
+            runs[None] = self._client.create_run(
+                self._runs.experiment_for(job.owner),
+                entries.milliseconds(job.created_at.timestamp()),
+                {JOB_TAG: job.id},
+                f"{dataset and dataset.name} {job.id}",
+            )
+        parent = runs[None].info
+        self._runs.experiments.restore(parent.experiment_id)
+        for run in runs.values():
+            if run.info.lifecycle_stage == "deleted":
+                self._client.restore_run(run.info.run_id)
+        if not job.mlflow or job.mlflow.run_id != parent.run_id:
+            if job.mlflow:
+                self._store.mark_trials_unpublished(job.id)  # the earlier runs are gone for good
+            job.mlflow = TrackedRun(run_id=parent.run_id, experiment_id=parent.experiment_id)
+            self._store.update_job(job.id, mlflow=job.mlflow)
+        return runs
+
+    def _publish_trial(self, job: StoredJob, trial: StoredTrial, runs: RunsByTrial) -> None:
+        parent = runs[None].info
+        tags = {JOB_TAG: job.id, TRIAL_TAG: str(trial.id), "mlflow.parentRunId": parent.run_id}
+        run = runs.pop(trial.id, None) or self._client.create_run(
+            parent.experiment_id, entries.milliseconds(trial.started_at), tags, f"trial {trial.id}"
+        )
+        self._client.log_batch(run.info.run_id, *entries.of_trial(job, trial), synchronous=True)
         ended = entries.milliseconds(trial.started_at + trial.seconds)
-        self._client.set_terminated(run, STATUS[trial.state], ended)
-        del runs[trial.id]
+        self._client.set_terminated(run.info.run_id, STATUS[trial.state], ended)
 
-    def _publish_job(self, job: StoredJob, run: Run) -> MlflowLinks | None:
+    def _publish_job(self, job: StoredJob, run: Run) -> None:
         run_id = run.info.run_id
         self._client.log_batch(run_id, *entries.of_job(job), synchronous=True)
+        for version in range(1, job.version + 1):
+            self._publish_model(job, version, run)
         if job.ended_at is None:
             self._client.update_run(run_id, "RUNNING")
-            return None
-        with tempfile.TemporaryDirectory(dir=self._settings.folder("scratch")) as folder:
-            write_artifacts(Path(folder), job, self._store, self._settings)
-            self._client.log_artifacts(run_id, folder)
+            return
+        with scratch_folder(self._settings) as scratch:
+            (scratch / "run").mkdir()
+            write_artifacts(scratch / "run", job, self._store, self._settings)
+            self._runs.artifacts(run).log_artifacts(str(scratch / "run"))
         ended = entries.milliseconds(job.ended_at.timestamp())
         self._client.set_terminated(run_id, STATUS[job.state], ended)
-        # A file's address loads without a tracking server; `runs:/` needs the one it is on.
-        root = f"runs:/{run_id}" if self._settings.mlflow_uri else run.info.artifact_uri
-        page = f"/#/experiments/{self._experiment}/runs/{run_id}"
-        return MlflowLinks(
-            run_id=run_id, model_uri=f"{root}/model" if job.result else None, url=page
-        )
 
-    def _discard(self, job: str) -> None:
-        for run in self._existing_runs(job).values():
-            if TRIAL_TAG not in run.data.tags:
-                get_artifact_repository(
-                    run.info.artifact_uri, tracking_uri=self._client.tracking_uri
-                ).delete_artifacts()
-            self._client.delete_run(run.info.run_id)
-            if not self._settings.mlflow_uri:
-                # What `mlflow gc` does; otherwise the rows are only marked.
-                self._client._tracking_client.store._hard_delete_run(run.info.run_id)
-        self._runs.pop(job, None)
-        self._store.forget_discarded(job)
-
-    def _create_run(self, name: str, started: float, tags: dict[str, str]) -> Run:
-        return self._client.create_run(self._experiment, entries.milliseconds(started), tags, name)
-
-    def _existing_runs(self, job: str) -> dict[int | None, Run]:
-        runs: list[Run] = []
-        token = None
-        while True:
-            page = self._client.search_runs(
-                [self._experiment],
-                f"tags.`{JOB_TAG}` = '{job}'",
-                ViewType.ACTIVE_ONLY,
-                page_token=token,
-            )
-            runs += page
-            if not (token := page.token):
-                break
-        return {int(tag) if (tag := run.data.tags.get(TRIAL_TAG)) else None: run for run in runs}
+    def _publish_model(self, job: StoredJob, version: int, run: Run) -> None:
+        """Each version has a path of its own and is written once, since it may be registered."""
+        assert job.mlflow
+        if version in job.mlflow.models:
+            return
+        path = "model" if version == 1 and not job.mlflow.models else f"model-v{version}"
+        artifacts = self._runs.artifacts(run)
+        with scratch_folder(self._settings) as scratch:
+            export_model(self._settings.model_folder(job.id, version), scratch / "model")
+            result = result_of(self._settings, job, version).model_dump_json(indent=2)
+            (scratch / "model" / "result.json").write_text(result, encoding="utf-8")
+            # MLflow takes a folder for a model by this file, so it comes last.
+            description = (scratch / "model" / "MLmodel").rename(scratch / "MLmodel")
+            artifacts.log_artifacts(str(scratch / "model"), path)
+            artifacts.log_artifact(str(description), path)
+        job.mlflow.models[version] = path
+        self._store.update_job(job.id, mlflow=job.mlflow)

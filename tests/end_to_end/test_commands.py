@@ -1,11 +1,13 @@
 import json
 import signal
 import subprocess
+import sys
 
 import pytest
 import yaml
 from running import FOLDWISE, environment, processes_of, until
 from samples import ENDLESS, QUICK, only
+from uv import find_uv_bin
 
 
 @pytest.fixture
@@ -56,13 +58,21 @@ def test_plan_runs_nothing(loans_file, tmp_path, write_spec):
     assert not (tmp_path / "home" / "jobs").exists()
 
 
-def test_run_beside_a_service_and_a_users_own_modules(service, loans_file, tmp_path, write_spec):
+def test_run_under_uv_beside_a_service_and_a_users_own_modules(
+    service, loans_file, tmp_path, write_spec
+):
     for name in ("trainers", "service", "search_spaces", "random"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
-    command = [FOLDWISE, "run", loans_file, "--spec", write_spec(QUICK), "--json"]
+    # Were Ray to start its workers with uv, as it does unasked, they would not find this file.
+    (tmp_path / "my.env").write_text("UNUSED=1")
+    command = [find_uv_bin(), "run", "--offline", "--no-project", "--env-file", "my.env"]
+    command += ["--python", sys.executable, FOLDWISE, "run", loans_file, "--json"]
+    command += ["--spec", write_spec(QUICK)]
 
-    result = json.loads(subprocess.check_output(command, env=service.environment, cwd=tmp_path))
+    output = subprocess.check_output(command, env=service.environment, cwd=tmp_path, timeout=180)
 
+    result = json.loads(output)
+    assert "_ray_pkg_" not in (service.home / "logs" / "runner.log").read_text()
     assert result["mlflow"]["model_uri"]
     assert service.result(result["job"])["estimate"] == result["estimate"]
 

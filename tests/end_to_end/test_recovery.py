@@ -1,25 +1,33 @@
 """These have a service of their own, since they kill it."""
 
 import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 from faults import TARGETS, assert_mlflow_equals_the_store, finished, kill
-from running import RunningService, processes_of, until
-from samples import ENDLESS, QUICK, loans, only
+from registry import EXTENSIBLE, served
+from running import FOLDWISE, RunningService, processes_of, until
+from samples import ENDLESS, QUICK, STEADY, loans, only
 
-STEADY = {
-    "space": {
-        "units": 16,
-        "layers": 1,
-        "epochs": 120,
-        "patience": None,
-        "l2": {"log_uniform": [1e-6, 0.1]},
-    },
-    "validation": {"folds": 3},
-    "scheduler": "none",
-    "baselines": False,
-}
+import foldwise
+from foldwise.service.settings import Settings
+from foldwise.service.store.store import Store
+
+STUCK = """
+from torch import nn
+
+def stuck(inputs: int, outputs: int) -> nn.Module:
+    class Stuck(nn.Linear):
+        def forward(self, x):
+            while self.training:
+                pass
+            return super().forward(x)
+
+    return Stuck(inputs, outputs)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +36,14 @@ def fragile(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long" * 7) / ("er" * 40)
     folder.mkdir()
     (folder / "polars.py").write_text("raise SystemExit")
-    variables = {"FOLDWISE_CPUS": "1", "TMPDIR": str(folder)}
+    site = tmp_path_factory.mktemp("site")
+    (site / "stuck.py").write_text(STUCK)
+    (site / "stuck-1.dist-info").mkdir()
+    (site / "stuck-1.dist-info" / "METADATA").write_text("Name: stuck\nVersion: 1")
+    (site / "stuck-1.dist-info" / "entry_points.txt").write_text(
+        "[foldwise.models]\nstuck = stuck:stuck"
+    )
+    variables = {"FOLDWISE_CPUS": "1", "TMPDIR": str(folder), "PYTHONPATH": str(site)}
     with RunningService(tmp_path_factory.mktemp("home"), cwd=folder, **variables) as running:
         yield running
 
@@ -37,6 +52,9 @@ def test_job_survives_a_kill_of_every_part_with_the_scores_of_an_unbroken_one(fr
     spec = {"dataset": fragile.upload(loans_file), **only("repaid"), **STEADY}
     spec["search"] = {"algorithm": "tpe", "trials": 40}
     job, kept = fragile.submit(**spec), {}
+    waiting = ThreadPoolExecutor(1).submit(foldwise.Client(fragile.url).wait, job, progress=False)
+    command = [FOLDWISE, "watch", job, "--url", fragile.url]
+    watching = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
     for target in TARGETS:
         until(lambda known=kept: len(finished(fragile.trials(job))) > len(known))
@@ -45,6 +63,8 @@ def test_job_survives_a_kill_of_every_part_with_the_scores_of_an_unbroken_one(fr
         kill(fragile, target)
 
     assert fragile.wait(job)["state"] == "succeeded"
+    assert waiting.result().job == job
+    assert "Best trial" in watching.communicate()[0]
     trials = finished(fragile.trials(job))
     assert kept.items() <= trials.items()
     assert [trial["state"] for trial in trials.values()] == ["completed"] * 40
@@ -69,16 +89,74 @@ def test_long_trial_yields_to_a_short_job_and_goes_on_from_its_checkpoint(fragil
     assert not list(fragile.home.glob("jobs/*/checkpoints"))
 
 
-def test_full_disk_fails_one_job_clearly_and_spares_the_next(fragile, loans_file):
+def test_stuck_trial_is_killed_at_its_deadline_and_a_waiting_job_keeps_its_time(
+    fragile, loans_file
+):
     spec = {"dataset": fragile.upload(loans_file), **only("repaid")}
-    job = fragile.submit(**spec, **ENDLESS)
-    folder = until(lambda: next(fragile.home.glob(f"jobs/{job}/checkpoints/*[0-9]"), None))
+    stuck = fragile.submit(**spec, **QUICK | {"space": {"model": "stuck"}}, search={"time": 3})
+    until(lambda: any(stuck in title for title in fragile.worker_titles()))
 
-    # Every write to this device fails as it does on a full disk.
-    folder.with_suffix(".draft").symlink_to("/dev/full")
+    waited = fragile.search(**spec, **QUICK, search={"time": 9})
 
-    assert "disk is full" in fragile.wait(job)["error"]
-    assert fragile.search(**spec, **QUICK)
+    assert "did not stop at its deadline" in fragile.wait(stuck)["error"]
+    assert [trial["state"] != "failed" for trial in fragile.trials(waited)] == [True] * 2
+
+
+def test_stuck_trial_is_killed_on_cancel_and_its_code_goes_with_its_jobs(fragile, loans_file):
+    spec = {"dataset": fragile.upload(loans_file), **only("repaid")}
+    job = fragile.submit(**spec, **QUICK | {"space": {"model": "stuck"}})
+    until(lambda: any(job in title for title in fragile.worker_titles()))
+
+    fragile.call("POST", f"/v1/jobs/{job}/cancel")
+
+    assert fragile.wait(job)["state"] == "cancelled"
+    assert not any(job in title for title in fragile.worker_titles())
+    for each in fragile.call("GET", "/v1/jobs")["items"]:
+        if each["spec"]["models"]:
+            assert list(fragile.home.glob("code/*"))
+            fragile.call("DELETE", f"/v1/jobs/{each['id']}")
+    assert not list(fragile.home.glob("code/*"))
+
+
+def test_delivery_that_finds_the_disk_full_leaves_the_last_model_and_estimate(fragile, loans_file):
+    job = fragile.search(dataset=fragile.upload(loans_file), **EXTENSIBLE)
+    result, expected = fragile.tracked_result(job), served(fragile, job)
+    # Written after the model. Every write to this device fails as it does on a full disk.
+    evidence = fragile.home / "jobs" / job / "v2" / "evidence.npz"
+    evidence.parent.mkdir()
+    evidence.symlink_to("/dev/full")
+
+    fragile.call("POST", f"/v1/jobs/{job}/extend", json={"trials": 1})
+
+    until(lambda: "disk is full" in fragile.http.get("/health").text)
+    assert fragile.result(job) == result
+    np.testing.assert_array_equal(served(fragile, job), expected)
+    evidence.unlink()
+    assert fragile.wait(job)["state"] == "succeeded"
+    assert fragile.result(job)["estimate"]["value"] < result["estimate"]["value"]
+
+
+def test_kill_during_an_upload_and_a_delete_leaves_nothing(fragile):
+    dataset = fragile.upload(loans(seed=5).write_csv().encode())
+    job = fragile.search(dataset=dataset, **only("repaid"), **QUICK)
+    run = fragile.tracked_result(job)["mlflow"]["run_id"]
+    large = {"file": loans(400_000).write_csv()}
+    ThreadPoolExecutor(1).submit(fragile.http.post, "/v1/datasets", files=large)
+    until(lambda: list(fragile.home.glob("scratch/*/*/text")), pause=0.005)
+
+    fragile.stop(signal.SIGKILL)
+    # As a delete stands once its row is gone.
+    store = Store(Settings(fragile.home))
+    assert store.delete_job(job)
+    store.close()
+    fragile.start()
+    fragile.call("DELETE", f"/v1/datasets/{dataset}")
+
+    until(lambda: not list(fragile.home.rglob(run)))
+    assert not [path for name in (job, f"{dataset}*") for path in fragile.home.rglob(name)]
+    assert not [
+        path for path in fragile.home.glob("scratch/**/*") if path.name in ("upload", "text")
+    ]
 
 
 def test_trial_out_of_memory_fails_clearly_and_the_others_go_on(fragile, loans_file):

@@ -3,19 +3,13 @@ import subprocess
 import sys
 
 import pytest
+from running import problem_detail as detail
 from samples import QUICK, loans, only
 
 
 @pytest.fixture(scope="module")
 def job(service, dataset):
     return service.search(dataset=dataset, **only("repaid"), **QUICK)
-
-
-def detail(response, status):
-    assert response.status_code == status, response.text
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["status"] == status
-    return response.json()["detail"]
 
 
 def test_upload_describes_the_columns_and_is_parsed_once(service, dataset, loans_file):

@@ -1,6 +1,8 @@
 """A shared deployment: tokens, PostgreSQL, an outside MLflow and a Ray cluster that we join."""
 
 import contextlib
+import importlib.util
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +10,11 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from faults import assert_mlflow_equals_the_store
-from running import FOLDWISE, RunningService, environment, until
-from samples import QUICK, loans, only
+from faults import assert_mlflow_equals_the_store, finished
+from mlflow.entities import ViewType
+from registry import mlflow_at, register_extend_and_delete, runs_of
+from running import FOLDWISE, RunningService, environment, problem_detail, until
+from samples import QUICK, STEADY, loans, only
 
 from foldwise.service.processes.ports import free_port
 
@@ -48,10 +52,10 @@ def mlflow_port():
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory, ray_variables, new_postgres_database, mlflow_port):
+def team(tmp_path_factory, ray_variables, postgres, mlflow_port):
     variables = ray_variables | {
         "FOLDWISE_TOKENS": f"ann:{ANN},bob:{BOB}",
-        "FOLDWISE_DATABASE_URL": new_postgres_database(),
+        "FOLDWISE_DATABASE_URL": postgres.new_database(),
         "FOLDWISE_MLFLOW_URI": f"http://someone:mlflow-secret@127.0.0.1:{mlflow_port}",
     }
     with RunningService(
@@ -105,22 +109,93 @@ def test_users_see_only_their_own(team, job, loans_file):
     assert own["id"] != dataset
 
 
-def test_search_runs_while_mlflow_is_down_and_it_catches_up(team, job, mlflow_port, tmp_path):
+@pytest.fixture(scope="module")
+def outside_mlflow(team, job, mlflow_port, tmp_path_factory):
+    """Started only after `job` has run without it."""
     assert team.result(job)["mlflow"] is None
     assert team.predict(job, loans(2).to_dicts())["predictions"]
+    assert "Connection" in until(lambda: team.call("GET", "/health").get("mlflow_error"))
+    folder, url = tmp_path_factory.mktemp("outside") / "mlflow", f"http://127.0.0.1:{mlflow_port}"
     command = [
         Path(sys.executable).with_name("mlflow"),
         "server",
         "--workers=1",
         f"--port={mlflow_port}",
     ]
+    with background(command, folder, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
+        team.tracked_result(job)
+        yield url, folder
 
-    with background(command, tmp_path / "mlflow", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
-        assert_mlflow_equals_the_store(team, job, f"http://127.0.0.1:{mlflow_port}")
+
+def test_search_runs_while_mlflow_is_down_and_it_catches_up(team, job, outside_mlflow):
+    url, folder = outside_mlflow
+
+    assert_mlflow_equals_the_store(team, job, url)
 
     links = team.result(job)["mlflow"]
     assert links["model_uri"] == f"runs:/{links['run_id']}/model"
-    assert list((tmp_path / "mlflow").rglob("MLmodel"))
+    assert list(folder.rglob("MLmodel"))
+
+
+def test_model_in_an_outside_registry_outlives_an_extension_and_its_job(team, job, outside_mlflow):
+    with mlflow_at(outside_mlflow[0]) as client:
+        register_extend_and_delete(team, team.job(job)["spec"]["dataset"], client, "outside")
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("boto3")), reason="needs boto3 to be missing")
+def test_artifacts_in_s3_say_what_to_install_and_hold_up_no_other_job(
+    team, job, outside_mlflow, loans_file
+):
+    with mlflow_at(outside_mlflow[0]) as client:
+        # Ann's next runs go to an experiment like her own, but for where its artifacts lie.
+        usual = client.get_experiment_by_name("foldwise/ann")
+        client.delete_experiment_tag(usual.experiment_id, "foldwise.owner_key")
+        in_s3 = client.create_experiment("in S3", "s3://bucket/runs", usual.tags)
+        stuck = team.search(**team.job(job)["spec"])
+
+        until(lambda: "pip install boto3" in str(team.result(stuck)["warnings"]))
+        assert "pip install boto3" in team.call("GET", "/health")["mlflow_error"]
+
+        client.delete_experiment_tag(in_s3, "foldwise.owner_key")
+        other = team.search(**team.job(job)["spec"])
+        run = team.tracked_result(other)["mlflow"]["run_id"]
+        for each in (stuck, other):
+            team.call("DELETE", f"/v1/jobs/{each}")
+        until(lambda: not list(outside_mlflow[1].glob(f"**/{run}/artifacts/*")))
+        assert not runs_of(client, stuck, ViewType.ACTIVE_ONLY)
+
+
+def test_jobs_wait_out_a_restart_of_postgres(team, job, postgres):
+    spec = {"dataset": team.job(job)["spec"]["dataset"], **only("repaid"), **STEADY}
+    jobs = [team.submit(**spec, search={"trials": 8, "seed": seed}) for seed in (1, 2)]
+    kept = until(lambda: finished(team.trials(jobs[0])))
+    ended = team.log.read_text().count("runner process ended")
+
+    postgres.stop()
+    try:
+        assert "database" in problem_detail(team.http.get("/health"), 503)
+        assert "database" in problem_detail(team.http.get("/v1/jobs"), 503)
+        assert "foldwise_database_up 0" in team.http.get("/metrics").text
+        until(lambda: "is interrupted" in (team.home / "logs" / "runner.log").read_text())
+    finally:
+        postgres.start()
+
+    for each in jobs:
+        assert team.wait(each)["state"] == "succeeded"
+        assert [trial["state"] for trial in team.trials(each)] == ["completed"] * 8
+    assert kept.items() <= finished(team.trials(jobs[0])).items()
+    assert team.log.read_text().count("runner process ended") == ended
+
+
+def test_second_service_on_the_database_is_refused(team, tmp_path):
+    def serve():
+        variables = team.environment | {"FOLDWISE_HOME": str(tmp_path)}
+        command = [FOLDWISE, "serve", "--port", "0"]
+        return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
+
+    assert "belongs to another home" in serve().stderr
+    shutil.copy(team.home / "id", tmp_path)
+    assert "Another `foldwise serve` is using the database" in serve().stderr
 
 
 def test_slots_follow_nodes(team, job, ray_variables, tmp_path):

@@ -1,11 +1,13 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import sqlalchemy as sql
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from foldwise.service.errors import Invalid
+from foldwise.service.errors import Conflict, Invalid
 from foldwise.service.records import ENDED, Plan, Progress, Scores
 from foldwise.service.settings import Settings
 from foldwise.service.store.database import LATEST_REVISION, open_database
@@ -19,7 +21,7 @@ PLAN = Plan.model_construct(spec={"dataset": "d", "target": AWKWARD}, trials=3, 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def settings(request, tmp_path):
-    url = request.getfixturevalue("new_postgres_database")() if request.param != "sqlite" else None
+    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
     return Settings(tmp_path / "a home? 100%", database=url)
 
 
@@ -108,10 +110,24 @@ def test_only_what_is_no_longer_needed_can_be_deleted(store):
     job = add_job(store)
     store.save_trial(job, trial(1), Progress(), is_new=True)
     assert not store.delete_job(job)
-    assert not store.delete_dataset("d")
+    assert not store.delete_dataset("d", pytest.fail)
 
     store.move_job(job, ("queued",), "cancelled")
 
     assert store.delete_job(job)
-    assert store.delete_dataset("d")
-    assert (store.trial_page(job, 0, 10), store.discarded_jobs()) == ([], [job])
+    assert store.delete_dataset("d", lambda: None)
+    assert store.trial_page(job, 0, 10) == []
+    assert [(each.job, each.owner) for each in store.deleted_jobs()] == [(job, "ann")]
+
+
+def test_shared_database_takes_one_home_and_one_service(settings, tmp_path):
+    settings = replace(settings, database=settings.database or f"sqlite:///{tmp_path}/shared.db")
+    lock = Store(settings).service_lock()
+    lock.hold()
+    shutil.copytree(settings.home, tmp_path / "copy")
+
+    with pytest.raises(Conflict, match="belongs to another home"):
+        Store(replace(settings, home=tmp_path / "other"))
+    with pytest.raises(Conflict, match="Another `foldwise serve`"):
+        Store(replace(settings, home=tmp_path / "copy")).service_lock().hold()
+    lock.hold()

@@ -1,7 +1,7 @@
 """Killing the parts of a running service, and checking what it kept."""
 
 import contextlib
-import signal
+import subprocess
 
 import mlflow
 import psutil
@@ -20,8 +20,7 @@ TARGETS = {
 def kill(service, target, pick=lambda found: found[0]):
     """SIGKILL one process of that kind. A killed service is started again."""
     if target == "service":
-        service.stop(signal.SIGKILL)
-        service.start()
+        service.restart()
         return
 
     def find():
@@ -34,6 +33,35 @@ def kill(service, target, pick=lambda found: found[0]):
 
     with contextlib.suppress(psutil.NoSuchProcess):
         pick(until(find)).kill()
+
+
+@contextlib.contextmanager
+def small_disk(folder, megabytes=100):
+    """`folder` as a file system of its own, or None where nothing may be mounted."""
+    if subprocess.call(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]):
+        yield None
+        return
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextlib.contextmanager
+def full_disk(folder):
+    """For a `small_disk`. Yields a function that takes whatever room has appeared since."""
+    assert folder.is_mount()
+
+    def fill():
+        with contextlib.suppress(OSError), (folder / "filler").open("ab", buffering=0) as file:
+            while True:
+                file.write(bytes(2**20))
+
+    fill()
+    try:
+        yield fill
+    finally:
+        (folder / "filler").unlink()
 
 
 def finished(trials):

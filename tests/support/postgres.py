@@ -15,54 +15,42 @@ def program(name):
     return str(debian[-1]) if debian else shutil.which(name) or name
 
 
+class Postgres:
+    def __init__(self, folder):
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        self._folder, self._port, self._databases = folder, free_port(0), 0
+        if self._user:
+            shutil.chown(folder, self._user)
+        options = ["--auth=trust", "--encoding=UTF8", "--no-sync", "--no-locale"]
+        self._run("initdb", "-D", "data", "-U", "tester", *options)
+
+    def start(self):
+        options = f"-F -h 127.0.0.1 -p {self._port} -k {self._folder}"
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
+
+    def stop(self):
+        """As in a crash."""
+        self._run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+    def new_database(self):
+        """The URL of an empty one."""
+        self._databases += 1
+        name = f"test{self._databases}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "tester", name)
+        return f"postgresql://tester@127.0.0.1:{self._port}/{name}"
+
+    def _run(self, name, *arguments):
+        options = {"user": self._user, "cwd": self._folder, "stdout": subprocess.DEVNULL}
+        subprocess.run([program(name), *arguments], check=True, **options)
+
+
 @contextlib.contextmanager
 def postgres_server():
-    """Yields a function that makes an empty database and returns its URL."""
-    # PostgreSQL refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    port, made = free_port(0), []
     with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(name, *arguments):
-            subprocess.run(
-                [program(name), *arguments],
-                user=user,
-                cwd=folder,
-                check=True,
-                stdout=subprocess.DEVNULL,
-            )
-
-        def new_database():
-            made.append(f"test{len(made)}")
-            run("createdb", "-h", "127.0.0.1", "-p", str(port), "-U", "tester", made[-1])
-            return f"postgresql://tester@127.0.0.1:{port}/{made[-1]}"
-
-        run(
-            "initdb",
-            "-D",
-            "data",
-            "-U",
-            "tester",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-            "--no-locale",
-        )
-        run(
-            "pg_ctl",
-            "-D",
-            "data",
-            "-l",
-            "log",
-            "-o",
-            f"-F -h 127.0.0.1 -p {port} -k {folder}",
-            "start",
-        )
+        server = Postgres(folder)
+        server.start()
         try:
-            yield new_database
+            yield server
         finally:
-            run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+            server.stop()

@@ -1,5 +1,6 @@
 """A real `foldwise serve`, driven over REST. The benchmarks use it too."""
 
+import contextlib
 import io
 import os
 import re
@@ -46,6 +47,13 @@ def processes_of(home):
     return found
 
 
+def problem_detail(response, status):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
 class RunningService:
     def __init__(self, home, *arguments, token=None, cwd=None, **variables):
         self._cwd = cwd
@@ -60,7 +68,7 @@ class RunningService:
     def __exit__(self, *error):
         self.stop()
 
-    def start(self):
+    def start(self, is_healthy=True):
         command = [FOLDWISE, "serve", *self._arguments]
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.log.open("a") as log:
@@ -78,7 +86,7 @@ class RunningService:
         self.http = httpx.Client(
             base_url=self.url, headers=self._headers, timeout=300, trust_env=False
         )
-        until(lambda: self.http.get("/health").is_success)
+        until(lambda: self.http.get("/health").is_success or not is_healthy)
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -86,6 +94,19 @@ class RunningService:
         self.process.communicate(timeout=60)
         self.http.close()
         return self.process.returncode
+
+    def restart(self, how=signal.SIGKILL):
+        """At the same address."""
+        self.stop(how)
+        self._arguments = ("--port", self.url.rpartition(":")[2])
+        return self.start()
+
+    def worker_titles(self):
+        titles = []
+        for process in processes_of(self.home):
+            with contextlib.suppress(psutil.Error):
+                titles += [word for word in process.cmdline()[:1] if "ray::foldwise" in word]
+        return titles
 
     def command(self, *arguments):
         variables = self.environment | {"FOLDWISE_URL": self.url}

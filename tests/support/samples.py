@@ -100,3 +100,16 @@ ENDLESS = {
     "scheduler": "none",
     "baselines": False,
 }
+# Many trials of a fraction of a second each.
+STEADY = {
+    "space": {
+        "units": 16,
+        "layers": 1,
+        "epochs": 120,
+        "patience": None,
+        "l2": {"log_uniform": [1e-6, 0.1]},
+    },
+    "validation": {"folds": 3},
+    "scheduler": "none",
+    "baselines": False,
+}

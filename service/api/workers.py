@@ -1,0 +1,146 @@
+"""Processes for the API's heavy calls. One that passes its limits is killed."""
+
+import contextlib
+import errno
+import multiprocessing
+import os
+import pkgutil
+import signal
+import tempfile
+import time
+import traceback
+from collections import deque
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ..containment import Limits, refusal_of
+from ..disk import is_disk_full
+from ..errors import OverLimit, Unavailable
+from ..memory import in_units
+from ..processes.environment import QUIET_MLFLOW
+from ..processes.forks import end_with_parent
+from ..scratch import scratch_folder
+from ..settings import Settings
+
+# Memory is watched, and not capped with RLIMIT_AS: Polars and torch reserve far more address space
+# than they use, and macOS ignores that limit.
+WATCH_SECONDS = 0.02
+
+# One process imports torch, and the workers are forks of it: they share that memory and start at
+# once.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([f"{__package__}.preloading"])
+
+
+class WorkerPool:
+    """Starts a worker whenever none is free, so callers limit how many calls run at once.
+
+    A worker ends after `idle_seconds` without a call, and takes its memory with it.
+    """
+
+    def __init__(self, settings: Settings, idle_seconds: float, threads: int) -> None:
+        self._settings, self._idle_seconds, self._threads = settings, idle_seconds, threads
+        self._free: deque[_Worker] = deque()
+
+    def __call__(self, limits: Limits, function: str, *arguments: Any) -> Any:
+        """`function` is "module:name", so that this process need not import it."""
+        with contextlib.suppress(IndexError, _Died):
+            # The latest has the models that are in use. It may just have ended, of idleness.
+            return self._call(self._free.pop(), limits, function, arguments)
+        try:
+            worker = _Worker(self._settings, self._idle_seconds, self._threads)
+            return self._call(worker, limits, function, arguments)
+        except _Died:
+            raise Unavailable(
+                f"{limits.work} ended its process, perhaps for lack of memory. {limits.advice}"
+            ) from None
+
+    def close(self) -> None:
+        while self._free:
+            self._free.pop().close()
+
+    def _call(self, worker: "_Worker", limits: Limits, function: str, arguments: Any) -> Any:
+        try:
+            value, error = worker.call(limits, function, arguments)
+        except BaseException:
+            worker.close()
+            raise
+        self._free.append(worker)
+        if error:
+            raise error
+        return value
+
+
+class _Died(Exception):
+    pass
+
+
+class _Worker:
+    def __init__(self, settings: Settings, idle_seconds: float, threads: int) -> None:
+        self._held = contextlib.ExitStack()
+        scratch = self._held.enter_context(scratch_folder(settings))
+        self._pipe, theirs = _FORKS.Pipe()
+        self._child = _FORKS.Process(target=_serve, args=(theirs, scratch, idle_seconds, threads))
+        with theirs:
+            self._child.start()
+        self._process = psutil.Process(self._child.pid)
+        self._first_memory = self._process.memory_info().rss
+
+    def call(self, limits: Limits, function: str, arguments: Any) -> tuple[Any, Exception | None]:
+        deadline = time.monotonic() + limits.seconds
+        try:
+            if self._added_memory() > limits.memory / 2:
+                raise _Died  # what earlier calls left must not count against this one
+            self._pipe.send((function, arguments))
+            while not self._pipe.poll(WATCH_SECONDS):
+                if self._added_memory() > limits.memory:
+                    limit = f"{in_units(limits.memory)} of memory"
+                elif time.monotonic() > deadline:
+                    limit = f"{limits.seconds:,.0f} s"
+                else:
+                    continue
+                raise OverLimit(
+                    f"{limits.work} took more than its limit of {limit}. {limits.advice}"
+                )
+            return self._pipe.recv()
+        except (EOFError, ConnectionError, psutil.Error):
+            raise _Died from None
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.join()
+        self._pipe.close()
+        self._held.close()
+
+    def _added_memory(self) -> int:
+        return self._process.memory_info().rss - self._first_memory
+
+
+def _serve(pipe: Connection, scratch: Path, idle_seconds: float, threads: int) -> None:
+    from foldwise.trainers.hardware import prepare_device
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    end_with_parent()
+    with contextlib.suppress(OSError):
+        # Should the machine run out of memory all the same, Linux kills this process first.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.environ.update(QUIET_MLFLOW)
+    tempfile.tempdir = str(scratch)
+    prepare_device(threads)
+    with contextlib.suppress(EOFError):
+        while pipe.poll(idle_seconds):
+            pipe.send(_outcome(*pipe.recv()))
+
+
+def _outcome(function: str, arguments: Any) -> tuple[Any, Exception | None]:
+    """Errors leave as plain kinds, since a library's own may not survive pickling."""
+    try:
+        return pkgutil.resolve_name(function)(*arguments), None
+    except BaseException as error:
+        # A refusal's words may be the user's own, but the error behind it is a library's.
+        if is_disk_full(error.__context__ if refusal_of(error) else error):
+            return None, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return None, refusal_of(error) or RuntimeError(traceback.format_exc())
