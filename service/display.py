@@ -12,7 +12,15 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from .wording import METHODS, metric_name, number, setting_text, target_name
+from .wording import (
+    METHODS,
+    metric_name,
+    number,
+    population_text,
+    setting_text,
+    split_text,
+    target_name,
+)
 
 Json = dict[str, Any]
 LOG_SECONDS = 5
@@ -59,9 +67,11 @@ def follow(updates: Iterable[Json]) -> Json:
 
 def print_result(result: Json, job: Json) -> None:
     best, estimate, metric = result["best"], result["estimate"], result["metric"]
-    out.print(f"Expected {metric} on new rows: {number(estimate['value'])}", style="bold")
+    headline = f"Expected {metric} on {population_text(job['spec'])}: {number(estimate['value'])}"
+    out.print(headline, style="bold")
     interval = f"{number(estimate['low'])} to {number(estimate['high'])}"
     out.print(f"  95% interval {interval}, measured {METHODS[estimate['method']]}")
+    out.print(plain(f"  {split_text(job['spec'])}"))
     if baselines := result["baselines"]:
         out.print(
             "  Baselines: "

@@ -74,7 +74,10 @@ class Jobs:
 
     def submit(self, spec: JobSpec, key: str | None = None) -> Job:
         check_text(spec.model_dump())
-        request = json.dumps(spec.model_dump(mode="json", exclude={"models"}), sort_keys=True)
+        fields = spec.model_dump(mode="json", exclude={"models"})
+        if spec.validation.split == "auto":
+            del fields["validation"]["split"]  # so that stored idempotency keys still match
+        request = json.dumps(fields, sort_keys=True)
         digest = hashlib.sha256(request.encode()).hexdigest()
         if not (key and self._store.job_with_key(self._owner, key)):
             plan = self.plan(spec)

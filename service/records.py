@@ -9,6 +9,7 @@ from .notices import Notice
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 TrialState = Literal["running", "completed", "stopped", "failed"]
+Population = Literal["new_rows", "later_rows", "new_groups"]
 ENDED: tuple[JobState, ...] = ("succeeded", "failed", "cancelled")
 
 
@@ -94,6 +95,7 @@ class Estimate(Pickled):
     low: float = Field(description="With `high`, a 95% interval.")
     high: float
     method: str
+    of: Population = Field("new_rows", description="What the estimate describes.")
 
 
 class Weights(BaseModel):
@@ -104,7 +106,7 @@ class Weights(BaseModel):
 class Threshold(Pickled):
     value: float = Field(description="The least probability that the model calls positive.")
     label: Any = Field(description="The positive label.")
-    ppv: float | None = Field(description="The precision reached on the rows of the estimate.")
+    ppv: float | None = Field(description="Its precision on the rows of the estimate.")
 
 
 class Share(BaseModel):
@@ -123,7 +125,7 @@ class Result(Pickled):
     version: int = Field(1, description="Of the model. Each extension delivers the next.")
     metric: str
     best: Trial = Field(description="Chosen on validation scores alone.")
-    estimate: Estimate = Field(description="The delivered model on new rows.")
+    estimate: Estimate = Field(description="The delivered model on the rows that `of` names.")
     baselines: dict[str, Estimate] | None = Field(description="`constant`, `linear` and `trees`.")
     ensemble: list[Share] = Field(description="The trials that make up the delivered model.")
     threshold: Threshold | None = Field(description="Only with the metric `tpr_at_ppv`.")

@@ -49,6 +49,11 @@ class Search(Strict):
 
 
 class Validation(Strict):
+    split: Literal["auto", "random"] = Field(
+        "auto",
+        description="`auto` sets `time` or `group` where a random split would flatter the model. "
+        "`random` declares the rows independent.",
+    )
     folds: Annotated[
         Annotated[int, Field(ge=3, le=MOST_FOLDS)] | Literal["leave_one_out"] | None,
         _explained(f"a whole number from 3 to {MOST_FOLDS}, or leave_one_out"),
@@ -63,9 +68,9 @@ class Validation(Strict):
         None, description="Train on earlier rows than are scored, by this column."
     )
     holdout: Annotated[
-        Literal["auto"] | Annotated[float, Field(ge=0, le=0.9)],
-        _explained("auto, or a share from 0 to 0.9"),
-    ] = Field("auto", description="The share of rows kept from the whole search.")
+        Literal["auto", "test_folder"] | Annotated[float, Field(ge=0, le=0.9)],
+        _explained("auto, test_folder, or a share from 0 to 0.9"),
+    ] = Field("auto", description="The share of rows kept from the search, or a zip's test folder.")
 
 
 class Resources(Strict):

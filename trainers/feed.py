@@ -1,7 +1,7 @@
 """Encoded rows for the members, kept whole when that is affordable and made on demand if not."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from torch import Tensor
 from .config import Coding
 from .data import Inputs, Rows
 from .encoding import Augmentation, Encoder, fit_encoder
+from .extrapolation import bound_extrapolation
 from .heads import fit_head
+from .last_fit import last_fit_rows
 from .problem import Problem
 
 MOST_CACHED_BYTES = 256 * 2**20
@@ -67,17 +69,24 @@ class Feed:
 class Workbench:
     """A problem on a device, with whatever its trials can share."""
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(
+        self, problem: Problem, device: torch.device, training_rows: Sequence[Rows] | None = None
+    ) -> None:
+        """Encodings are fitted to `training_rows`, which are the rotations' own unless given."""
         self.problem, self.device = problem, device
-        training_rows = [rotation.train for rotation in problem.splits.rotations]
+        training_rows = training_rows or [rotation.train for rotation in problem.splits.rotations]
         self.head = functools.lru_cache(MOST_CACHED_ENCODERS)(
             functools.partial(fit_head, problem.targets, training_rows)
         )
-        fit = functools.partial(
-            fit_encoder, problem.inputs, problem.targets, training_rows, device=device
+        self.encoder = functools.lru_cache(MOST_CACHED_ENCODERS)(
+            functools.partial(_fit_encoder, problem, training_rows, device)
         )
-        self.encoder = functools.lru_cache(MOST_CACHED_ENCODERS)(fit)
         self._feeds: dict[tuple[Coding, torch.dtype], Feed] = {}  # the latest used comes last
+
+    def for_last_fit(self) -> "Workbench":
+        """Another, whose encodings are fitted to the rows of a last fit."""
+        self._feeds.clear()  # so that the two keep to one limit
+        return Workbench(self.problem, self.device, last_fit_rows(self.problem.splits))
 
     def feed(self, coding: Coding, dtype: torch.dtype) -> Feed:
         feed = self._feeds.pop((coding, dtype), None)
@@ -88,3 +97,12 @@ class Workbench:
             del self._feeds[next(iter(self._feeds))]
         feed.fill()  # only now that there is room
         return feed
+
+
+def _fit_encoder(
+    problem: Problem, training_rows: Sequence[Rows], device: torch.device, coding: Coding
+) -> Encoder:
+    encoder = fit_encoder(problem.inputs, problem.targets, training_rows, coding, device)
+    if not problem.splits.by_time:
+        return encoder
+    return Encoder(bound_extrapolation(encoder.state, problem.inputs, training_rows), device)

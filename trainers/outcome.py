@@ -62,11 +62,15 @@ def predictions_from(arrays: Arrays) -> Predictions:
 
 @dataclass(frozen=True)
 class Pooled:
-    """Predictions for rows, each with the cut-off chosen for it on other rows."""
+    """Predictions for rows, each with its cut-off if the metric has one."""
 
     rows: Rows
     predicted: Floats
     thresholds: Floats | None
+
+    def at_threshold(self, threshold: float | None) -> "Pooled":
+        thresholds = None if threshold is None else np.full(len(self.rows), threshold)
+        return Pooled(self.rows, self.predicted, thresholds)
 
 
 def pool_tests(problem: Problem, predictions: Predictions) -> Pooled:

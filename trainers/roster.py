@@ -43,8 +43,12 @@ class Roster:
 
     @cached_property
     def stopping(self) -> list[Rows]:
-        rotations = self._bench.problem.splits.rotations
-        return [self._sample(r.validation, MOST_STOPPING_ROWS) for r in rotations] * self._copies
+        splits = self._bench.problem.splits
+        if self.is_last_fit and splits.by_time:
+            # No later row is left, so a member keeps the epoch that fits its own rows best.
+            return self.sampled_training
+        own = [self._sample(r.validation, MOST_STOPPING_ROWS) for r in splits.rotations]
+        return own * self._copies
 
     @cached_property
     def scored_rows(self) -> int:

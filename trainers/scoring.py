@@ -3,7 +3,7 @@
 import numpy as np
 
 from .config import TrainConfig
-from .last_fit import witnesses
+from .last_fit import UP_TO_DATE, witnesses
 from .outcome import Outcome, Predictions, Scores, score_rotations
 from .passes import Passes
 from .problem import Problem
@@ -19,8 +19,10 @@ def score_members(
     splits, leaders = problem.splits, standings.leaders(roster.rotations)
     best = standings.weights.select(leaders)
     holdout = passes.predict(best, [splits.holdout] * roster.rotations)
-    if roster.is_last_fit or splits.by_time:
+    if roster.is_last_fit:
         holdout = [holdout[member] for member in witnesses(splits)]
+    elif splits.by_time:
+        holdout = holdout[-1:]
     predictions = Predictions(
         validation=passes.predict(best, [rotation.validation for rotation in splits.rotations]),
         test=passes.predict(best, [rotation.test for rotation in splits.rotations]),
@@ -42,6 +44,8 @@ def score_members(
         "best": {"epoch": standings.epoch[leaders], "progress": standings.progress[leaders]},
     }
     networks = {f"{s}/{name}": a for s, arrays in sections.items() for name, a in arrays.items()}
+    if roster.is_last_fit and splits.by_time:
+        networks[UP_TO_DATE] = np.ones(roster.rotations, dtype=bool)
     validation, test = score_rotations(problem, predictions)
     return Outcome(
         Scores.over(train), validation, test, predictions, networks, passes.weights, remaining

@@ -39,10 +39,9 @@ class Selection:
 
 def shortlist(problem: Problem, scores: Mapping[int, Scores], ensemble: bool) -> set[int]:
     """The trials that `select` could still choose, whatever trials come later."""
-    everywhere = range(len(problem.splits.rotations))
-    views: list[Sequence[int]] = [everywhere]
+    views: list[Sequence[int]] = [range(len(problem.splits.rotations))]
     if not len(problem.splits.holdout):
-        views += [[rotation] for rotation in everywhere]
+        views += _nested_views(problem)
     kept = POOL if ensemble else 1
     return {trial for ranking in _rankings(problem, scores, views) for trial in ranking[:kept]}
 
@@ -53,19 +52,28 @@ def select(
     ensemble: bool,
     last_fits: Mapping[int, Candidate] | None = None,
 ) -> Selection:
-    """A trial in `last_fits` is judged, and must be delivered, as its last fit left it."""
-    everywhere = range(len(problem.splits.rotations))
-    latest = {**candidates, **(last_fits or {})}
-    (blend,) = _choose(problem, latest, [everywhere], ensemble)
-    threshold, unseen = unseen_rows(problem, _blended(latest, [blend] * len(everywhere), blend))
-    if not len(problem.splits.holdout):
+    """A trial in `last_fits` must be delivered as its last fit left it."""
+    splits, last_fits = problem.splits, last_fits or {}
+    everywhere = range(len(splits.rotations))
+    latest = {**candidates, **last_fits}
+    if splits.by_time:
+        # A last fit has trained on the validation rows, so its trial is judged in its place. And
+        # a trial without one lacks the latest rows, however well it validates.
+        judged = {t: each for t, each in candidates.items() if t in last_fits} or candidates
+    else:
+        judged = latest
+    (blend,) = _choose(problem, judged, [everywhere], ensemble)
+    threshold, unseen = unseen_rows(problem, _blended(judged, [blend] * len(everywhere), blend))
+    if not len(splits.holdout):
         # A rotation's test rows are validation rows of another, so each rotation makes its own
         # choice, and that procedure is what the estimate measures. Last fits have seen those rows.
-        own = _choose(problem, candidates, [[i] for i in everywhere], ensemble)
+        own = _choose(problem, candidates, _nested_views(problem), ensemble)
         unseen = pool_tests(problem, _blended(candidates, own, own[0]))
+    elif splits.by_time:
+        unseen = _on_holdout(problem, latest, blend)
     elif last_fits:
         unseen = _witnessed(problem, latest, ensemble)
-    return Selection(blend, threshold, unseen)
+    return Selection(blend, threshold, unseen.at_threshold(threshold))
 
 
 def last_fit_order(
@@ -85,20 +93,27 @@ def unseen_rows(problem: Problem, predictions: Predictions) -> tuple[float | Non
     threshold = problem.metric.threshold(
         problem.targets.values[validation], np.concatenate(predictions.validation)
     )
-    if not len(splits.holdout):
-        return threshold, pool_tests(problem, predictions)
-    thresholds = None if threshold is None else np.full(len(splits.holdout), threshold)
-    return threshold, Pooled(splits.holdout, predictions.holdout, thresholds)
+    if len(splits.holdout):
+        return threshold, Pooled(splits.holdout, predictions.holdout, None).at_threshold(threshold)
+    return threshold, pool_tests(problem, predictions).at_threshold(threshold)
+
+
+def _nested_views(problem: Problem) -> Views:
+    """For each rotation, those whose validation rows may choose the trials that it tests."""
+    rotations = range(len(problem.splits.rotations))
+    # By time, earlier rotations validate on its past. Otherwise one validates on its test rows.
+    return [range(0 if problem.splits.by_time else i, i + 1) for i in rotations]
 
 
 def _witnessed(problem: Problem, latest: Mapping[int, Candidate], ensemble: bool) -> Pooled:
     """The holdout, as the members that never trained on it would choose and predict alone."""
-    view, splits = witnesses(problem.splits), problem.splits
-    (blend,) = _choose(problem, latest, [view], ensemble)
-    blended = _blended(latest, [blend] * len(splits.rotations), blend)
-    theirs = replace(splits, rotations=tuple(splits.rotations[i] for i in view))
-    predictions = replace(blended, validation=[blended.validation[i] for i in view])
-    return unseen_rows(replace(problem, splits=theirs), predictions)[1]
+    (blend,) = _choose(problem, latest, [witnesses(problem.splits)], ensemble)
+    return _on_holdout(problem, latest, blend)
+
+
+def _on_holdout(problem: Problem, candidates: Mapping[int, Candidate], blend: Blend) -> Pooled:
+    each = {trial: candidates[trial].predictions.holdout for trial in blend.shares}
+    return Pooled(problem.splits.holdout, blend.combine(each), None)
 
 
 def _choose(
@@ -123,7 +138,7 @@ def _weigh(problem: Problem, pool: Mapping[int, Candidate], view: Sequence[int])
     }
     truth = replace(targets, values=targets.values[rows[::stride]])
     blend = fit_blend(predicted, truth, problem.metric)
-    if targets.task == "regression" or len(view) == 1:
+    if targets.task == "regression" or len(view) == 1 or problem.splits.by_time:
         return blend
     return replace(blend, sharpness=blend.sharpness * SHARPNESS_OF_A_MEAN)
 

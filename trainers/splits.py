@@ -12,6 +12,9 @@ from .data import Floats, Rows, Targets
 
 # The share of the other rows on which a leave-one-out member stops.
 INNER_SHARE = 0.2
+# By time, only the latest rows are scored: a member with little history says little about a model
+# that has all of it.
+SCORED_SHARE_BY_TIME = 0.45
 
 
 @dataclass(frozen=True)
@@ -28,20 +31,25 @@ class Splits:
     units: Rows  # each row's unit, numbered from 0, and in order of time if split by it
     kind: Literal["folds", "fixed", "leave_one_out"]
     by_time: bool = False
+    is_holdout_reserved: bool = False  # the user's own test set, on which nothing ever trains
 
 
 @dataclass(frozen=True)
 class Scheme:
     folds: int | Literal["leave_one_out"] | None = None
     fixed: float | None = None
-    holdout: float = 0.0
+    holdout: float | Rows = 0.0  # a share to set aside, or the rows of the user's own test set
 
 
 def make_splits(
     targets: Targets, units: Rows, times: Floats | None, scheme: Scheme, seed: int
 ) -> Splits:
     dealer = _Dealer(targets, units, times, np.random.default_rng(seed))
-    searched, held = dealer.set_aside(dealer.order, scheme.holdout)
+    if isinstance(scheme.holdout, np.ndarray):
+        is_held = np.isin(dealer.order, dealer.units[scheme.holdout])
+        searched, held, is_reserved = dealer.order[~is_held], dealer.order[is_held], True
+    else:
+        (searched, held), is_reserved = dealer.set_aside(dealer.order, scheme.holdout), False
     kind: Literal["folds", "fixed", "leave_one_out"]
     if scheme.fixed is not None:
         rest, test = dealer.set_aside(searched, scheme.fixed)
@@ -56,7 +64,9 @@ def make_splits(
         ]
         kind = "leave_one_out"
     rotations = tuple(Rotation(*map(dealer.rows_of, part)) for part in parts)
-    return Splits(rotations, dealer.rows_of(held), dealer.units, kind, times is not None)
+    return Splits(
+        rotations, dealer.rows_of(held), dealer.units, kind, times is not None, is_reserved
+    )
 
 
 class _Dealer:
@@ -100,9 +110,10 @@ class _Dealer:
 
     def rotate(self, line: Rows, folds: int) -> list[tuple[Rows, Rows, Rows]]:
         if self._by_time:
-            block = (self._positions(line) * (folds + 2)).astype(int)
+            blocks = np.split(line, self._block_starts(line, folds + 1))
             return [
-                (line[block <= i], line[block == i + 1], line[block == i + 2]) for i in range(folds)
+                (np.concatenate(blocks[: i + 1]), blocks[i + 1], blocks[i + 2])
+                for i in range(folds)
             ]
         fold = np.arange(len(line)) % folds
         pairs = [((i + 1) % folds, i) for i in range(folds)]
@@ -110,6 +121,12 @@ class _Dealer:
             (line[(fold != stop) & (fold != test)], line[fold == stop], line[fold == test])
             for stop, test in pairs
         ]
+
+    def _block_starts(self, line: Rows, blocks: int) -> Rows:
+        """Where in the line the scored blocks begin: equal in rows, and none without a unit."""
+        shares = np.linspace(1 - SCORED_SHARE_BY_TIME, 1, blocks, endpoint=False)
+        starts, steps = self._positions(line).searchsorted(shares), np.arange(blocks)
+        return np.maximum.accumulate((starts - steps).clip(1, len(line) - blocks)) + steps
 
     def _positions(self, line: Rows) -> Floats:
         """Where each unit's middle row stands among the line's rows, from 0 to 1."""

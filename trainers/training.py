@@ -11,7 +11,7 @@ from .config import TrainConfig
 from .data import Rows
 from .feed import Workbench
 from .initial import drawn_weights, earlier_weights
-from .last_fit import last_fit_config
+from .last_fit import last_fit_config, starts_afresh
 from .outcome import Outcome
 from .passes import Passes, padded
 from .resizing import Growth, Pruning, Resizer
@@ -54,14 +54,16 @@ class Training:
         start: Arrays | None = None,
         checkpoint: bytes | None = None,
     ) -> None:
-        self._bench = bench
-        self._config = config if start is None else last_fit_config(config, start)
-        self._purpose = f"{self._config} {start is None}"
+        splits, is_last_fit = bench.problem.splits, start is not None
+        self._config = config if start is None else last_fit_config(splits, config, start)
+        if is_last_fit and starts_afresh(splits, config):
+            bench, start = bench.for_last_fit(), None
+        self._bench, self._purpose = bench, f"{self._config} {is_last_fit}"
         saved = checkpoints.load(checkpoint, bench, self._purpose) if checkpoint else None
         if saved:
             vars(self).update(saved)
         else:
-            self._begin(start)
+            self._begin(start, is_last_fit)
         self._deadline, self.is_resumed = deadline, bool(saved)
         if deadline < math.inf and not self._passes.seconds_a_row:
             self._time_scoring()
@@ -102,9 +104,9 @@ class Training:
     def checkpoint(self) -> bytes:
         return checkpoints.save(vars(self), self._bench, self._purpose)
 
-    def _begin(self, start: Arrays | None) -> None:
+    def _begin(self, start: Arrays | None, is_last_fit: bool) -> None:
         bench, config = self._bench, self._config
-        self._roster = roster = Roster(bench, config, is_last_fit=start is not None)
+        self._roster = roster = Roster(bench, config, is_last_fit)
         self._passes = passes = Passes(bench, config, roster.batch_rows)
         self.epochs, self.was_cut, self._clock = 0, False, Clock(math.inf)
         self._resizers: list[Resizer] = []  # those still to finish, in order

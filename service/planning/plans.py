@@ -7,19 +7,22 @@ import numpy as np
 from foldwise.search_spaces.auto import Situation, auto_folds
 from foldwise.search_spaces.parsing import models_named
 from foldwise.search_spaces.presets import ALGORITHM_OF_PRESET
-from foldwise.trainers.metrics import TASKS_OF_METRIC
+from foldwise.trainers.data import DataError
+from foldwise.trainers.metrics import TASKS_OF_METRIC, Metric
 from foldwise.trainers.splits import Splits
 
 from ..cluster import Cluster
 from ..embeddings.requests import requests_of
 from ..errors import Invalid
+from ..notices import Notice
 from ..records import Plan
-from ..spec import JobSpec, metric_of
+from ..spec import JobSpec, Validation, metric_of
 from ..tables.examples import Examples, load_examples
 from ..tables.leaks import find_leaks
 from ..tables.reading import Table
 from .cost import check_size, guess_trial_seconds, trial_shape
 from .searching import planned_trials, resolve_budget, resolve_space, space_notices, usual_seconds
+from .split_choice import stricter_splits, unfilled_notice
 from .splitting import Splitter
 
 USUAL_FOLDS = 10
@@ -48,11 +51,10 @@ def make_plan(
     search = asked.search.model_copy(update={"algorithm": algorithm})
     slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
     seconds = search.time or (None if search.trials else usual_seconds(rows))
-    splitter = Splitter(examples, asked.validation, metric)
-    situation = situation_of(asked, examples, seconds, slots)
-    validation = splitter.resolve(auto_folds(situation) if is_auto else USUAL_FOLDS)
-    splits = splitter.split(validation, search.seed)
-    situation = replace(situation, folds=len(splits.rotations))
+    folds = auto_folds(situation_of(asked, examples, seconds, slots)) if is_auto else USUAL_FOLDS
+    splitter, validation, splits, doubts = _choose_split(asked, table, examples, metric, folds)
+    examples = splitter.examples
+    situation = replace(situation_of(asked, examples, seconds, slots), folds=len(splits.rotations))
     space = resolve_space(preset, given, situation, search)
     requests_of(examples.schema, space, text_models)
     size = space.size()
@@ -82,15 +84,34 @@ def make_plan(
         trials=trials,
         split=splitter.describe(splits),
         warnings=[
+            *doubts,
             *find_leaks(examples),
             *table.info.warnings,
             *examples.warnings,
-            *splitter.notices(validation),
+            *splitter.notices(validation, splits),
             *space_notices(space, given, situation, search, size),
         ],
         slots=slots,
         estimated_seconds=round(max(0.1, expected), 1),
     )
+
+
+def _choose_split(
+    asked: JobSpec, table: Table, examples: Examples, metric: Metric, folds: int
+) -> tuple[Splitter, Validation, Splits, list[Notice]]:
+    """The first split that the evidence calls for and the rows can fill, or else the one asked."""
+    as_asked, seed = Splitter(examples, asked.validation, metric), asked.search.seed
+    doubts: list[Notice] = []
+    for stricter in stricter_splits(
+        asked.validation, table, examples, asked.columns, as_asked.copies
+    ):
+        try:
+            spec = asked.model_copy(update={"validation": stricter})
+            splitter = Splitter(job_examples(spec, table), stricter, metric)
+            return splitter, *splitter.settle(folds, seed), []
+        except (Invalid, DataError) as error:
+            doubts = doubts or [unfilled_notice(stricter, error)]
+    return as_asked, *as_asked.settle(folds, seed), doubts
 
 
 def load_job(spec: JobSpec, table: Table) -> tuple[Examples, Splits]:
@@ -123,11 +144,11 @@ def situation_of(spec: JobSpec, examples: Examples, seconds: float | None, slots
     )
 
 
-def job_examples(spec: JobSpec, table: Table) -> Examples:
+def job_examples(spec: JobSpec, table: Table, keeps_undated: bool = True) -> Examples:
     # A metric of amounts settles whether a few small integers are classes.
     implied = spec.metric and TASKS_OF_METRIC[metric_of(spec.metric).name] == ("regression",)
     has_amounts = any(c.name == spec.target and c.kind == "number" for c in table.info.columns)
-    return load_examples(
+    examples = load_examples(
         table.file,
         table.info,
         target=spec.target,
@@ -135,4 +156,7 @@ def job_examples(spec: JobSpec, table: Table) -> Examples:
         overrides=spec.columns,
         group=spec.validation.group,
         time=spec.validation.time,
+        keeps_undated=keeps_undated,
     )
+    is_test = table.holdout()
+    return examples if is_test is None else replace(examples, is_test=is_test[examples.source_rows])

@@ -9,11 +9,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from foldwise.trainers.data import Inputs, Rows, Targets
 
-# A row that makes up more of the table than this will recur in new data too, and would fill a fold.
+# A row is common if it makes up more of the table than this, and occurs more often than this.
 COMMON_SHARE, COMMON_COUNT = 0.02, 20
+# Rows that repeat the inputs of a common one with another target show that it recurs by itself,
+# as a default reading does. One or two may meet a resampled row by chance.
+MIN_OTHER_TARGETS = 3
 # Repeats count as chance up to this multiple of what independent columns would give.
 CHANCE_MARGIN = 1.25
 # With fewer kinds of row, counts can share a divisor by chance or by design.
@@ -31,11 +35,11 @@ def copies(inputs: Inputs, targets: Targets) -> Rows:
     if len(counts) == len(alone):
         return alone
     same = _patterns([alike, *targets.values.reshape(len(alone), -1).T])
-    is_common = counts > max(COMMON_COUNT, COMMON_SHARE * len(alone))
-    outcomes = np.bincount(alike[np.unique(same, return_index=True)[1]])
-    agree = outcomes[(counts > 1) & ~is_common] == 1
+    firsts = np.unique(same, return_index=True)[1]
+    recurs = _recurs(inputs, alike, same, firsts)
+    agree = np.bincount(alike[firsts])[(counts > 1) & ~recurs] == 1
     if len(agree) and agree.mean() >= 0.5 and not _is_chance(inputs, columns, counts):
-        return _numbered(np.where(is_common[alike], -1 - alone, alike))
+        return _numbered(np.where(recurs[alike], -1 - alone, alike))
     times = np.bincount(same)
     if len(times) >= LEAST_PATTERNS and (repeated := np.gcd.reduce(times)) > 1:
         # The whole table occurs that many times, whatever else repeats within it.
@@ -43,7 +47,7 @@ def copies(inputs: Inputs, targets: Targets) -> Rows:
     # Honest repeats seldom agree on a number that takes many values.
     is_fine_grained = targets.task == "regression" and len(times) > len(alone) / 2
     if is_fine_grained and not _is_chance(inputs, [alike, *targets.values.T], times):
-        return _numbered(np.where(times[same] > COMMON_COUNT, -1 - alone, same))
+        return _numbered(np.where(recurs[alike] & (times[same] > COMMON_COUNT), -1 - alone, same))
     return alone
 
 
@@ -62,6 +66,25 @@ def join_groups(groups: Rows, copies: Rows) -> Rows:
     if np.bincount(joined).max() > max(2 * np.bincount(groups).max(), COMMON_SHARE * len(groups)):
         return groups
     return np.unique(joined, return_inverse=True)[1]
+
+
+def _recurs(inputs: Inputs, alike: Rows, same: Rows, firsts: Rows) -> NDArray[np.bool_]:
+    """For each pattern of inputs, whether it is common because new rows will have it too.
+
+    `same` numbers the patterns of inputs and targets together, and `firsts` has a row of each.
+    """
+    counts = np.bincount(alike)
+    is_common = counts > max(COMMON_COUNT, COMMON_SHARE * len(alike))
+    if len(counts) < LEAST_PATTERNS or not is_common.any():
+        return is_common
+    has_measurements = bool(inputs.images is not None or inputs.texts) or any(
+        len(np.unique(column)) > len(counts) / 2 for column in inputs.numbers[firsts].T
+    )
+    if is_common.mean() > 0.5 and not has_measurements:
+        return is_common  # a few categories, of which new rows can only repeat the combinations
+    usual = np.zeros_like(counts)
+    np.maximum.at(usual, alike[firsts], np.bincount(same))
+    return is_common & (counts - usual >= MIN_OTHER_TARGETS)
 
 
 def _digests(inputs: Inputs) -> Iterator[np.ndarray]:

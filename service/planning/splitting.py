@@ -1,5 +1,7 @@
 """Settling a job's `validation` block, and refusing splits that its rows cannot fill."""
 
+from typing import Literal
+
 import numpy as np
 
 from foldwise.trainers.data import Rows
@@ -19,6 +21,10 @@ HOLDOUT_SHARE, LEAST_HOLDOUT_ROWS, MOST_HOLDOUT_ROWS = 0.1, 400, 20_000
 LEAST_HOLDOUT_POSITIVES = 40
 MOST_LEAVE_ONE_OUT = 1_000
 MOST_RARE_CLASSES_NAMED = 10
+# More would test only the next few rows, and so say little of the next stretch of time.
+MAX_DEFAULT_FOLDS_BY_TIME = 5
+# Of a holdout's rows. Its score would hang on whether a larger unit happened to fall into it.
+MAX_UNIT_SHARE_OF_HOLDOUT = 0.2
 
 
 class Splitter:
@@ -29,52 +35,83 @@ class Splitter:
                 f"{validation.time!r}, since a group may span all of time. Keep the one that "
                 "describes your new rows: unseen groups, or later dates."
             )
+        if validation.split == "random" and (validation.time or validation.group):
+            field = "time" if validation.time else "group"
+            raise Invalid(
+                f"validation.split=random cannot be combined with validation.{field}="
+                f"{getattr(validation, field)!r}. Remove one."
+            )
+        if validation.holdout == "test_folder" and examples.is_test is None:
+            raise Invalid(
+                "validation.holdout=test_folder needs a zip of images with a test/ or val/ folder. "
+                "Remove it, or give a share."
+            )
         if validation.fixed is not None and validation.folds is not None:
             raise Invalid(
                 f"validation.fixed={validation.fixed} is one rotation, so it cannot be combined "
                 f"with validation.folds={validation.folds}. Remove one."
             )
-        self._examples, self._asked, self._metric = examples, validation, metric
+        self.examples, self._asked, self._metric = examples, validation, metric
         self._rows = len(examples.inputs)
-        self._copies = copies(examples.inputs, examples.targets)
+        self.copies = copies(examples.inputs, examples.targets)
         self._units: Rows
         if examples.times is not None:
             self._units, self._noun = np.unique(examples.times, return_inverse=True)[1], "times"
         elif examples.groups is not None:
-            self._units, self._noun = join_groups(examples.groups, self._copies), "groups"
+            self._units, self._noun = join_groups(examples.groups, self.copies), "groups"
         else:
-            self._units = self._copies
+            self._units = self.copies
             self._noun = "rows" if self._units.max() + 1 == self._rows else "distinct rows"
         self._count = int(self._units.max()) + 1
         self._class_units = self._units_of_classes()
 
-    def resolve(self, usual_folds: int) -> Validation:
+    def settle(self, usual_folds: int, seed: int) -> tuple[Validation, Splits]:
+        """The block with its blanks filled in, and its splits."""
+        validation = self._resolve(usual_folds)
+        try:
+            return validation, self.split(validation, seed)
+        except Invalid:
+            if self._asked.folds is not None or validation.folds in (None, 3):
+                raise
+        # Larger folds may each have the rare class that a stretch of time or some groups lack.
+        validation = self._resolve(3)
+        return validation, self.split(validation, seed)
+
+    def _resolve(self, usual_folds: int) -> Validation:
         asked = self._asked
         folds = asked.folds
         if folds is None and asked.fixed is None:
-            most = self._count - 2 if asked.time else self._count
+            most = min(self._count - 2, MAX_DEFAULT_FOLDS_BY_TIME) if asked.time else self._count
             if self._metric.name == "r2":
                 most = min(most, self._rows // 2)
-            if self._examples.targets.task == "binary":
+            if self.examples.targets.task == "binary":
                 most = min(most, int(self._class_units.min()))
             folds = max(3, min(usual_folds, most))
         holdout = self._usual_holdout() if asked.holdout == "auto" else asked.holdout
-        return asked.model_copy(update={"folds": folds, "holdout": holdout})
+        split = asked.split if asked.time or asked.group else "random"
+        return asked.model_copy(update={"split": split, "folds": folds, "holdout": holdout})
 
     def split(self, validation: Validation, seed: int) -> Splits:
-        assert validation.holdout != "auto", "resolve() settles the holdout"
-        self._check_counts(validation, validation.holdout)
-        scheme = Scheme(validation.folds, validation.fixed, validation.holdout)
-        examples = self._examples
+        assert validation.holdout != "auto", "settle() fills in the holdout"
+        examples = self.examples
+        holdout: float | Rows
+        if validation.holdout == "test_folder":
+            assert examples.is_test is not None
+            holdout = np.flatnonzero(examples.is_test)
+            self._check_counts(validation, len(np.unique(self._units[holdout])) / self._count)
+        else:
+            holdout = validation.holdout
+            self._check_counts(validation, holdout)
+        scheme = Scheme(validation.folds, validation.fixed, holdout)
         splits = make_splits(examples.targets, self._units, examples.times, scheme, seed)
         self._check_parts(splits, validation)
         return splits
 
-    def notices(self, validation: Validation) -> list[Notice]:
+    def notices(self, validation: Validation, splits: Splits) -> list[Notice]:
         notices = []
-        repeated = self._rows - int(self._copies.max()) - 1
+        repeated = self._rows - int(self.copies.max()) - 1
         if repeated and not validation.time:
-            pairs = np.unique(self._copies * self._count + self._units)
+            pairs = np.unique(self.copies * self._count + self._units)
             remedy = (
                 "Copies are kept on one side of every split, so no model is scored on a row it saw."
                 if len(pairs) == self._rows - repeated
@@ -83,12 +120,30 @@ class Splitter:
             )
             message = f"{repeated:,} row(s) repeat the inputs of an earlier row. {remedy}"
             notices.append(Notice(code="duplicates", message=message))
+        if splits.is_holdout_reserved:
+            assert self.examples.is_test is not None
+            if moved := len(splits.holdout) - int(self.examples.is_test.sum()):
+                message = (
+                    f"{moved:,} image(s) outside the test folder are copies of images in it. They "
+                    "are held out with them, and never trained on."
+                )
+                notices.append(Notice(code="duplicates", message=message))
+        times = self.examples.times
+        if times is not None and (undated := int(np.isinf(times).sum())):
+            message = (
+                f"{undated:,} row(s) have no value for the time {validation.time!r}. They are "
+                "trained on as if they were the earliest, and never scored."
+            )
+            notices.append(Notice(code="missing_time", column=validation.time, message=message))
         if self._class_units.size:
             folds = validation.folds if isinstance(validation.folds, int) else 5
-            counts = np.bincount(self._examples.targets.values.astype(np.int64))
+            labels = self.examples.targets.values.astype(np.int64)
+            if splits.is_holdout_reserved:
+                labels = np.delete(labels, splits.holdout)
+            counts = np.bincount(labels, minlength=self.examples.targets.classes)
             rare = np.flatnonzero(counts < max(folds, 10))
             if rare.size:
-                schema = self._examples.schema
+                schema = self.examples.schema
                 named = [
                     f"{schema.labels[c]!r} ({counts[c]})" for c in rare[:MOST_RARE_CLASSES_NAMED]
                 ]
@@ -119,23 +174,27 @@ class Splitter:
         )
 
     def _units_of_classes(self) -> Rows:
-        targets = self._examples.targets
+        targets = self.examples.targets
         if targets.task == "regression":
             return np.zeros(0, dtype=int)
         pairs = np.unique(self._units * targets.classes + targets.values.astype(np.int64))
         return np.bincount(pairs % targets.classes, minlength=targets.classes)
 
-    def _usual_holdout(self) -> float:
+    def _usual_holdout(self) -> float | Literal["test_folder"]:
         """None where it would be too noisy; the choice is then nested in the rotations."""
+        if self.examples.is_test is not None:
+            return "test_folder"
         is_small = self._rows < LEAST_ROWS_FOR_HOLDOUT
         # In time, the latest rows are worth the most to the model, and each rotation tests ahead.
         is_unsuited = self._asked.time or self._asked.folds == "leave_one_out"
         if is_small or is_unsuited or self._count < LEAST_UNITS_FOR_HOLDOUT:
             return 0.0
         rows = np.clip(HOLDOUT_SHARE * self._rows, LEAST_HOLDOUT_ROWS, MOST_HOLDOUT_ROWS)
+        if np.bincount(self._units).max() > MAX_UNIT_SHARE_OF_HOLDOUT * rows:
+            return 0.0
         share = round(float(rows) / self._rows, 4)
-        if self._examples.targets.task == "binary":
-            positives = np.bincount(self._examples.targets.values.astype(np.int64)).min()
+        if self.examples.targets.task == "binary":
+            positives = np.bincount(self.examples.targets.values.astype(np.int64)).min()
             # One fixed split would score even fewer of them than a holdout.
             if positives * share < LEAST_HOLDOUT_POSITIVES and self._asked.fixed is None:
                 return 0.0
@@ -158,8 +217,8 @@ class Splitter:
                 f"validation.folds=leave_one_out takes from 6 to {MOST_LEAVE_ONE_OUT:,} "
                 f"{self._noun}, and there are {have}. Give a number of folds, such as 10."
             )
-        if self._examples.targets.task == "binary" and self._class_units.min() < 3:
-            label = self._examples.schema.labels[int(self._class_units.argmin())]
+        if self.examples.targets.task == "binary" and self._class_units.min() < 3:
+            label = self.examples.schema.labels[int(self._class_units.argmin())]
             raise Invalid(
                 f"target: the class {label!r} is in only {self._class_units.min()} {self._noun}, "
                 "and training, stopping and testing need one each. Add more rows of that class."
@@ -171,7 +230,8 @@ class Splitter:
         fix = "Change that share" if validation.fixed else "Use fewer folds"
         if validation.holdout:
             held = f"validation.holdout={validation.holdout}"
-            self._check_part(splits.holdout, f"{held} leaves the holdout", "Raise it, set it to 0")
+            change = "Set it to a share" if splits.is_holdout_reserved else "Raise it, set it to 0"
+            self._check_part(splits.holdout, f"{held} leaves the holdout", change)
         for rotation in splits.rotations:
             self._check_part(rotation.validation, f"{setting} leaves a validation fold", fix)
             if splits.kind != "leave_one_out":
@@ -179,7 +239,7 @@ class Splitter:
             self._check_part(rotation.train, f"{setting} leaves a training set", fix, trains=True)
 
     def _check_part(self, rows: Rows, cause: str, fix: str, trains: bool = False) -> None:
-        targets, name = self._examples.targets, self._metric.name
+        targets, name = self.examples.targets, self._metric.name
         if len(rows) < (2 if name == "r2" else 1):
             raise Invalid(
                 f"{cause} with {len(rows)} row(s), of {self._count:,} {self._noun} in all. "
@@ -190,7 +250,7 @@ class Splitter:
             if np.count_nonzero(counts) < 2:
                 lacking = int(counts.argmin())
                 raise Invalid(
-                    f"{cause} without the class {self._examples.schema.labels[lacking]!r}, which "
+                    f"{cause} without the class {self.examples.schema.labels[lacking]!r}, which "
                     f"is in {self._class_units[lacking]:,} {self._noun}, and "
                     f"{'training' if trains else name} needs two classes. "
                     f"{fix}, or add rows of that class."

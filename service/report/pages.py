@@ -16,7 +16,7 @@ from ..settings import Settings
 from ..spec import JobSpec
 from ..store.rows import StoredJob
 from ..store.store import Store
-from ..wording import metric_name, number, setting_text, target_name
+from ..wording import metric_name, number, population_text, setting_text, target_name
 from . import model_charts, prose, search_charts
 from .study import Study
 
@@ -29,6 +29,7 @@ _templates.filters |= {
     "number": number,
     "setting": setting_text,
     "metric": metric_name,
+    "population": population_text,
     "target": target_name,
 }
 

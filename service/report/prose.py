@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..records import Result
 from ..spec import JobSpec, metric_of
-from ..wording import METHODS, number
+from ..wording import METHODS, number, split_text
 from .study import Study
 
 MEANINGS = {
@@ -19,7 +19,7 @@ MEANINGS = {
 BASELINES = {"constant": "a constant guess", "linear": "a linear model", "trees": "boosted trees"}
 REMEDIES = {
     "leak": "If {column} is not known when you need a prediction, drop it and search again.",
-    "group": "If new rows will come from a new {column}, set validation.group to that column.",
+    "precision_missed": "Ask for a higher precision than you need, or gather more rows.",
     "rare_class": "Gather more rows of the rare classes, or merge them.",
     "edge_of_range": "Widen the ranges whose best value lies at an end.",
 }
@@ -45,6 +45,7 @@ def answer(result: Result, spec: JobSpec) -> Iterator[str]:
         f"With 95% confidence it lies between {number(estimate.low)} and {number(estimate.high)}. "
         f"It was measured {METHODS[estimate.method]}."
     )
+    yield split_text(spec.model_dump(include={"validation"}))
     yield MEANINGS[result.metric]
     if baselines := result.baselines:
         *others, last = (
@@ -75,6 +76,9 @@ def advice(result: Result, spec: JobSpec, study: Study) -> Iterator[str]:
         yield "The best trial came early. A job with much more time would try larger networks."
     if spec.preset != "auto":
         yield "Try the auto preset, which usually does better in the same time."
-    if estimate.high - estimate.low > 2 * FEW_ROWS_MARGIN * abs(estimate.value):
-        yield "The interval is wide. Four times the rows would halve it."
+    if estimate.of == "later_rows":
+        yield "The error grows with the distance from the last date, so train again as rows arrive."
+    elif estimate.high - estimate.low > 2 * FEW_ROWS_MARGIN * abs(estimate.value):
+        more = "groups" if estimate.of == "new_groups" else "rows"
+        yield f"The interval is wide. Four times the {more} would halve it."
     yield "Check the hard examples for wrong labels."

@@ -78,7 +78,9 @@ class Loaded:
 def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
     began, spec = time.time(), JobSpec.model_validate(job.spec)
     table = Datasets(settings, store, job.owner).table(job.dataset)
-    examples, folder = job_examples(spec, table), settings.folder("jobs", job.id)
+    # Jobs of 0.1.0 and 0.2.0, which have no `split`, set aside the rows without a time.
+    examples = job_examples(spec, table, keeps_undated="split" in job.spec["validation"])
+    folder = settings.folder("jobs", job.id)
     if not (splits := load_folds(folder, examples, spec.validation)):
         splits = job_splits(spec, examples)
         save_folds(folder, examples, splits)
@@ -109,7 +111,7 @@ def load_context(
     metric, seed = metric_of(spec.metric), spec.search.seed
     code = {name: settings.code_file(own.digest).read_bytes() for name, own in spec.models.items()}
     problem = Problem(examples.inputs, examples.targets, splits, metric, seed, spec.precision, code)
-    store.update_job(job.id, spec=spec.model_dump(mode="json"))
+    store.update_job(job.id, spec=job.spec | {"precision": spec.precision})
 
     space, folds = spec.parsed_space(), len(splits.rotations)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.trainers.last_fit import delivered_members
 from foldwise.trainers.metrics import called_classes
 from foldwise.trainers.model_files import SavedModel
 from foldwise.trainers.selection import Selection, select
@@ -13,6 +14,7 @@ from ..errors import Invalid
 from ..records import Result, Share, Threshold, Trial, Weights
 from ..scoring.estimate import EVIDENCE_FILE, Evidence, estimate
 from ..scoring.hard_examples import save_hard_examples
+from ..wording import population
 from .context import JobContext
 from .findings import findings
 from .search import JobSearch
@@ -43,33 +45,41 @@ def deliver(search: JobSearch, folder: Path) -> Result | None:
         context.source_rows,
         context.files,
     )
-    best, expected = ledger.trials[best_id], estimate(problem, evidence)
+    described = {"of": population(context.job.spec)}
+    best, expected = (
+        ledger.trials[best_id],
+        estimate(problem, evidence).model_copy(update=described),
+    )
+    baselines, threshold = search.baselining.estimates, _threshold(context, selection)
     assert best.weights is not None
     return Result(
         job=context.job.id,
         metric=context.problem.metric.name,
         best=Trial(**dict(best)),
         estimate=expected,
-        baselines=search.baselining.estimates,
+        baselines=baselines
+        and {name: b.model_copy(update=described) for name, b in baselines.items()},
         ensemble=[Share(trial=t, weight=share) for t, share in selection.blend.shares.items()],
-        threshold=_threshold(context, selection),
+        threshold=threshold,
         weights=Weights(total=best.weights, remaining=best.remaining_weights or 0),
-        warnings=findings(search, best, expected),
+        warnings=findings(search, best, expected, threshold, selection),
     )
 
 
 def _save_model(search: JobSearch, selection: Selection, folder: Path) -> None:
     context, chosen = search.context, selection.blend.shares
-    # Earlier rotations in time know only the past, and the estimate scores none so far ahead.
-    members = slice(-1, None) if context.problem.splits.by_time else slice(None)
-    networks = {trial: search.trials.shelf.networks(trial) for trial in chosen}
+    networks = {}
+    for trial in chosen:
+        arrays = search.trials.shelf.networks(trial)
+        members = delivered_members(context.problem.splits, arrays)
+        networks[trial] = {name: array[members] for name, array in arrays.items()}
     models = {search.ledger.trials[trial].config.get("model") for trial in chosen}
     model = SavedModel(
         context.schema,
         selection.blend,
         selection.threshold,
         configs={trial: DEFAULTS | search.ledger.trials[trial].config for trial in chosen},
-        networks={t: {n: a[members] for n, a in arrays.items()} for t, arrays in networks.items()},
+        networks=networks,
         code={name: code for name, code in context.problem.code.items() if name in models},
     )
     model.save(folder)

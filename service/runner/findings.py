@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from foldwise.search_spaces.distributions import Range
+from foldwise.trainers.selection import Selection
 
 from ..notices import Notice
-from ..records import Estimate, Trial
+from ..records import Estimate, Threshold, Trial
 from .context import JobContext
 from .search import JobSearch
 
@@ -17,13 +18,45 @@ BASELINE_NAMES = {
 }
 
 
-def findings(search: JobSearch, best: Trial, expected: Estimate) -> list[Notice]:
+def findings(
+    search: JobSearch,
+    best: Trial,
+    expected: Estimate,
+    threshold: Threshold | None,
+    selection: Selection,
+) -> list[Notice]:
     return [
         *search.baselining.notices,
+        *_precision_notices(search.context, threshold),
+        *_last_fit_notices(search, selection),
         *_baseline_notices(search, expected),
         *_edge_notices(search.context, best),
         *_overfitting_notices(search),
     ]
+
+
+def _precision_notices(context: JobContext, threshold: Threshold | None) -> Iterator[Notice]:
+    wanted = context.problem.metric.ppv
+    if threshold is None or wanted is None or (threshold.ppv or 0) >= wanted:
+        return
+    outcome = (
+        "predicts the positive class for none of the rows of the estimate"
+        if threshold.ppv is None
+        else f"has a precision of {threshold.ppv:.4g} on the rows of the estimate"
+    )
+    message = f"The precision of {wanted:g} was missed: the model's threshold {outcome}."
+    yield Notice(code="precision_missed", message=message)
+
+
+def _last_fit_notices(search: JobSearch, selection: Selection) -> Iterator[Notice]:
+    splits = search.context.problem.splits
+    if splits.by_time and not search.trials.shelf.refitted >= selection.blend.shares.keys():
+        missed = len(splits.rotations[-1].validation) + len(splits.rotations[-1].test)
+        yield Notice(
+            code="no_last_fit",
+            message=f"No last fit was finished, so the model has not trained on the latest "
+            f"{missed:,} rows. Extend the job, or give it more time.",
+        )
 
 
 def _baseline_notices(search: JobSearch, expected: Estimate) -> Iterator[Notice]:

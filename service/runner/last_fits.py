@@ -6,6 +6,7 @@ import time
 from collections import deque
 from dataclasses import replace
 
+from foldwise.trainers.outcome import Outcome
 from foldwise.trainers.selection import last_fit_order
 
 from .context import JobContext
@@ -68,7 +69,17 @@ class LastFits(Errand[Train]):
         if report.error:
             # The trial's own networks are still there to deliver.
             logger.warning("%s failed: %s", work.title, report.error)
-        elif report.outcome:
+        elif report.outcome and self._has_caught_up(work.trial, report.outcome):
             self._trials.shelf.add_last_fit(work.trial, report.outcome)
         self._ledger.save_progress()
         return not report.is_over
+
+    def _has_caught_up(self, trial: int, outcome: Outcome) -> bool:
+        """By time a last fit starts afresh, so a deadline may leave it worse than its trial.
+
+        It has trained on the rows that the trial was tested on, so it should fit them no worse.
+        """
+        problem, before = self._context.problem, self._ledger.trials[trial].test
+        if not problem.splits.by_time or before is None:
+            return True
+        return problem.metric.sign * outcome.test.mean <= problem.metric.sign * before.mean

@@ -57,6 +57,7 @@ def load_folds(folder: Path, examples: Examples, validation: Validation) -> Spli
         if validation.folds == "leave_one_out"
         else "folds",
         by_time,
+        is_holdout_reserved=validation.holdout == "test_folder",
     )
 
 

@@ -17,8 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from foldwise.trainers.data import Floats, Rows
-from foldwise.trainers.outcome import Pooled, Predictions, pool_tests
+from foldwise.trainers.outcome import Pooled, Predictions
 from foldwise.trainers.problem import Problem
+from foldwise.trainers.selection import unseen_rows
 from foldwise.trainers.splits import Rotation, Scheme, make_splits
 
 from ..records import Estimate
@@ -58,7 +59,7 @@ class Baselines:
             )
         self._problem, self._deadline = replace(problem, splits=splits), deadline
         self._truth, self._classes = problem.targets.values, problem.targets.classes
-        self._summary = Summary(problem)
+        self._summary = Summary(problem.inputs, problem.targets)
         width = problem.inputs.numbers.shape[1] + len(problem.inputs.ordered) + self._summary.width
         values = min(
             MOST_VALUES, (deadline - time.time()) * VALUES_A_SECOND / len(splits.rotations)
@@ -91,7 +92,8 @@ class Baselines:
                 predict(rotation.validation) if self._problem.metric.ppv else np.zeros(0)
             )
             test.append(predict(rotation.test))
-        return pool_tests(self._problem, Predictions(validation, test, np.zeros(0)))
+        # Any holdout is the one rotation's test rows.
+        return unseen_rows(self._problem, Predictions(validation, test, test[0]))[1]
 
     def _constant(self, train: Rows, stop: Rows, end: float) -> Fit:
         yield

@@ -9,6 +9,7 @@ from ..records import Comparison, Estimate, Result
 from ..settings import Settings
 from ..spec import JobSpec, metric_of
 from ..store.rows import StoredJob
+from ..wording import population
 from .estimate import EVIDENCE_FILE, Evidence, Kept
 
 
@@ -29,7 +30,11 @@ def compare(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> Comparison
         jobs=[job.id for job in jobs],
         metric=metric.name,
         difference=Estimate(
-            value=value, low=value - margin, high=value + margin, method=first.method
+            value=value,
+            low=value - margin,
+            high=value + margin,
+            method=first.method,
+            of=population(jobs[0].spec),
         ),
         better=jobs[metric.sign * value > 0].id if abs(value) > margin else None,
         folds=[

@@ -65,8 +65,11 @@ class Evidence:
         thresholds = None if self.thresholds is None else self.thresholds[kept]
         return metric.score(self.truth[kept], self.predicted[kept], thresholds)
 
-    def margin(self, statistic: Callable[[Kept], float]) -> float:
-        """Half the width of its interval, by a jackknife, which suits any metric."""
+    def margin(self, statistic: Callable[[Kept], float], of_one_block: bool = False) -> float:
+        """Half the width of its interval, by a jackknife, which suits any metric.
+
+        With `of_one_block`, a prediction interval for its value on one further block.
+        """
         blocks = np.unique(self.blocks)
         left_out = [statistic(self.blocks != block) for block in blocks] if len(blocks) > 1 else []
         left_out = [each for each in left_out if not math.isnan(each)]
@@ -74,15 +77,16 @@ class Evidence:
             # Nothing is known of the spread; say so with an interval as wide as the value.
             return max(1.0, abs(statistic(slice(None))))
         margin = t_95(count - 1) * math.sqrt((count - 1) * np.var(left_out))
+        if of_one_block:
+            return margin * math.sqrt(1 + count)
         return margin * (NESTED_WIDENING if self.method == "nested" else 1)
 
 
 def estimate(problem: Problem, evidence: Evidence) -> Estimate:
     metric = problem.metric
-    value, margin = (
-        evidence.score(metric),
-        evidence.margin(lambda kept: evidence.score(metric, kept)),
-    )
+    value = evidence.score(metric)
+    # However long the past, the next stretch of time has an error of its own.
+    margin = evidence.margin(lambda kept: evidence.score(metric, kept), problem.splits.by_time)
     low, high = value - margin, value + margin
     if metric.name in ("accuracy", "auroc", "tpr_at_ppv"):
         # A perfect score has no spread, and is still uncertain: Wilson's bound for it.

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from foldwise.trainers.data import Floats, Rows
-from foldwise.trainers.problem import Problem
+from foldwise.trainers.data import Floats, Inputs, Rows, Targets
 from foldwise.trainers.ragged import Ragged
 from foldwise.trainers.vocabulary import LENGTH, Vocabulary
 
@@ -22,8 +21,8 @@ Part = Callable[[Rows], Any]
 
 
 class Summary:
-    def __init__(self, problem: Problem) -> None:
-        self._inputs, self._targets = problem.inputs, problem.targets
+    def __init__(self, inputs: Inputs, targets: Targets) -> None:
+        self._inputs, self._targets = inputs, targets
         self.width = MOST_PIXELS * (self._inputs.images is not None)
         self.width += TREE_NGRAMS * len(self._inputs.texts)
 

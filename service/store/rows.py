@@ -1,11 +1,12 @@
 """Stored rows, with what the service keeps to itself beside what it shows."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from ..records import Estimate, Job, Trial
+from ..wording import population
 
 
 class StoredDataset(BaseModel):
@@ -44,6 +45,14 @@ class StoredJob(Job):
     revision: int
     published_revision: int
     mlflow: TrackedRun | None
+
+    @model_validator(mode="after")
+    def _say_what_estimates_describe(self) -> Self:
+        """Results of 0.1.0 and 0.2.0 did not."""
+        if self.result and "of" not in self.result["estimate"]:
+            for estimate in (self.result["estimate"], *(self.result["baselines"] or {}).values()):
+                estimate["of"] = population(self.spec)
+        return self
 
     @property
     def version(self) -> int:

@@ -13,7 +13,6 @@ from foldwise.service.tables import targets as target_columns
 from foldwise.service.tables.categories import find_categories
 from foldwise.service.tables.features import ColumnOverride, choose_feature
 from foldwise.service.tables.grid import BATCH_CELLS, Grid
-from foldwise.service.tables.names import names_entity
 from foldwise.service.tables.reading import TableInfo
 from foldwise.trainers.columns import Column, Values, listed, match_names, quoted, suggestion
 from foldwise.trainers.data import DataError, Inputs, Targets, Task
@@ -33,6 +32,7 @@ class Examples:
     groups: NDArray[np.int64] | None
     times: Values | None
     warnings: list[Notice]
+    is_test: Mask | None = None  # whether each example lay in its owner's test folder
 
 
 class _Table:
@@ -69,6 +69,7 @@ def load_examples(
     overrides: Mapping[str, ColumnOverride],
     group: str | None,
     time: str | None,
+    keeps_undated: bool = False,
 ) -> Examples:
     """The warnings are about this job's use of the table; the upload's own are in `info`."""
     table = _Table(parquet, info)
@@ -83,12 +84,15 @@ def load_examples(
     keep, times = np.ones(info.rows, bool), None
     if time_column:
         times = _read_times(time_column, table.cells(time_column), overrides)
-        keep = _set_aside(keep, np.isnan(times), "time", time_column, notices)
+        if keeps_undated:  # as the earliest rows, which are trained on and never scored
+            times = np.where(np.isnan(times), -np.inf, times)
+        else:
+            keep = _set_aside(keep, np.isnan(times), "time", time_column, notices)
     targets, labels, keep = _read_targets(table, outputs, task, overrides, keep, notices)
     rows = np.flatnonzero(keep)
 
     reserved = {column.name for column in (*outputs, group_column) if column}
-    features = _choose_features(table, reserved, overrides, group is None, notices)
+    features = _choose_features(table, reserved, overrides, notices)
     target_names = tuple(column.name for column in outputs)
     schema = Schema(targets.task, target_names, labels, features, len(info.columns))
     inputs = schema.encode((table.cells(each.column) for each in features), info.rows, embeds=False)
@@ -206,7 +210,6 @@ def _choose_features(
     table: _Table,
     reserved: set[str],
     overrides: Mapping[str, ColumnOverride],
-    suggest_group: bool,
     notices: list[Notice],
 ) -> tuple[Feature, ...]:
     features, reasons, default = [], [], ColumnOverride()
@@ -221,10 +224,6 @@ def _choose_features(
             features.append(feature)
             continue
         reasons.append(remarks[0].message)
-        # `find_leaks` looks for entities among the features, and will not see this column.
-        is_entity = remarks[0].code == "identifier" and names_entity(name)
-        if suggest_group and is_entity and cells.n_unique() < 0.9 * cells.count():
-            notices.append(group_notice(name))
     if not features:
         advice = " ".join(reasons[:3]) or "If the file has more, set the `delimiter` option."
         raise DataError(f"No column is left to learn from. Add or keep at least one. {advice}")
@@ -234,12 +233,3 @@ def _choose_features(
             "for the others under `columns`."
         )
     return tuple(features)
-
-
-def group_notice(name: str) -> Notice:
-    message = (
-        f"Several rows share each value of {name!r}, which seems to name a person or thing. If the "
-        f"model is meant for new ones, set `validation.group` to {name!r}, or the estimate will "
-        "be too good."
-    )
-    return Notice(code="group", column=name, message=message)

@@ -1,4 +1,4 @@
-"""Columns that would make a score too good: those that give the target away, and entities."""
+"""Columns that would make a score too good, since they give the target away."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foldwise.service.notices import Notice
-from foldwise.service.tables.examples import Examples, group_notice
-from foldwise.service.tables.names import names_entity
+from foldwise.service.tables.examples import Examples
 from foldwise.trainers.columns import Values
 from foldwise.trainers.data import Rows
 
@@ -20,16 +19,15 @@ _FEWEST_ROWS = 20  # in fewer, chance alone makes such patterns
 # Honest columns can explain 90% of a simulated target, but seldom follow its every rise and fall.
 _LEAK_CORRELATION = 0.93
 _LEAK_SHARE = {"regression": 0.97, "binary": 0.8, "multiclass": 0.9}
-_LEADING_COLUMNS = 30  # where an entity that is not named as one is looked for
 
 
 def find_leaks(examples: Examples) -> list[Notice]:
     if len(examples.inputs) < _FEWEST_ROWS:
         return []
-    return [*_leaks(examples), *(_entities(examples) if examples.groups is None else ())]
+    return list(_leaks(examples))
 
 
-def _columns(examples: Examples, rows: Rows | slice) -> Iterator[tuple[str, Values, bool]]:
+def _columns(examples: Examples, rows: Rows) -> Iterator[tuple[str, Values, bool]]:
     """Each column's name, its values with NaN for missing, and whether they have an order."""
     inputs, schema = replace(examples.inputs, images=None, texts=()).take(rows), examples.schema
     seen = set()
@@ -125,40 +123,3 @@ def _classes_explained(bins: Codes, classes: Codes) -> float:
     others = np.bincount(bins, weights)[bins] - weights
     agreement = weights @ (alike / np.maximum(others, 1e-9)) / count
     return float((agreement - 1 / count) / (1 - 1 / count))
-
-
-def _entities(examples: Examples) -> Iterator[Notice]:
-    kinds = {column.name: column.kind for column in examples.schema.columns}
-    # The first rows, not a sample: an entity's rows tend to lie together.
-    head = {name: values for name, values, _ in _columns(examples, slice(_SAMPLE_ROWS))}
-    leading = [name for name in kinds if name in head][:_LEADING_COLUMNS]
-    if not leading:
-        return
-    table = np.nan_to_num(np.column_stack([head[name] for name in leading]), nan=-np.inf)
-    for name, values, _ in _columns(examples, slice(None)):
-        if names_entity(name):
-            is_entity = _repeats(values, fewest=5, rows_each=1.1)
-        elif name in leading and kinds[name] != "date":
-            is_entity = _repeats(head[name], fewest=20, rows_each=3)
-            is_entity = is_entity and _has_attributes(head[name], table)
-        else:
-            continue
-        if is_entity:
-            yield group_notice(name)
-
-
-def _repeats(values: Values, fewest: int, rows_each: float) -> bool:
-    known = values[~np.isnan(values)]
-    is_whole = bool((known == np.floor(known)).all())
-    return is_whole and fewest <= len(np.unique(known)) <= len(known) / rows_each
-
-
-def _has_attributes(values: Values, table: Values) -> bool:
-    """Whether a column fixes two others, as a patient does age and sex, yet not all of them."""
-    order = np.argsort(values, kind="stable")
-    same = np.flatnonzero(values[order][1:] == values[order][:-1])
-    same = same[:: max(1, len(same) // 300)]
-    a, b = table[order[same]], table[order[same + 1]]
-    is_fixed = (a == b).all(axis=0)
-    varies = (a != np.roll(a, len(a) // 2, axis=0)).mean(axis=0) > 0.2
-    return 3 <= (is_fixed & varies).sum() < varies.sum()  # the column itself is among them

@@ -6,6 +6,10 @@ _IDENTIFIERS = {"id", "uuid", "guid", "key", "#", "no", "nr", "number"}
 _ROW_NUMBERS = re.compile(r"index|idx|row|rownames?|column_1|unnamed: ?\d+|__index_level_\d+__")
 _ENTITIES = {"subject", "patient", "participant", "user", "customer", "client", "person"}
 _ENTITIES |= {"student", "speaker", "household", "account", "device", "session", "animal"}
+_ENTITIES |= {"employee", "driver", "player", "author", "respondent", "volunteer", "donor"}
+_TIMES = {"date", "time", "timestamp", "datetime", "year", "month", "week", "day", "period"}
+_ORIGINS = {"birth", "birthdate", "birthday", "dob", "born", "built", "founded", "manufactured"}
+_KINDS = {"category", "type", "class", "status", "level"}
 _CLASSES = {"class", "label", "digit", "type", "category", "species", "cluster", "code", "id"}
 _AMOUNTS = {"count", "counts", "num", "number", "n", "total", "quantity", "amount", "price"}
 _AMOUNTS |= {"rating", "score", "quality", "stars", "age", "years", "days", "visits"}
@@ -24,11 +28,28 @@ def names_row_number(name: str) -> bool:
     return bool(_ROW_NUMBERS.fullmatch(name.lower()))
 
 
+def entity_noun(name: str) -> str | None:
+    """`patient`, for `patient` and `patient_id`, but nothing for `patient_age`."""
+    rest = [word for word in words_of(name) if word not in {*_IDENTIFIERS, "name", "code"}]
+    return rest[-1] if rest and set(rest) <= _ENTITIES else None
+
+
 def names_entity(name: str) -> bool:
-    """`patient` and `patient_id` do; `patient_age` does not."""
-    words = words_of(name)
-    rest = set(words) - _IDENTIFIERS - {"name", "code"}
-    return bool(rest and rest <= _ENTITIES) or words[-1:] in (["id"], ["uuid"])
+    return bool(entity_noun(name)) or words_of(name)[-1:] in (["id"], ["uuid"])
+
+
+def names_kind(name: str) -> bool:
+    """As `category_id` does, whose values new rows will share."""
+    return bool(_KINDS.intersection(words_of(name)))
+
+
+def names_time(name: str) -> bool:
+    return bool(_TIMES.intersection(words_of(name)))
+
+
+def names_origin(name: str) -> bool:
+    """As `birth_date` does, which gives an age and not the time of a record."""
+    return bool(_ORIGINS.intersection(words_of(name)))
 
 
 def names_date(name: str) -> bool:

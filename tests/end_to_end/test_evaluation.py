@@ -1,7 +1,12 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
-from samples import QUICK, loans, only
+from samples import QUICK, loans, only, oversampled, store_sales, visits
+
+from foldwise.service.display import print_result
+from foldwise.service.scoring.estimate import EVIDENCE_FILE, Evidence
 
 
 def test_planted_wrong_labels_are_the_hardest_examples(service, tmp_path):
@@ -53,23 +58,74 @@ def test_holdout_estimate_is_at_chance_on_random_labels_after_the_last_fit(servi
     assert estimate["low"] < 0.5 < estimate["high"]
 
 
-def test_model_split_by_time_does_as_well_on_the_next_days_as_its_estimate(service, tmp_path):
-    random, day = np.random.default_rng(0), np.arange(1300)
-    table = pl.DataFrame({"day": day, "x": random.normal(size=1300)})
-    table = table.with_columns(y=0.02 * day + table["x"].to_numpy() + random.normal(size=1300))
-    table[:1200].write_csv(tmp_path / "days.csv")
-    fields = {
-        "validation": {"time": "day"},
-        "columns": {"day": {"kind": "number"}},
-        "search": {"trials": 2},
-    }
+def rmse(service, job, rows):
+    predicted = service.predict(job, json.loads(rows.write_json()))["predictions"]
+    return np.sqrt(np.mean((rows["y"].to_numpy() - predicted) ** 2))
 
-    job = service.search(dataset=service.upload(tmp_path / "days.csv"), target="y", **fields)
 
-    errors = (
-        table["y"][1200:].to_numpy() - service.predict(job, table[1200:].to_dicts())["predictions"]
+def search_on(service, table, **fields):
+    dataset = service.upload(table.write_csv().encode())
+    return service.search(dataset=dataset, target="y", **QUICK | fields)
+
+
+def test_default_estimate_holds_on_later_dates_and_the_model_beats_each_stores_mean(service):
+    table = store_sales()
+    is_past = table["date"] < table["date"].quantile(0.9)
+    past, future = table.filter(is_past), table.filter(~is_past)
+
+    job = search_on(service, past, validation={})
+
+    estimate, error = service.result(job)["estimate"], rmse(service, job, future)
+    assert estimate["of"] == "later_rows"
+    assert estimate["low"] < error < estimate["high"]
+    means = future.join(past.group_by("store").agg(mean=pl.mean("y")), on="store")
+    assert error < np.sqrt(((means["y"] - means["mean"]) ** 2).mean()) / 2
+    assert "no_last_fit" not in {warning["code"] for warning in service.result(job)["warnings"]}
+    report = service.http.get(f"/v1/jobs/{job}/report").text
+    assert "On later dates, expect rmse" in report
+    assert "validation: {split: random}" in report
+
+
+def test_default_estimate_holds_on_new_patients(service, capsys):
+    table = visits(patients=260, each=5)
+
+    job = search_on(service, table[:300], validation={})
+
+    estimate = service.result(job)["estimate"]
+    assert estimate["of"] == "new_groups"
+    assert estimate["low"] < rmse(service, job, table[300:]) < estimate["high"]
+    print_result(service.result(job), service.job(job))
+    printed = capsys.readouterr().out
+    assert "Expected rmse on new patients" in printed
+    assert "validation: {split: random}" in printed
+
+
+def test_oversampled_noise_scores_at_chance(service):
+    space = QUICK["space"] | {"units": 64}
+
+    job = search_on(service, oversampled()[0], metric="auroc", space=space, validation={})
+
+    estimate = service.result(job)["estimate"]
+    assert estimate["low"] < 0.5 < estimate["high"]
+    assert estimate["value"] < 0.7
+
+
+def test_precision_is_of_the_shipped_threshold_and_a_miss_is_named(service):
+    # The latest labels are reversed, so a threshold that holds on the earlier rows misses.
+    x = np.random.default_rng(0).normal(size=400)
+    table = pl.DataFrame(
+        {"day": np.arange(400) // 2, "x": x, "y": np.append(x[:360], -x[360:]) > 0}
     )
-    assert np.sqrt(np.mean(errors**2)) < 1.2 * service.result(job)["estimate"]["high"]
+
+    job = search_on(service, table, metric={"tpr_at_ppv": 0.99}, validation={"time": "day"})
+
+    result = service.result(job)
+    evidence = Evidence.load(next((service.home / "jobs" / job).rglob(EVIDENCE_FILE)))
+    is_called = evidence.predicted[:, 1] >= result["threshold"]["value"]
+    assert result["threshold"]["ppv"] == pytest.approx(evidence.truth[is_called].mean())
+    assert result["estimate"]["value"] == pytest.approx(is_called[evidence.truth == 1].mean())
+    (missed,) = (w["message"] for w in result["warnings"] if w["code"] == "precision_missed")
+    assert f"{result['threshold']['ppv']:.4g}" in missed
 
 
 def test_winner_at_the_edge_of_its_range_is_pointed_out(service, dataset):

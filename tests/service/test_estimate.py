@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,20 @@ def test_interval_covers_the_truth_95_times_in_100_even_with_copied_rows(copies)
         covered.append(found.low <= 1 <= found.high)
 
     assert 0.91 <= np.mean(covered) <= 0.98
+
+
+def test_interval_by_time_covers_the_error_of_the_next_stretch():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        # Each of eleven stretches has its own level of error; the last is the future.
+        errors = random.normal(size=(11, 50)) * random.lognormal(0, 0.2, (11, 1))
+        past = errors[:10].reshape(-1, 1)
+        problem, rows = held_out(Targets("regression", past, 0), "rmse", np.arange(500))
+        problem = replace(problem, splits=replace(problem.splits, by_time=True))
+        found = estimate(problem, Evidence.of(problem, Pooled(rows, np.zeros_like(past), None)))
+        covered.append(found.low <= np.sqrt(np.mean(errors[10] ** 2)) <= found.high)
+
+    assert 0.9 <= np.mean(covered) <= 0.99
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "auroc"])

@@ -1,32 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import loans, only
+from samples import bars, image_file, loans, only, oversampled, zipped
 
 from foldwise.search_spaces.distributions import SpaceError
 from foldwise.service.cluster import Cluster, Shape
 from foldwise.service.errors import Invalid
-from foldwise.service.planning.plans import Table, load_job, make_plan
-from foldwise.service.spec import JobSpec
-from foldwise.service.tables.options import ReadOptions
-from foldwise.service.tables.reading import ingest
-
-
-@pytest.fixture
-def plan(tmp_path):
-    """A frame's plan, with the splits that its job would use."""
-
-    def make(frame, **fields):
-        frame.write_csv(tmp_path / "t.csv")
-        table = Table(
-            tmp_path / "t.parquet",
-            ingest(tmp_path / "t.csv", tmp_path / "t.parquet", ReadOptions()),
-        )
-        spec = JobSpec.model_validate({"dataset": "d", "preset": "plain"} | fields)
-        made = make_plan(spec, table, Cluster((Shape(2, 0, 2**36),)))
-        return made, load_job(JobSpec.model_validate(made.spec), table)[1]
-
-    return make
+from foldwise.trainers.last_fit import last_fit_rows
 
 
 def codes(plan):
@@ -80,12 +60,56 @@ def test_honest_repeats_with_their_own_targets_stay_free(plan):
     assert "duplicates" not in codes(made)
 
 
-def test_one_very_common_row_does_not_fill_a_fold(plan):
-    table = pl.concat([loans(300), *[loans(300)[1]] * 150])
+@pytest.mark.parametrize(("positives", "values"), [(15, 10**6), (4, 10**6), (60, 10**6), (15, 2)])
+def test_resampled_rows_stay_together_however_common(plan, positives, values):
+    table, origin = oversampled(positives, values)
 
-    made, _ = plan(table, **only("repaid"))
+    _, splits = plan(table, target="y")
+
+    for rotation in splits.rotations:
+        scored = np.append(rotation.validation, rotation.test)
+        assert not set(origin[rotation.train]) & set(origin[scored])
+
+
+def test_common_row_with_targets_of_its_own_recurs_and_does_not_fill_a_fold(plan):
+    common = pl.concat([loans(300)[1]] * 150).with_columns(repaid=loans(150)["repaid"])
+
+    made, _ = plan(pl.concat([loans(300), common]), **only("repaid"))
 
     assert set(made.split.test) == {45}
+
+
+def test_copies_too_many_for_a_holdout_are_all_scored_once(plan):
+    made, splits = plan(pl.concat([loans(3000), *[loans(3000)[1]] * 500]), **only("repaid"))
+
+    assert np.bincount(splits.units).max() == 501
+    assert (made.split.holdout, sum(made.split.test)) == (0, 3500)
+
+
+def test_few_combinations_of_categories_are_not_copies(plan):
+    shop = np.random.default_rng(0).integers(20, size=2000)
+    table = pl.DataFrame(
+        {"shop": [chr(97 + s) * 3 for s in shop], "town": shop // 4, "y": shop % 2}
+    )
+
+    assert "duplicates" not in codes(plan(table, target="y")[0])
+
+
+def test_test_folder_is_the_holdout_with_any_copies_and_nothing_trains_on_it(plan):
+    images, labels = bars(60)
+    files = {
+        f"{'test' if n >= 45 else 'train'}/{label}/{n}.png": image_file(image)
+        for n, (image, label) in enumerate(zip(images, labels, strict=True))
+    }
+    files["train/0/copy.png"] = files["test/0/45.png"]
+
+    made, splits = plan(zipped(files), target="label")
+
+    assert (made.spec["validation"]["holdout"], made.split.holdout) == ("test_folder", 16)
+    assert any("1 image(s) outside the test folder" in each.message for each in made.warnings)
+    assert not np.isin(splits.holdout, np.concatenate(last_fit_rows(splits))).any()
+    assert plan(zipped(files), **made.spec)[0].spec == made.spec
+    assert plan(zipped(files), target="label", validation={"holdout": 0})[0].split.holdout == 0
 
 
 def test_holdout_is_kept_only_where_it_is_large_enough(plan):
@@ -124,6 +148,8 @@ def test_few_positives_lower_the_folds_or_are_refused_by_name(plan):
         ({"fixed": 0.001}, "validation.fixed=0.001 leaves"),
         ({"fixed": 0.2, "folds": 3}, "Remove one"),
         ({"group": "region", "time": "income"}, "cannot be combined"),
+        ({"split": "random", "time": "income"}, "split=random cannot be combined .* Remove one"),
+        ({"holdout": "test_folder"}, "needs a zip of images"),
         ({"folds": "leave_one_out", "time": "income"}, "later rows"),
     ],
 )

@@ -26,6 +26,39 @@ def loans(rows=400, seed=0):
     )
 
 
+def store_sales(weeks=100, drift=1.0, seed=0):
+    """Twenty stores by week. Each has its own level, and all follow one random walk."""
+    random = np.random.default_rng(seed)
+    store, week = np.divmod(np.arange(20 * weeks), weeks)
+    price, noise = random.normal(size=(2, len(week)))
+    walk = drift * random.normal(0.3, 1, weeks).cumsum()
+    sales = random.normal(100, 20, 20)[store] + walk[week] - 6 * price + noise
+    dates = np.datetime64("2020-01-03") + 7 * week
+    return pl.DataFrame(
+        {"store": [f"S{s}" for s in store], "date": dates, "price": price, "y": sales}
+    )
+
+
+def visits(patients=60, each=10, seed=0):
+    """Patients whose age and height give them away, and whose own level decides most of `y`."""
+    random = np.random.default_rng(seed)
+    who = np.repeat(np.arange(patients), each)
+    age, height, level = random.normal(size=(3, patients))[:, who]
+    dose, noise = random.normal(size=(2, len(who)))
+    traits = {"age": (60 + 9 * age).round(1), "height": (170 + 9 * height).round(1)}
+    return pl.DataFrame(
+        {"patient": who, **traits, "dose": dose, "y": 3 * level + dose + 0.3 * noise}
+    )
+
+
+def oversampled(positives=15, values=10**6):
+    """Noise: 500 negatives, and a few positives resampled to 500. With each row's original."""
+    random = np.random.default_rng(0)
+    origin = np.append(np.arange(500), 500 + random.integers(positives, size=500))
+    inputs = random.integers(values, size=(500 + positives, 10)) / 7
+    return pl.DataFrame(inputs[origin]).with_columns(y=origin >= 500), origin
+
+
 def bars(rows=120, seed=0, side=12):
     """Noisy grey images with a bright bar: 0 lies across, 1 stands upright, 2 has none."""
     random, labels = np.random.default_rng(seed), np.arange(rows) % 3

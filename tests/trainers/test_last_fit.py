@@ -8,9 +8,8 @@ from foldwise.trainers.selection import Candidate, select
 SETTINGS = {"number_encoding": "piecewise_linear", "cuts": 4, "schedule": "cosine"}
 
 
-@pytest.mark.parametrize("times", [None, np.arange(150.0)], ids=["shuffled", "by time"])
-def test_every_row_is_trained_on_but_never_by_the_member_it_stops(times, make_problem):
-    splits = make_problem(times=times, folds=4, holdout=0.2).splits
+def test_every_row_is_trained_on_but_never_by_the_member_it_stops(make_problem):
+    splits = make_problem(folds=4, holdout=0.2).splits
     rows = last_fit_rows(splits)
 
     assert wants_last_fit(splits)
@@ -49,5 +48,5 @@ def test_holdout_rows_train_the_model_but_not_their_own_predictions(make_problem
 
     honest, flipped = selected(False), selected(True)
 
-    np.testing.assert_equal(vars(honest.unseen), vars(flipped.unseen))
+    np.testing.assert_equal(honest.unseen.predicted, flipped.unseen.predicted)
     assert honest.blend != flipped.blend

@@ -102,7 +102,7 @@ def test_no_unseen_row_helps_to_make_its_own_prediction(scheme, ensemble, make_p
         every = candidates_of(problem, predicted)
         kept = shortlist(problem, {t: each.validation for t, each in every.items()}, ensemble)
         pooled = select(problem, {trial: every[trial] for trial in kept}, ensemble).unseen
-        return pooled.predicted[: len(rows)], pooled.thresholds[: len(rows)]
+        return pooled.predicted[: len(rows)]
 
     before = unseen()
     problem.targets.values[rows] ^= 1
@@ -136,6 +136,41 @@ def test_only_a_holdout_may_score_a_last_fit(holdout, is_seen, make_problem):
 
     assert selection.blend.shares == {2: 1.0}
     assert (unseen_score(problem, selection) == 0) is is_seen
+
+
+@each_scheme
+def test_estimate_is_of_the_threshold_that_is_shipped(scheme, make_problem):
+    problem = make_problem(metric=Metric("tpr_at_ppv", 0.9), **scheme)
+    candidates = candidates_of(problem, guesses(problem, 4))
+
+    selection = select(problem, candidates, True, last_fits={0: candidates[1]})
+
+    assert set(selection.unseen.thresholds) == {selection.threshold}
+
+
+def test_by_time_no_test_row_or_later_one_helps_to_make_its_prediction(make_problem):
+    problem = make_problem(times=np.arange(150.0), folds=4)
+    predicted, tested = guesses(problem, 20), problem.splits.rotations[1].test
+
+    def unseen():
+        pooled = select(problem, candidates_of(problem, predicted), True).unseen
+        return pooled.predicted[np.isin(pooled.rows, tested)]
+
+    before = unseen()
+    problem.targets.values[tested.min() :] ^= 1
+
+    np.testing.assert_equal(unseen(), before)
+
+
+def test_by_time_last_fits_are_delivered_but_never_scored_on_the_past(make_problem):
+    problem = make_problem("regression", times=np.arange(150.0), folds=4)
+    good, fair, poor, perfect = (guesses(problem, 1, noise=noise)[0] for noise in (1, 2, 30, 0))
+    candidates, seen = candidates_of(problem, [good, fair, poor]), candidates_of(problem, [perfect])
+
+    selection = select(problem, candidates, True, last_fits={1: candidates[2], 2: seen[0]})
+
+    assert selection.blend.shares == {1: 1.0}
+    np.testing.assert_equal(vars(selection.unseen), vars(select(problem, candidates, True).unseen))
 
 
 def test_choosing_needs_no_torch():

@@ -68,6 +68,23 @@ def test_time_runs_one_way_even_with_ties(scheme):
         assert test.max() < times[splits.holdout].min()
 
 
+@seeded
+@given(st.lists(st.integers(1, 200), min_size=5, max_size=30), st.integers(3, 8))
+def test_by_time_no_block_is_empty_however_uneven_the_times(sizes, folds):
+    times, folds = np.repeat(np.arange(len(sizes)), sizes), min(folds, len(sizes) - 2)
+
+    splits = make_splits(classes(times % 2), times, times, Scheme(folds), 0)
+
+    assert all(len(part) for rotation in splits.rotations for part in vars(rotation).values())
+    assert splits.rotations[-1].test[-1] == len(times) - 1
+
+
+def test_by_time_every_member_has_over_half_of_the_history():
+    splits = make_splits(classes([0, 1] * 500), np.arange(1000), np.arange(1000.0), Scheme(5), 0)
+
+    assert [len(rotation.train) for rotation in splits.rotations] == [550, 625, 700, 775, 850]
+
+
 def test_seed_decides_the_folds():
     first, again, other = (
         make_splits(classes([0, 1] * 50), np.arange(100), None, Scheme(5), seed)

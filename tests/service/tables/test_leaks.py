@@ -47,23 +47,3 @@ def test_noise_in_a_small_wide_table_raises_no_alarm(load):
     table = {f"x{n}": random.normal(size=40) for n in range(200)}
 
     assert found(load(table | {"y": random.integers(2, size=40)})) == {}
-
-
-@pytest.mark.parametrize(("name", "attributes"), [("patient", False), ("unit", True)])
-def test_an_entity_is_known_by_its_name_or_its_attributes(load, name, attributes):
-    random = np.random.default_rng(0)
-    who = np.repeat(np.arange(30), 10)
-    table = {name: who, "x": random.normal(size=300), "y": random.normal(size=300)}
-    if attributes:
-        table |= {"age": random.integers(60, 70, 30)[who], "sex": random.integers(2, size=30)[who]}
-
-    assert found(load(table)) == {name: "group"}
-    assert found(load(table, group=name)) == {}
-
-
-def test_an_identifier_that_repeats_is_left_out_but_suggested_as_a_group(load):
-    x, y = np.random.default_rng(0).normal(size=(2, 100))
-
-    examples = load({"patient_id": np.arange(100) // 2, "x": x, "y": y})
-
-    assert [notice.code for notice in examples.warnings] == ["identifier", "group"]

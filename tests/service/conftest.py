@@ -1,0 +1,25 @@
+import pytest
+
+from foldwise.service.cluster import Cluster, Shape
+from foldwise.service.planning.plans import Table, load_job, make_plan
+from foldwise.service.spec import JobSpec
+from foldwise.service.tables.options import ReadOptions
+from foldwise.service.tables.reading import ingest
+
+
+@pytest.fixture
+def plan(tmp_path):
+    """The plan for a frame or a file's bytes, with the splits that its job would use."""
+
+    def make(frame, **fields):
+        content = frame if isinstance(frame, bytes) else frame.write_csv().encode()
+        (tmp_path / "t.csv").write_bytes(content)
+        table = Table(
+            tmp_path / "t.parquet",
+            ingest(tmp_path / "t.csv", tmp_path / "t.parquet", ReadOptions()),
+        )
+        spec = JobSpec.model_validate({"dataset": "d", "preset": "plain"} | fields)
+        made = make_plan(spec, table, Cluster((Shape(2, 0, 2**36),)))
+        return made, load_job(JobSpec.model_validate(made.spec), table)[1]
+
+    return make

@@ -1,0 +1,52 @@
+"""TPE and ASHA read every rotation's validation rows, which are other rotations' test rows."""
+
+import numpy as np
+import torch
+
+from foldwise.search_spaces.parsing import parse_space
+from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.search_spaces.tpe import TpeSearcher
+from foldwise.service.runner.judge import Judge
+from foldwise.trainers.config import TrainConfig
+from foldwise.trainers.data import Inputs, Targets
+from foldwise.trainers.feed import Workbench
+from foldwise.trainers.metrics import Metric
+from foldwise.trainers.problem import Problem
+from foldwise.trainers.rungs import rung_epochs
+from foldwise.trainers.selection import Candidate, select
+from foldwise.trainers.splits import Scheme, make_splits
+from foldwise.trainers.training import Training
+
+SPACE = {"learning_rate": {"log_uniform": [0.001, 0.1]}, "units": {"int": [4, 32]}, "epochs": 8}
+
+
+def accuracies_on_noise(seed):
+    """The nested estimate, and the winner's validation score."""
+    random, rows = np.random.default_rng(seed), np.arange(200)
+    inputs = Inputs(random.standard_normal((200, 10), np.float32), np.zeros((200, 0), np.int32), ())
+    targets = Targets("binary", rows % 2, 2)
+    splits = make_splits(targets, rows, None, Scheme(5), seed)
+    problem = Problem(inputs, targets, splits, Metric("accuracy"), seed)
+    bench, candidates = Workbench(problem, torch.device("cpu")), {}
+    searcher, judge = TpeSearcher(parse_space(SPACE, {}), seed), Judge("asha", seed)
+    for trial in range(20):
+        settings = searcher.ask()
+        config = TrainConfig(**DEFAULTS | settings)
+        training = Training(bench, config)
+        for epoch in filter(None, training.run()):
+            if epoch.number in rung_epochs(config) and not judge.passes(
+                trial, -epoch.best_validation
+            ):
+                break
+        outcome = training.outcome()
+        searcher.tell(settings, -outcome.validation.mean)
+        candidates[trial] = Candidate(outcome.validation, outcome.predictions)
+    unseen = select(problem, candidates, ensemble=False).unseen
+    winner = max(candidate.validation.mean for candidate in candidates.values())
+    return problem.metric.score(targets.values[unseen.rows], unseen.predicted), winner
+
+
+def test_nested_estimate_stays_at_chance_on_noise_under_tpe_and_asha():
+    estimate, winner = np.mean([accuracies_on_noise(seed) for seed in range(6)], axis=0)
+
+    assert estimate < 0.53 < 0.57 < winner
