@@ -20,6 +20,7 @@ BLOCKS, BLOCKS_IN_TIME = 50, 10
 # One rotation's test rows train the others, so their errors are not independent. With a stable
 # learner that can double the variance.
 NESTED_WIDENING = 1.3
+MIN_SHARE_OF_BEST_STRETCH = 0.5
 Z_95 = 1.96
 
 Kept = np.ndarray | slice
@@ -95,6 +96,12 @@ def estimate(problem: Problem, evidence: Evidence) -> Estimate:
             counted = counted[truth != np.bincount(truth).argmax()]
         share = Z_95**2 / (len(np.unique(problem.splits.units[counted])) + Z_95**2)
         low, high = min(low, 1 - share), max(high, share)
+    if problem.splits.by_time and metric.sign > 0:
+        # One bad stretch, such as a holiday, says that a loss can rise and not that it can vanish.
+        stretches = [
+            evidence.score(metric, evidence.blocks == b) for b in np.unique(evidence.blocks)
+        ]
+        low = max(low, MIN_SHARE_OF_BEST_STRETCH * min(stretches))
     least, most = metric.bounds
     return Estimate(value=value, low=max(low, least), high=min(high, most), method=evidence.method)
 

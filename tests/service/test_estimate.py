@@ -45,6 +45,17 @@ def test_interval_by_time_covers_the_error_of_the_next_stretch():
     assert 0.9 <= np.mean(covered) <= 0.99
 
 
+def test_one_bad_stretch_does_not_promise_an_error_of_zero():
+    errors = np.append(np.ones(90), np.full(10, 9.0))[:, None]
+    problem, rows = held_out(Targets("regression", errors, 0), "rmse", np.arange(100))
+    problem = replace(problem, splits=replace(problem.splits, by_time=True))
+
+    found = estimate(problem, Evidence.of(problem, Pooled(rows, np.zeros_like(errors), None)))
+
+    assert (found.low, found.value) == (0.5, 3)
+    assert found.high > 9
+
+
 @pytest.mark.parametrize("metric", ["accuracy", "auroc"])
 def test_perfect_score_is_still_uncertain(metric):
     truth = np.arange(40) % 2
