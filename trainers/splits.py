@@ -13,8 +13,8 @@ from .data import Floats, Rows, Targets
 # The share of the other rows on which a leave-one-out member stops.
 INNER_SHARE = 0.2
 # By time, only the latest rows are scored: a member with little history says little about a model
-# that has all of it.
-SCORED_SHARE_BY_TIME = 0.45
+# that has all of it. Nor does one that is tested long after its last training row.
+MAX_SCORED_SHARE_BY_TIME, MAX_BLOCK_SHARE_BY_TIME = 0.45, 0.075
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,8 @@ class _Dealer:
 
     def _block_starts(self, line: Rows, blocks: int) -> Rows:
         """Where in the line the scored blocks begin: equal in rows, and none without a unit."""
-        shares = np.linspace(1 - SCORED_SHARE_BY_TIME, 1, blocks, endpoint=False)
+        scored = min(MAX_SCORED_SHARE_BY_TIME, blocks * MAX_BLOCK_SHARE_BY_TIME)
+        shares = np.linspace(1 - scored, 1, blocks, endpoint=False)
         starts, steps = self._positions(line).searchsorted(shares), np.arange(blocks)
         return np.maximum.accumulate((starts - steps).clip(1, len(line) - blocks)) + steps
 

@@ -55,9 +55,9 @@ def test_last_fit_goes_on_from_a_checkpoint(train, make_training):
     np.testing.assert_equal(resumed.networks, train(problem, start=start).networks)
 
 
-def test_pruned_network_keeps_its_shape_through_a_last_fit(train):
-    problem = trend()
-    first = train(problem, pruning="magnitude")
+def test_pruned_network_keeps_its_shape_through_a_last_fit(train, make_problem):
+    problem = make_problem("regression", times=np.arange(150.0), folds=3)
+    first = train(problem, pruning="magnitude", epochs=20)
 
     last = train(problem, start=first.networks, pruning="magnitude")
 
