@@ -5,6 +5,7 @@ import numpy as np
 from foldwise.trainers.data import Floats, Rows
 
 from ..tables.examples import Examples
+from ..tables.names import names_entity
 from ..tables.split_columns import EntityColumn, TimeColumn
 
 MAX_ROWS, MAX_VALUES, MIN_ROWS = 4_000, 80_000, 1_000
@@ -20,6 +21,7 @@ MIN_ERROR_RATIO, MIN_STANDARD_ERRORS = 1.1, 2.5
 # A column of words may be an ordinary category, whose new values are always harder. It is an entity
 # only if the other columns give it away, so that new values are this much harder even without it.
 MIN_ERROR_RATIO_OF_WORDS = 1.5
+MIN_ERROR_RATIO_OF_MEASUREMENT = 1.5
 # So that a few wild targets do not decide the matter.
 CLIPPED_SHARE = 0.005
 
@@ -65,19 +67,27 @@ class SplitEvidence:
     def new_groups_are_harder(self, column: EntityColumn) -> bool:
         rows = self._sample_groups(column.groups)
         groups = np.unique(column.groups[rows], return_inverse=True)[1]
-        x = self._inputs(rows, without=None if column.is_code else column.name)
-        y = self._targets(rows)
+        x, y = self._inputs(rows), self._targets(rows)
+        others = self._inputs(rows, without=column.name)
+
+        def shuffled(x: Floats) -> Floats:
+            return _losses(_out_of_fold(x, y, self._copies[rows]))
+
+        if not column.is_code:
+            grouped, seen = _losses(_out_of_fold(others, y, groups)), shuffled(others)
+            is_marked = grouped.mean() > MIN_ERROR_RATIO_OF_WORDS * seen.mean()
+            return bool(is_marked) and _exceeds(grouped, seen)
         residuals = _out_of_fold(x, y, groups)
         grouped = _losses(residuals)
-        if column.is_code:
-            # A network learns each code's own level, which a few trees seldom have the depth for.
-            sums = np.stack([np.bincount(groups, each) for each in residuals.T], axis=1)
-            levels = (sums[groups] - residuals) / np.bincount(groups)[groups, None]
-            if _exceeds(grouped, _losses(residuals - levels)):
-                return True
-        shuffled = _losses(_out_of_fold(x, y, self._copies[rows]))
-        is_marked = column.is_code or grouped.mean() > MIN_ERROR_RATIO_OF_WORDS * shuffled.mean()
-        return bool(is_marked) and _exceeds(grouped, shuffled)
+        if not names_entity(column.name):
+            # A number that helps to predict its own unseen values is a measurement.
+            without = _losses(_out_of_fold(others, y, groups))
+            if without.mean() > MIN_ERROR_RATIO_OF_MEASUREMENT * grouped.mean():
+                return False
+        # A network learns each code's own level, which a few trees seldom have the depth for.
+        sums = np.stack([np.bincount(groups, each) for each in residuals.T], axis=1)
+        levels = (sums[groups] - residuals) / np.bincount(groups)[groups, None]
+        return _exceeds(grouped, _losses(residuals - levels)) or _exceeds(grouped, shuffled(x))
 
     def _sample_groups(self, groups: Rows) -> Rows:
         ranks = _shuffled(groups)
