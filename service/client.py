@@ -8,14 +8,14 @@ from typing import IO, Any
 import pandas as pd
 
 from .display import follow
-from .frames import as_frame, suits_a_file, to_file
+from .frames import are_records, as_frame, as_records, suits_a_file, to_file, to_json
 from .packing import one_file
 from .records import Comparison, Dataset, Job, JobPage, Plan, Result
 from .remote import Remote, checked_id
 from .shorthand import with_search
 from .wording import PARQUET
 
-MOST_JSON_BYTES = 500_000
+MAX_JSON_BYTES = 500_000
 
 
 class Client:
@@ -69,14 +69,17 @@ class Client:
 
     def predict(self, job: Job | str, rows: Any) -> pd.DataFrame:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
-        frame = as_frame(rows)
-        step = max(1, MOST_JSON_BYTES // len(_as_json(frame[:1])))
-        if len(frame) > step and suits_a_file(frame):
+        # Records go as they are, since each may spell its keys in its own way.
+        frame = None if are_records(rows) else as_frame(rows)
+        first = rows[:1] if frame is None else as_records(frame.iloc[:1])
+        step = max(1, MAX_JSON_BYTES // len(to_json(first)))
+        if frame is not None and len(frame) > step and suits_a_file(frame):
             return self._predict_file(job, io.BytesIO(to_file(frame)), {}).set_axis(frame.index)
+        records = rows if frame is None else as_records(frame)
         # A few rows are answered in milliseconds, and do not wait behind other users' files.
         answers = [
-            self._call("POST", job, "/predict", content=f'{{"rows": {_as_json(part)}}}')
-            for part in (frame.iloc[at : at + step] for at in range(0, len(frame) or 1, step))
+            self._call("POST", job, "/predict", content=to_json(records[at : at + step]))
+            for at in range(0, len(records) or 1, step)
         ]
         target = self.job(job).spec["target"]
         names = [target] if isinstance(target, str) else target
@@ -85,7 +88,8 @@ class Client:
             for field in ("predictions", "probabilities")
         )
         table = pd.DataFrame(predictions, columns=names)
-        return table.join(pd.DataFrame(chances).add_prefix("probability_")).set_axis(frame.index)
+        table = table.join(pd.DataFrame(chances).add_prefix("probability_"))
+        return table if frame is None else table.set_axis(frame.index)
 
     def predict_files(
         self, job: Job | str, *files: str | os.PathLike[str], **reading: Any
@@ -121,10 +125,6 @@ class Client:
 
     def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
         return self._remote.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
-
-
-def _as_json(rows: pd.DataFrame) -> str:
-    return rows.to_json(orient="records", date_format="iso", double_precision=15)
 
 
 def _id(record: Dataset | Job | str) -> str:

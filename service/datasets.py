@@ -16,10 +16,9 @@ from .settings import Settings
 from .store.rows import StoredDataset
 from .store.store import Store
 from .tables.options import ReadOptions
-from .tables.reading import Table, TableInfo, ingest
+from .tables.reading import RULES_VERSION, Table, TableInfo, ingest
 
 LONGEST_NAME = 120
-RULES_VERSION = 3
 
 
 class Datasets:

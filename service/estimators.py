@@ -16,10 +16,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from foldwise.trainers.answer import Answer
+from foldwise.trainers.columns import name_key
+from foldwise.trainers.frame_columns import columns_of_frame, named_columns
 from foldwise.trainers.model_files import SavedModel
 
 from .errors import Invalid
-from .frames import as_frame, to_file
+from .frames import are_records, as_frame, to_file
 from .local import LocalSearch
 from .processes.engine import Engine
 from .records import Result
@@ -27,7 +30,7 @@ from .settings import Settings
 from .shorthand import with_search
 
 if TYPE_CHECKING:
-    from foldwise.trainers.model import Answer, Model
+    from foldwise.trainers.model import Model
 
 
 class _Search(BaseEstimator):  # type: ignore[misc]
@@ -61,14 +64,15 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _search(self, X: Any, y: np.ndarray, task: str) -> Self:
-        check_consistent_length(X, y)
-        validate_data(self, X, skip_check_array=True)
+    def _search(self, X: Any, targets: pd.DataFrame, task: str) -> Self:
+        check_consistent_length(X, targets)
         frame = _frame(X)
-        self._names = list(frame.columns)
-        # Names that no input has, and that say nothing about the kind of target.
-        stem = "y" * (1 + max(map(len, self._names)))
-        targets = pd.DataFrame(y).add_prefix(stem).set_axis(frame.index)
+        validate_data(self, frame if hasattr(X, "columns") else X, skip_check_array=True)
+        self._names = list(named_columns(frame))
+        targets = targets.set_axis(frame.index).rename(columns=str)
+        while {*map(name_key, targets.columns)} & {*map(name_key, self._names)}:
+            targets = targets.add_prefix("target ")
+        targets = targets.set_axis(list(named_columns(targets)), axis=1)
         fields = {name: value for name, value in self.get_params().items() if value is not None}
         body = with_search(fields) | {"target": list(targets.columns), "task": task}
         with tempfile.TemporaryDirectory() as home:
@@ -94,51 +98,81 @@ class _Search(BaseEstimator):  # type: ignore[misc]
 
         return Model(self._saved)
 
-    def _answer(self, X: Any) -> "Answer":
+    def _answer(self, X: Any) -> Answer:
         check_is_fitted(self)
+        schema = self._saved.schema
+        if are_records(X):
+            return self._model.predict(schema.inputs_from_rows(X))
         frame = _frame(X)
         if not (hasattr(self, "feature_names_in_") and hasattr(X, "columns")):
             validate_data(self, X, reset=False, skip_check_array=True)
             frame = frame.set_axis(self._names, axis=1)
-        columns = {name: column.to_numpy() for name, column in frame.items()}
-        return self._model.predict(self._saved.schema.inputs_from_columns(columns))
+        return self._model.predict(schema.inputs_from_columns(columns_of_frame(frame)))
 
 
 class Classifier(ClassifierMixin, _Search):  # type: ignore[misc]
     __doc__ = _Search.__doc__
 
     def fit(self, X: Any, y: Any) -> Self:
-        y = column_or_1d(y, warn=True)
+        (name,) = _target_names(y, 1)
+        y = column_or_1d(np.asarray(y), warn=True)
         check_classification_targets(y)
         self.classes_, positions = np.unique(y, return_inverse=True)
-        return self._search(X, positions, "binary" if len(self.classes_) == 2 else "multiclass")
+        # The job gets the labels themselves, and so the positive class that the command chooses.
+        labels = self.classes_ if self.classes_.dtype.kind in "biuf" else map(str, self.classes_)
+        categories = pd.Categorical.from_codes(positions, list(labels))
+        task = "binary" if len(self.classes_) == 2 else "multiclass"
+        self._search(X, pd.DataFrame({name: categories}), task)
+        self._positions = categories.categories.get_indexer(list(self._saved.schema.labels))
+        return self
 
     def predict(self, X: Any) -> np.ndarray:
         positions = self._answer(X).predictions
-        return self.classes_[np.array(self._saved.schema.labels)[positions]]
+        return self.classes_[self._class_positions[positions]]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         probabilities = self._answer(X).probabilities
         assert probabilities is not None
         # A class is absent only if the split set all its rows aside.
         ordered = np.zeros((len(probabilities), len(self.classes_)))
-        ordered[:, np.array(self._saved.schema.labels)] = probabilities
+        ordered[:, self._class_positions] = probabilities
         return ordered
+
+    @property
+    def _class_positions(self) -> np.ndarray:
+        """Of the model's labels in `classes_`. In pickles of 0.2.0, the labels are those."""
+        return np.asarray(getattr(self, "_positions", self._saved.schema.labels))
 
 
 class Regressor(RegressorMixin, _Search):  # type: ignore[misc]
     __doc__ = _Search.__doc__
 
     def fit(self, X: Any, y: Any) -> Self:
-        y = np.asarray(y, dtype=float)
-        self._is_flat = y.ndim == 1
-        return self._search(X, y, "regression")
+        values = np.asarray(y)
+        if values.dtype.kind == "m":
+            values = values / np.timedelta64(1, "s")
+        self._is_flat = values.ndim == 1
+        targets = pd.DataFrame(values.astype(float))
+        return self._search(
+            X, targets.set_axis(_target_names(y, targets.shape[1]), axis=1), "regression"
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         predictions = self._answer(X).predictions
         return predictions[:, 0] if self._is_flat else predictions
 
 
+def _target_names(y: Any, count: int) -> list[str]:
+    """What warnings call the targets: their own names, if they have any."""
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    are_usable = len(names) == count and all(isinstance(name, str) and name for name in names)
+    return names if are_usable else ["y"] * count
+
+
 def _frame(X: Any) -> pd.DataFrame:
     """An encoder earlier in a pipeline may hand on a sparse matrix."""
-    return as_frame(X.toarray() if hasattr(X, "toarray") else X)
+    frame = as_frame(X.toarray() if hasattr(X, "toarray") else X)
+    # scikit-learn refuses names that repeat, or of which only some are text.
+    has_names = any(isinstance(name, str) for name in frame.columns)
+    is_refused = not (frame.columns.is_unique and frame.columns.inferred_type == "string")
+    return frame.set_axis(list(named_columns(frame)), axis=1) if has_names and is_refused else frame

@@ -9,8 +9,10 @@ from typing import Any
 import polars as pl
 import pydantic_core
 
+from foldwise.trainers.answer import Answer
 from foldwise.trainers.model import Model
 
+from .memory import check_answer_size
 from .spec import Rows
 from .strict import parse_json
 from .tables.options import ReadOptions
@@ -22,25 +24,19 @@ MAX_BATCH_VALUES = 500_000  # inputs or outputs; as Python objects, each takes a
 
 def predict_rows(folder: Path, body: bytes) -> bytes:
     """From the request's JSON to the response's."""
-    return b"".join(_json_pieces(_model(folder), parse_json(Rows, body).rows))
+    model, rows = _model(folder), parse_json(Rows, body).rows
+    check_answer_size(len(rows), len(model.schema.labels or model.schema.targets))
+    return b"".join(_json_pieces(model, rows))
 
 
 def _json_pieces(model: Model, rows: list[dict[str, Any]]) -> Iterator[bytes]:
-    schema = model.schema
-    keys = [
-        label if isinstance(label, str) else pydantic_core.to_json(label).decode()
-        for label in schema.labels
-    ]
+    schema, keys = model.schema, model.schema.label_names
     step = max(1, MAX_BATCH_VALUES // max(len(schema.features), schema.outputs))
     predictions, probabilities = [], []
     for start in range(0, len(rows), step):
         answer = model.predict(schema.inputs_from_rows(rows[start : start + step], start))
-        if answer.probabilities is None:
-            numbers = answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
-            predictions.append(_items(numbers.tolist(), start))
-        else:
-            labels = [schema.labels[position] for position in answer.predictions.tolist()]
-            predictions.append(_items(labels, start))
+        predictions.append(_items(answer.values.tolist(), start))
+        if answer.probabilities is not None:
             by_label = [dict(zip(keys, row, strict=True)) for row in answer.probabilities.tolist()]
             probabilities.append(_items(by_label, start))
     yield from (b'{"predictions":[', *predictions)
@@ -56,9 +52,8 @@ def _items(values: list[Any], start: int) -> bytes:
 
 def predict_file(folder: Path, source: Path, options: ReadOptions) -> Iterator[bytes]:
     """CSV, in pieces of bounded size."""
-    model = _model(folder)
-    for position, columns in enumerate(_predict_batches(model, source, options)):
-        yield as_csv(columns, model.schema, header=position == 0)
+    for position, (answer, files) in enumerate(_predict_batches(folder, source, options)):
+        yield as_csv(answer, files, header=position == 0)
 
 
 def write_csv(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
@@ -68,17 +63,19 @@ def write_csv(folder: Path, source: Path, options: ReadOptions, destination: Pat
 
 def write_parquet(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
     parts = []
-    for position, columns in enumerate(_predict_batches(_model(folder), source, options)):
+    for position, (answer, files) in enumerate(_predict_batches(folder, source, options)):
         parts.append(destination.with_suffix(f".{position}"))
-        pl.DataFrame(columns).write_ipc(parts[-1])
+        pl.DataFrame(prediction_columns(answer, files)).write_ipc(parts[-1])
     whole = pl.scan_ipc(parts, glob=False) if parts else pl.LazyFrame()
     whole.sink_parquet(destination, compression="uncompressed", statistics=False)
 
 
-def _predict_batches(model: Model, source: Path, options: ReadOptions) -> Iterator[list[pl.Series]]:
+def _predict_batches(
+    folder: Path, source: Path, options: ReadOptions
+) -> Iterator[tuple[Answer, list[str]]]:
+    model = _model(folder)
     for inputs, files in read_inputs(source, model.schema, options):
-        answer = model.predict(inputs)
-        yield prediction_columns(model.schema, answer.predictions, answer.probabilities, files)
+        yield model.predict(inputs), files
 
 
 def write_model_zip(folder: Path, scratch: Path) -> Path:

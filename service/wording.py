@@ -14,7 +14,7 @@ METHODS = {
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4g}"
+    return f"{value:,.0f}" if 10_000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def metric_name(spec: dict[str, Any]) -> str:

@@ -6,7 +6,8 @@ The parsers return NaN for a blank and None for a cell that they cannot read.
 import math
 import re
 import unicodedata
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -33,7 +34,7 @@ _DIGITS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?"),
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2014\u2018\u2019\u201c\u201d", "---''\"\"")
-_LONGEST_VALUE = 64  # characters; spares the patterns whole paragraphs
+MAX_VALUE_LENGTH = 64  # characters; spares the patterns whole paragraphs
 _WHOLE = re.compile(r"[+-]?\d{1,30}(\.0*)?")
 
 _DATE = re.compile(
@@ -43,6 +44,9 @@ _DATE = re.compile(
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
 )
+_QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})")
+_WEEK = re.compile(r"((?:19|20)\d\d)[- ]?W(\d\d?)")
+_SPAN_OF_DAYS = re.compile(r"\d{4}-\d\d-\d\d/\d{4}-\d\d-\d\d")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -77,6 +81,10 @@ def category_key(cell: Any, *, keep_case: bool = False) -> str | None:
 
 def parse_number(cell: Any, decimal: str = ".", unit: str = "") -> float | None:
     """Read a number. `decimal` only settles cells such as 1,234 that read either way."""
+    if isinstance(cell, timedelta | np.timedelta64):  # NumPy counts the latter among its integers
+        return float(cell / np.timedelta64(1, "s"))
+    if isinstance(cell, time):
+        return 3_600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
     if isinstance(cell, int | float | np.number | np.bool_ | Decimal):
         try:
             return _finite(float(cell))
@@ -119,6 +127,7 @@ def parse_date(cell: Any, day_first: bool | None = None) -> float | None:
 
     `day_first` only settles cells such as 01/02/2024, which are unreadable without it.
     """
+    cell = getattr(cell, "start_time", cell)  # a pandas Period
     text = text_of(cell)
     if text is None or _GAP.fullmatch(text):
         return math.nan
@@ -127,7 +136,7 @@ def parse_date(cell: Any, day_first: bool | None = None) -> float | None:
             return _seconds(datetime.fromisoformat(text))
         except ValueError:
             return None
-    readings = date_readings(text)
+    readings = date_readings(text) or date_readings(start_of_period(text))
     if not readings:
         return _date_from_number(parse_number(cell))
     if len(set(readings.values())) == 1:
@@ -137,7 +146,7 @@ def parse_date(cell: Any, day_first: bool | None = None) -> float | None:
 
 def date_readings(text: str) -> dict[bool | None, float]:
     """Each valid reading, by whether it puts the day first (None: the order is not in doubt)."""
-    parts = _DATE.fullmatch(text.lower()) if len(text) <= _LONGEST_VALUE else None
+    parts = _DATE.fullmatch(text.lower()) if len(text) <= MAX_VALUE_LENGTH else None
     if parts is None:
         return {}
     a, b, c = parts["a"], parts["b"], parts["c"]
@@ -158,12 +167,22 @@ def date_readings(text: str) -> dict[bool | None, float]:
     return {order: seconds for order, seconds in readings.items() if seconds is not None}
 
 
+def start_of_period(text: str) -> str:
+    """The first day of 2024Q1, Q1 2024, 2024-W05 or 2024-01-01/2024-01-07. Otherwise empty."""
+    if quarter := _QUARTER.fullmatch(text):
+        return f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2}"
+    if week := _WEEK.fullmatch(text):
+        with suppress(ValueError):
+            return str(date.fromisocalendar(int(week[1]), int(week[2]), 1))
+    return text[:10] if _SPAN_OF_DAYS.fullmatch(text) else ""
+
+
 def _finite(value: float) -> float:
     return value if math.isfinite(value) else math.nan
 
 
 def _number_parts(text: str) -> re.Match[str] | None:
-    if len(text) > _LONGEST_VALUE:
+    if len(text) > MAX_VALUE_LENGTH:
         return None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)

@@ -5,26 +5,32 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .cells import parse_date, parse_number, text_of
+from .cells import parse_date, parse_number, text_of, unit_of
 from .data import DataError
 from .images import Frame
+from .notations import Notation, parse_notation
 
 Kind = Literal["number", "category", "date", "text", "image"]
 Cells = pl.Series | NDArray[Any] | Sequence[Any]
 Values = NDArray[np.float64]
+Label = str | int | float | bool
 
+MAX_EXACT_INTEGER = 2**53  # in a float
 _FEW_CELLS = 2_000  # below this a Python loop beats the fixed cost of several Polars calls
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 
 
 @dataclass(frozen=True)
 class Column:
+    """Datasets and models store these fields. The defaults describe those stored without one."""
+
     name: str
     kind: Kind
     missing: int = 0
@@ -33,6 +39,11 @@ class Column:
     unit: str = ""  # typed after its numbers
     gaps: tuple[str, ...] = ()  # words among its numbers or dates, which count as missing
     frame: Frame | None = None  # of its images
+    notation: Notation = ""
+    bounds: tuple[float, float] | None = None  # values beyond them are outliers, and are missing
+    order: tuple[Label, ...] = ()  # of its categories, if their file declares one
+    is_verbatim: bool = False  # its stored cells keep their type and spelling; only null is missing
+    declared: Literal["", "text", "category"] = ""  # by its file, so its labels are never merged
 
     def values(self, cells: Cells, first_row: int = 0) -> Values:
         """Numbers, or dates as seconds since 1970, with NaN for missing. Refuses anything else."""
@@ -48,6 +59,12 @@ class Column:
 
     def read(self, cells: Cells) -> tuple[Values, NDArray[np.intp]]:
         """The values, and the rows that are NaN because they cannot be read."""
+        values, unreadable = self._read_unbounded(cells)
+        if self.bounds:
+            values[(values < self.bounds[0]) | (values > self.bounds[1])] = np.nan
+        return values, unreadable
+
+    def _read_unbounded(self, cells: Cells) -> tuple[Values, NDArray[np.intp]]:
         values = self._read_plain(cells)
         if values is None:
             values, rows = np.empty(len(cells)), np.arange(len(cells))
@@ -67,7 +84,18 @@ class Column:
             value = parse_date(cell, self.day_first)
         else:
             value = parse_number(cell, self.decimal, self.unit)
-        return np.nan if value is None and text_of(cell) in self.gaps else value
+        if value is not None:
+            return value
+        text = text_of(cell) or ""
+        if text in self.gaps:
+            return np.nan
+        value = parse_notation(text, self.notation, self.decimal, self.unit)
+        return np.nan if value is None and unit_of(text) in self._other_units else value
+
+    @cached_property
+    def _other_units(self) -> set[str]:
+        """Such as km/kg among kmpl. Any number in one of them is missing, as in training."""
+        return set(map(unit_of, self.gaps)) - {""} if self.unit else set()
 
     def _read_plain(self, cells: Cells) -> Values | None:
         """What the libraries can read without a Python loop, if anything."""
@@ -89,6 +117,8 @@ class Column:
         if cells.dtype == pl.String and self.decimal == ",":
             # A point may separate thousands here, so such cells are made to fail the cast.
             cells = cells.alias("").str.replace_many([".", ","], ["?", "."])
+        if cells.dtype == pl.Duration:
+            return cells.dt.total_seconds(fractional=True)
         if cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean):
             return cells.cast(pl.Float64, strict=False)
         return None
@@ -108,9 +138,9 @@ def _plain_dates(cells: pl.Series) -> pl.Series | None:
 
 def factorize(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct cells, and each row's position among them, so that each is parsed once."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufM":
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufmM":
         unique, inverse = np.unique(cells, return_inverse=True)
-        return list(unique), inverse
+        return list(unique) if cells.dtype.kind in "mM" else unique.tolist(), inverse
     if isinstance(cells, pl.Series) and cells.dtype == pl.String and len(cells) > _FEW_CELLS:
         known = cells.drop_nulls().unique(maintain_order=True)
         codes = cells.cast(pl.Enum(known)).to_physical().cast(pl.Int64).fill_null(len(known))
@@ -118,11 +148,15 @@ def factorize(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     if isinstance(cells, pl.Series):
         cells = cells.to_list()
     items = cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
+    # True, 1 and 1.0 are equal in Python, but may be three categories.
+    is_mixed = len({bool, int, float}.intersection(map(type, items))) > 1
+    keys = list(zip(map(type, items), items, strict=True)) if is_mixed else items
     try:
-        seen = {cell: position for position, cell in enumerate(dict.fromkeys(items))}
+        seen = {key: position for position, key in enumerate(dict.fromkeys(keys))}
     except TypeError:  # nested JSON
         return factorize([cell if np.isscalar(cell) else text_of(cell) for cell in items])
-    return list(seen), np.fromiter(map(seen.__getitem__, items), np.intp, len(items))
+    distinct = [cell for _, cell in seen] if is_mixed else list(seen)
+    return distinct, np.fromiter(map(seen.__getitem__, keys), np.intp, len(keys))
 
 
 def encode(cells: Cells, code_of: Callable[[Any], int]) -> NDArray[np.int32]:

@@ -15,6 +15,7 @@ from torch.nn import functional
 from .arrays import Arrays
 from .config import Goal
 from .data import Floats, Rows, Targets, Task
+from .magnitudes import deviation
 
 
 class Head(ABC):
@@ -136,7 +137,7 @@ class RegressionHead(Head):
 
     @classmethod
     def fit(cls, values: np.ndarray, goal: Goal) -> Arrays:
-        mean, std = values.mean(axis=0, keepdims=True), values.std(axis=0, keepdims=True)
+        mean, std = values.mean(axis=0, keepdims=True), deviation(values)[None]
         if goal.target_encoding == "standard":
             return {"mean": mean, "spread": np.where(std > 0, std, 1.0)}
         scale = np.maximum(1.0, mean**2 + std**2)

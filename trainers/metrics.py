@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .data import Floats, Task
+from .magnitudes import deviation, root_mean_square
 
 Truth = NDArray[Any]
 
@@ -106,7 +107,7 @@ def _ranking_area(is_positive: NDArray[np.bool_], score: Floats) -> float:
 
 
 def _rmse(truth: Truth, predicted: Floats) -> float:
-    return np.sqrt(np.square(truth - predicted).mean(axis=0)).mean()
+    return root_mean_square(truth - predicted).mean()
 
 
 def _mae(truth: Truth, predicted: Floats) -> float:
@@ -116,8 +117,8 @@ def _mae(truth: Truth, predicted: Floats) -> float:
 def _r2(truth: Truth, predicted: Floats) -> float:
     if len(truth) < 2:
         return math.nan
-    error, spread = np.square(truth - predicted).mean(axis=0), truth.var(axis=0)
-    return np.divide(spread - error, spread, out=1.0 * (error == 0), where=spread > 0).mean()
+    error, spread = root_mean_square(truth - predicted), deviation(truth)
+    return 1 - np.square(np.divide(error, spread, out=1.0 * (error != 0), where=spread > 0)).mean()
 
 
 _SCORERS = {

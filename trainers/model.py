@@ -1,13 +1,11 @@
 """Predicting with a delivered model. REST, the command line and the export all come here."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from .answer import Answer
 from .architectures import make_network
 from .arrays import section
 from .data import Floats, Inputs
@@ -20,12 +18,6 @@ from .own_code import configure
 VALUES_A_CHUNK = 2**19
 
 
-@dataclass(frozen=True)
-class Answer:
-    predictions: NDArray[Any]  # (rows,) class positions or (rows, targets) numbers
-    probabilities: Floats | None  # (rows, classes)
-
-
 class Model:
     def __init__(self, source: Path | SavedModel) -> None:
         saved = source if isinstance(source, SavedModel) else SavedModel.load(source)
@@ -36,8 +28,8 @@ class Model:
         each = {trial: networks.predict(inputs) for trial, networks in self._trials.items()}
         predicted = self._blend.combine(each)
         if self.schema.task == "regression":
-            return Answer(predicted, None)
-        return Answer(called_classes(predicted, self._threshold), predicted)
+            return Answer(self.schema, predicted, None)
+        return Answer(self.schema, called_classes(predicted, self._threshold), predicted)
 
 
 class TrialNetworks:

@@ -12,7 +12,7 @@ from .blend import Blend
 from .data import DataError
 from .schema import Schema
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .arrays import Arrays, section
 from .data import Floats, Rows
+from .magnitudes import deviation
 from .problem import Problem
 
 
@@ -22,7 +23,7 @@ class Scores:
         defined = [value for value in values if not math.isnan(value)]
         return cls(
             mean=float(np.mean(defined)) if mean is None else mean,
-            std=float(np.std(defined)) if defined else 0.0,
+            std=float(deviation(np.array(defined))) if defined else 0.0,
             folds=[None if math.isnan(value) else float(value) for value in values],
         )
 

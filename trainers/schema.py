@@ -12,19 +12,27 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .cells import SECONDS_PER_DAY, category_key
-from .columns import Cells, Column, Values, as_strings, encode, listed, match_names, suggestion
+from .category_codes import UNSEEN, CategoryCodes
+from .cells import SECONDS_PER_DAY
+from .columns import (
+    Cells,
+    Column,
+    Label,
+    Values,
+    as_strings,
+    encode,
+    listed,
+    match_names,
+    suggestion,
+)
 from .data import DataError, Inputs, Task
 from .images import Frame, Pixels
 from .sentences import embed
 from .texts import Texts
 from .words import read_characters
 
-Label = str | int | float | bool
-
 IMAGE_NAMES = ("x", "image")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Feature:
     cycles: tuple[float, ...] = ()  # periods in days; a date gives a sine and a cosine for each
     embedding: str | None = None  # the pretrained model that embeds its texts
     revision: str | None = None  # of that model
+    scale: float = 1.0  # divides next, to bring 1e40 or 1e-60 within the range of float32
 
     @property
     def gives_numbers(self) -> bool:
@@ -49,7 +58,8 @@ class Feature:
 
     def numbers(self, values: Values) -> list[Values]:
         if self.column.kind != "date":
-            return [(values - self.offset).clip(-_FLOAT32_MAX, _FLOAT32_MAX)]
+            with np.errstate(over="ignore"):
+                return [((values - self.offset) / self.scale).clip(-_FLOAT32_MAX, _FLOAT32_MAX)]
         angles = [values * (2 * np.pi / (days * SECONDS_PER_DAY)) for days in self.cycles]
         waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
         return [(values - self.offset) / SECONDS_PER_DAY, *waves]
@@ -70,24 +80,16 @@ class Feature:
     def codes(self, cells: Cells) -> NDArray[np.int32]:
         if self.column.kind in ("number", "date"):
             values, _ = self.column.read(cells)  # a word here is only an unseen category
-            return encode(values, lambda value: self._codes.get(value, -1))
-        return encode(cells, self._code_of_text)
-
-    def _code_of_text(self, cell: Any) -> int:
-        key = category_key(cell, keep_case=self._keep_case)
-        return self._codes.get(key, self._codes.get(_SAME_TRUTH.get(key or ""), -1))
+            return encode(values, lambda value: self._codes_of_numbers.get(value, UNSEEN))
+        return encode(cells, self.categories.code_of)
 
     @cached_property
-    def _keep_case(self) -> bool:
-        words = self.vocabulary or ()
-        return len({category_key(word) for word in words}) < len(words)
+    def categories(self) -> CategoryCodes:
+        return CategoryCodes(self.column.name, self.vocabulary or ())
 
     @cached_property
-    def _codes(self) -> dict[Any, int]:
-        words = enumerate(self.vocabulary or ())
-        if self.column.kind in ("number", "date"):
-            return {word: code for code, word in words}
-        return {category_key(word, keep_case=self._keep_case): code for code, word in words}
+    def _codes_of_numbers(self) -> dict[Label, int]:
+        return {number: code for code, number in enumerate(self.vocabulary or ())}
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,11 @@ class Schema:
         return 1 if self.task == "binary" else len(self.labels)
 
     @property
+    def label_names(self) -> list[str]:
+        """The labels as text: in a CSV file, and in the names of probabilities."""
+        return [str(each).lower() if isinstance(each, bool) else str(each) for each in self.labels]
+
+    @property
     def text_features(self) -> tuple[Feature, ...]:
         return tuple(each for each in self.features if each.column.kind == "text")
 
@@ -140,14 +147,18 @@ class Schema:
         return cls(**fields | {"features": features})
 
     def inputs_from_rows(self, rows: Sequence[Mapping[str, Any]], first_row: int = 0) -> Inputs:
-        if not rows:
-            return self.encode([[]] * len(self.features), 0)
-        names = self.find_columns(set().union(*rows)).values()
-        columns = {name: [row.get(name) for row in rows] for name in names}
-        return self.inputs_from_columns(columns, first_row)
+        """Each row is matched to the columns by its own keys, whatever the other rows have."""
+        spellings: dict[tuple[str, ...], list[str]] = {}
+        cells = []
+        for number, row in enumerate(rows, start=first_row + 1):
+            if (keys := tuple(row)) not in spellings:
+                spellings[keys] = list(self.find_columns(keys, f"Row {number}").values())
+            cells.append([row[key] for key in spellings[keys]])
+        columns = zip(*cells, strict=True) if rows else [()] * len(self.features)
+        return self.encode(columns, len(rows), first_row)
 
     def inputs_from_columns(self, columns: Mapping[str, Cells], first_row: int = 0) -> Inputs:
-        """`first_row` counts the rows before these, for messages."""
+        """Every route comes here. `first_row` counts the rows before these, for messages."""
         found = [columns[name] for name in self.find_columns(columns).values()]
         return self.encode(found, len(found[0]), first_row)
 
@@ -177,7 +188,7 @@ class Schema:
                     next(numbers)[:] = values
         return inputs
 
-    def find_columns(self, present: Collection[str]) -> dict[str, str]:
+    def find_columns(self, present: Collection[str], where: str = "The input") -> dict[str, str]:
         """Each feature's name as `present` spells it, in the features' order."""
         wanted = [each.column.name for each in self.features]
         found = match_names(wanted, present)
@@ -189,7 +200,7 @@ class Schema:
             spare = sorted(set(present) - {*found.values(), *self.targets}, key=str)
             hint = suggestion(absent[0], spare or sorted(present, key=str))
             raise DataError(
-                f"The input lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which "
+                f"{where} lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which "
                 f"the model needs. {hint} Add what is missing; cells may be blank."
             )
         return {name: found[name] for name in wanted}

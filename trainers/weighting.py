@@ -7,6 +7,7 @@ import numpy as np
 
 from .blend import Blend
 from .data import Floats, Targets
+from .magnitudes import deviation, root_mean_square
 from .metrics import Metric
 
 MOST_TRIALS, PICKS = 6, 12
@@ -48,8 +49,8 @@ def _objective(
     if metric.name == "mae":
         return errors, lambda means: np.abs(means).mean(axis=(1, 2))
     if metric.name == "rmse":
-        return errors, lambda means: np.sqrt(np.square(means).mean(axis=2)).mean(axis=1)
-    spread = truth.values.std(axis=0)[:, None]
+        return errors, lambda means: root_mean_square(means.T).mean(axis=0)
+    spread = deviation(truth.values)[:, None]
     errors /= np.where(spread > 0, spread, 1)
     return errors, lambda means: np.square(means).mean(axis=(1, 2))
 

@@ -1,28 +1,73 @@
 """What MLflow calls to load an exported model. It is copied beside the modules that it needs."""
 
 import importlib
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+# What pandas' CSV reader, which MLflow's server uses, takes for missing.
+MISSING_TO_PANDAS = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"}
+
 
 class RawRowsModel:
     def __init__(self, folder: Path) -> None:
-        self._model = importlib.import_module(".model", __package__).Model(folder)
+        self._model = _module("model").Model(folder)
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Labels or numbers. With `params={"probabilities": True}`, a column for each label."""
-        schema = self._model.schema
-        columns = _columns(_unwrapped(model_input), schema)
-        answer = self._model.predict(schema.inputs_from_columns(columns))
-        if answer.probabilities is None:
-            return answer.predictions[:, 0] if len(schema.targets) == 1 else answer.predictions
-        if params and params.get("probabilities"):
+        answer = self._model.predict(self._inputs(_unwrapped(model_input)))
+        if answer.probabilities is not None and params and params.get("probabilities"):
             index = model_input.index if isinstance(model_input, pd.DataFrame) else None
-            return pd.DataFrame(answer.probabilities, index, list(schema.labels))
-        return pd.Series(schema.labels).to_numpy()[answer.predictions]
+            labels = pd.Index(answer.schema.labels, object, tupleize_cols=False)
+            return pd.DataFrame(answer.probabilities, index, labels)
+        return answer.values
+
+    def _inputs(self, given: Any) -> Any:
+        """From a data frame, rows, one row, columns, or for a model of images just those."""
+        schema = self._model.schema
+        image = next((each.column for each in schema.features if each.column.frame), None)
+        if isinstance(given, dict) and all(_is_cell(each, image) for each in given.values()):
+            given = [given]
+        if isinstance(given, list) and given and isinstance(given[0], dict):
+            return schema.inputs_from_rows([{str(k): row[k] for k in row} for row in given])
+        if image and isinstance(given, bytes | np.ndarray | list):
+            return self._inputs({image.name: given})
+        if image and isinstance(given, dict):
+            return schema.inputs_from_columns({str(name): list(given[name]) for name in given})
+        columns = _module("frame_columns").columns_of_frame(_frame(given))
+        columns = _module("record_keys").merge_keys(schema, columns)
+        return schema.inputs_from_columns(_with_lost_words(columns, schema))
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f".{name}", __package__)
+
+
+def _frame(given: Any) -> pd.DataFrame:
+    # As objects, so that long integers beside a None do not become floats.
+    frame = pd.DataFrame(given, dtype=object if isinstance(given, dict) else None)
+    # Under a signature, MLflow takes columns of text for one row of lists.
+    if len(frame) == 1 and all(isinstance(cell, list) for cell in frame.iloc[0]):
+        return pd.DataFrame(frame.iloc[0].to_dict())
+    return frame
+
+
+def _with_lost_words(columns: dict[str, Any], schema: Any) -> dict[str, Any]:
+    """NaN stands for a category such as NA or None, if its column had no blanks in training."""
+    names = schema.find_columns(columns)
+    for feature in schema.features:
+        column, words = feature.column, MISSING_TO_PANDAS.intersection(feature.vocabulary or ())
+        if column.is_verbatim and not column.missing and len(words) == 1:
+            word, name = words.pop(), names[column.name]
+            columns[name] = [word if _is_nan(cell) else cell for cell in columns[name]]
+    return columns
+
+
+def _is_nan(cell: Any) -> bool:
+    return isinstance(cell, float) and math.isnan(cell)
 
 
 def _unwrapped(given: Any, depth: int = 2) -> Any:
@@ -35,19 +80,6 @@ def _unwrapped(given: Any, depth: int = 2) -> Any:
     if depth and (holds_objects or isinstance(given, list)):
         return [_unwrapped(each, depth - 1) for each in given]
     return given
-
-
-def _columns(given: Any, schema: Any) -> dict[str, Any]:
-    """From a data frame, rows, one row, columns, or for a model of images just those."""
-    image = next((each.column for each in schema.features if each.column.frame), None)
-    if image and isinstance(given, bytes | np.ndarray | list):
-        are_rows = isinstance(given, list) and given and isinstance(given[0], dict)
-        given = given if are_rows else {image.name: given}
-    if isinstance(given, dict) and all(_is_cell(each, image) for each in given.values()):
-        given = [given]
-    if image and isinstance(given, dict):
-        return {str(name): list(cells) for name, cells in given.items()}
-    return {str(name): column.to_numpy() for name, column in pd.DataFrame(given).items()}
 
 
 def _is_cell(value: Any, image: Any) -> bool:

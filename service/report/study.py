@@ -8,6 +8,7 @@ import numpy as np
 
 from foldwise.search_spaces.distributions import Range
 from foldwise.trainers.data import Floats
+from foldwise.trainers.magnitudes import deviation
 
 from ..records import Scores, Trial
 from ..scoring.estimate import t_95
@@ -47,7 +48,7 @@ class Study:
         gaps = (own - best)[~np.isnan(own - best)]
         if len(gaps) < 2:
             return not gaps.any()
-        margin = t_95(len(gaps) - 1) * gaps.std(ddof=1) / np.sqrt(len(gaps))
+        margin = t_95(len(gaps) - 1) * deviation(gaps) / np.sqrt(len(gaps) - 1)
         return bool(abs(gaps.mean()) <= margin)
 
     def importance(self) -> dict[str, float]:

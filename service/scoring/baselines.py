@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from foldwise.trainers.data import Floats, Rows
+from foldwise.trainers.magnitudes import SAFE_IN_FLOAT32, safe_scale
 from foldwise.trainers.outcome import Pooled, Predictions
 from foldwise.trainers.problem import Problem
 from foldwise.trainers.selection import unseen_rows
@@ -59,6 +60,10 @@ class Baselines:
             )
         self._problem, self._deadline = replace(problem, splits=splits), deadline
         self._truth, self._classes = problem.targets.values, problem.targets.classes
+        # scikit-learn's trees hold their gradients in float32.
+        self._scale = None if self._classes else safe_scale(self._truth, 0, SAFE_IN_FLOAT32)
+        if self._scale is not None:
+            self._truth = self._truth / self._scale
         self._summary = Summary(problem.inputs, problem.targets)
         width = problem.inputs.numbers.shape[1] + len(problem.inputs.ordered) + self._summary.width
         values = min(
@@ -91,7 +96,8 @@ class Baselines:
             validation.append(
                 predict(rotation.validation) if self._problem.metric.ppv else np.zeros(0)
             )
-            test.append(predict(rotation.test))
+            predicted = predict(rotation.test)
+            test.append(predicted if self._scale is None else predicted * self._scale)
         # Any holdout is the one rotation's test rows.
         return unseen_rows(self._problem, Predictions(validation, test, test[0]))[1]
 

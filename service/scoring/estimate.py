@@ -9,6 +9,7 @@ import numpy as np
 
 from foldwise.trainers.arrays import load_arrays
 from foldwise.trainers.data import Floats, Rows
+from foldwise.trainers.magnitudes import deviation
 from foldwise.trainers.metrics import Metric, Truth
 from foldwise.trainers.outcome import Pooled
 from foldwise.trainers.problem import Problem
@@ -77,7 +78,7 @@ class Evidence:
         if (count := len(left_out)) < 2:
             # Nothing is known of the spread; say so with an interval as wide as the value.
             return max(1.0, abs(statistic(slice(None))))
-        margin = t_95(count - 1) * math.sqrt((count - 1) * np.var(left_out))
+        margin = t_95(count - 1) * math.sqrt(count - 1) * float(deviation(np.array(left_out)))
         if of_one_block:
             return margin * math.sqrt(1 + count)
         return margin * (NESTED_WIDENING if self.method == "nested" else 1)

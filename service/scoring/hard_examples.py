@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.trainers.arrays import Arrays, load_arrays
 from foldwise.trainers.data import Rows
+from foldwise.trainers.magnitudes import safe_scale
 from foldwise.trainers.metrics import LEAST_PROBABILITY, called_classes
 from foldwise.trainers.outcome import Predictions, pool_tests
 from foldwise.trainers.problem import Problem
@@ -33,7 +34,8 @@ def save_hard_examples(
         loss = -np.log(np.maximum(chance, LEAST_PROBABILITY))
         predicted = called_classes(predicted, threshold)
     else:
-        loss = np.square(truth - predicted).mean(axis=1)
+        # Only the squares of targets such as 1e160, which no float holds, are scaled.
+        loss = np.square((truth - predicted) / safe_scale(truth)).mean(axis=1)
     columns = {"row": source_rows[rows] + 1, "target": truth, "prediction": predicted, "loss": loss}
     if files:
         columns["path"] = np.array(files)[source_rows[rows]]

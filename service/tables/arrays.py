@@ -79,6 +79,8 @@ def _is_one_hot(array: NDArray[Any]) -> bool:
 def _cells(values: NDArray[Any]) -> pl.Series:
     if values.dtype.kind == "S":
         values = np.strings.decode(values, "utf-8", "replace")
+    if values.dtype.kind == "U":  # an array of text has no other way to leave a cell out
+        return pl.Series(values).replace("", None)
     return pl.Series(values.astype(np.float64) if values.dtype.kind == "f" else values)
 
 

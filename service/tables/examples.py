@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from foldwise.service.notices import Notice
 from foldwise.service.tables import targets as target_columns
 from foldwise.service.tables.categories import find_categories
-from foldwise.service.tables.features import ColumnOverride, choose_feature
+from foldwise.service.tables.features import ColumnOverride, as_codes, choose_feature
 from foldwise.service.tables.grid import BATCH_CELLS, Grid
+from foldwise.service.tables.labels import read_classes
 from foldwise.service.tables.reading import TableInfo
-from foldwise.trainers.columns import Column, Values, listed, match_names, quoted, suggestion
+from foldwise.trainers.columns import Column, Label, Values, listed, match_names, quoted, suggestion
 from foldwise.trainers.data import DataError, Inputs, Targets, Task
-from foldwise.trainers.schema import Feature, Label, Schema
+from foldwise.trainers.schema import Feature, Schema
 
 __all__ = ["ColumnOverride", "Examples", "load_examples"]
 
@@ -74,8 +75,11 @@ def load_examples(
     """The warnings are about this job's use of the table; the upload's own are in `info`."""
     table = _Table(parquet, info)
     overrides = {table.find("columns", name).name: each for name, each in overrides.items()}
+    for name, override in overrides.items():
+        if override.kind or override.order:  # which keeps what looked like outliers
+            table.columns[name] = replace(table.columns[name], bounds=None)
     names = [target] if isinstance(target, str) else target
-    outputs = [table.find("target", name) for name in names]
+    outputs = [_as_target(table, table.find("target", name)) for name in names]
     group_column = None if group is None else table.find("validation.group", group)
     time_column = None if time is None else table.find("validation.time", time)
     _check_targets(outputs, task, overrides, group_column, time_column)
@@ -92,7 +96,7 @@ def load_examples(
     rows = np.flatnonzero(keep)
 
     reserved = {column.name for column in (*outputs, group_column) if column}
-    features = _choose_features(table, reserved, overrides, notices)
+    features = _choose_features(table, reserved, overrides, rows, targets, notices)
     target_names = tuple(column.name for column in outputs)
     schema = Schema(targets.task, target_names, labels, features, len(info.columns))
     inputs = schema.encode((table.cells(each.column) for each in features), info.rows, embeds=False)
@@ -110,6 +114,14 @@ def load_examples(
         times=None if times is None else times[rows],
         warnings=notices,
     )
+
+
+def _as_target(table: _Table, column: Column) -> Column:
+    """A few dates that recur, such as quarters, were stored as written in case they are labels."""
+    are_labels = (
+        column.kind == "date" and not column.gaps and table.cells(column).dtype == pl.String
+    )
+    return replace(column, kind="category") if are_labels else column
 
 
 def _check_targets(
@@ -148,7 +160,7 @@ def _set_aside(keep: Mask, missing: Mask, role: str, column: Column, notices: li
     if count := int((keep & missing).sum()):
         message = (
             f"{count:,} row(s) have no value for the {role} {column.name!r} and were set aside. "
-            "NA, null and ? count as no value; if one is a real value, spell it another way."
+            "If NA, null or ? is a real value there, upload the file with `keep_na`."
         )
         notices.append(Notice(code=f"missing_{role}", column=column.name, message=message))
     return keep & ~missing
@@ -200,7 +212,7 @@ def _read_targets(
             keep = _set_aside(keep, np.isnan(values), "target", column, notices)
         names = [column.name for column in outputs]
         return target_columns.regression_targets(names, np.column_stack(amounts)[keep]), (), keep
-    classes = target_columns.read_classes(first, table.cells(first))
+    classes = read_classes(first, table.cells(first))
     keep = _set_aside(keep, classes.codes < 0, "target", first, notices)
     kept = replace(classes, codes=classes.codes[keep])
     return *target_columns.class_targets(first.name, task, kept), keep
@@ -210,6 +222,8 @@ def _choose_features(
     table: _Table,
     reserved: set[str],
     overrides: Mapping[str, ColumnOverride],
+    rows: NDArray[np.intp],
+    targets: Targets,
     notices: list[Notice],
 ) -> tuple[Feature, ...]:
     features, reasons, default = [], [], ColumnOverride()
@@ -219,6 +233,9 @@ def _choose_features(
             continue
         cells = table.cells(column)
         feature, remarks = choose_feature(column, cells, override)
+        if feature and not override.kind:
+            feature, more = as_codes(feature, cells, rows, targets)
+            remarks += more
         notices += remarks
         if feature:
             features.append(feature)

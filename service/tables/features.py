@@ -8,12 +8,21 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from foldwise.service.notices import Notice
 from foldwise.service.tables import limits
-from foldwise.service.tables.categories import Categories, find_categories
-from foldwise.service.tables.names import names_entity, names_identifier, names_row_number, words_of
+from foldwise.service.tables.categories import Categories, as_category, find_categories
+from foldwise.service.tables.names import (
+    names_amount,
+    names_entity,
+    names_identifier,
+    names_row_number,
+    names_time,
+    words_of,
+)
+from foldwise.service.tables.number_codes import acts_as_code
 from foldwise.trainers.cells import SECONDS_PER_DAY
-from foldwise.trainers.columns import Column, Kind, Values, listed, quoted
-from foldwise.trainers.data import DataError
-from foldwise.trainers.schema import Feature, Label
+from foldwise.trainers.columns import Column, Kind, Label, Values, listed, quoted
+from foldwise.trainers.data import DataError, Rows, Targets
+from foldwise.trainers.magnitudes import SAFE_IN_FLOAT32, safe_scale
+from foldwise.trainers.schema import Feature
 
 _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 _FEWEST_ROWS = 10  # in fewer, any column may have a different value in each
@@ -63,9 +72,7 @@ def choose_feature(
             return _left_out(name, "empty", "has no values")
         return Feature(Column(name, "text"), embedding=override.embedding), []
     if kind == "category":
-        if column.kind == "text" or column.gaps:
-            column = replace(column, kind="category", gaps=())
-        return _category_feature(column, cells, override.order, forced=bool(chosen))
+        return _category_feature(as_category(column, cells), cells, override.order, bool(chosen))
     if column.kind != "date":  # a date is a number too
         column = replace(column, kind=kind)
     try:
@@ -73,6 +80,24 @@ def choose_feature(
     except DataError as error:
         raise DataError(f"columns.{name}.kind={kind} does not fit. {error}") from None
     return _number_feature(column, values, forced=bool(chosen))
+
+
+def as_codes(
+    feature: Feature, cells: pl.Series, rows: Rows, targets: Targets
+) -> tuple[Feature, list[Notice]]:
+    """A number column as a category, if the `targets` of those rows show that it holds codes."""
+    column, name = feature.column, feature.column.name
+    is_open = column.is_verbatim and column.kind == "number" and feature.gives_numbers
+    if not is_open or column.unit or column.notation or names_amount(name) or names_time(name):
+        return feature, []
+    if not acts_as_code(column.values(cells)[rows], targets):
+        return feature, []
+    message = (
+        f"Column {name!r} was taken for codes, since each of its numbers has an effect unlike its "
+        "neighbours'. Set its `kind` under `columns` to number if it holds amounts."
+    )
+    vocabulary = tuple(find_categories(column, cells).values)
+    return Feature(column, vocabulary), [Notice(code="codes", column=name, message=message)]
 
 
 def _left_out(name: str, code: str, reason: str) -> tuple[None, list[Notice]]:
@@ -99,7 +124,12 @@ def _number_feature(
     if not forced and _is_identifier(column.name, known, high - low):
         return _left_out(column.name, "identifier", "only numbers or identifies the rows")
     is_far_from_zero = min(abs(low), abs(high)) > max(10_000, 10 * (high - low))
-    return Feature(column, offset=low if is_far_from_zero else 0.0), []
+    if not column.is_verbatim:
+        return Feature(column, offset=low if is_far_from_zero else 0.0), []
+    is_far_from_zero |= min(abs(low), abs(high)) > 10_000 * (high - low) > 0
+    offset = low if is_far_from_zero else 0.0
+    scale = safe_scale(np.array([low, high]) - offset, safe=SAFE_IN_FLOAT32)
+    return Feature(column, offset=offset, scale=float(scale)), []
 
 
 def _is_identifier(name: str, values: Values, span: float) -> bool:
@@ -121,7 +151,8 @@ def _category_feature(
     column: Column, cells: pl.Series, order: list[Label] | None, forced: bool
 ) -> tuple[Feature | None, list[Notice]]:
     name, filled = column.name, len(cells) - cells.null_count()
-    if not forced and filled >= _FEWEST_ROWS:
+    declared, column = column.order, replace(column, order=())
+    if not (forced or declared) and filled >= _FEWEST_ROWS:
         share = 0.4 if names_identifier(name) else 0.9
         if cells.n_unique() > max(_FEWEST_ROWS - 1, share * filled):
             return _left_out(name, "identifier", "has a different value in most rows")
@@ -133,6 +164,9 @@ def _category_feature(
         return _left_out(name, "empty", "has no values")
     if not forced and len(values) == 1 and filled == len(cells):
         return _left_out(name, "constant", "has the same value in every row")
+    if declared:
+        vocabulary = tuple(each for each in declared if str(each).strip())
+        return Feature(column, vocabulary, ordered=True), []
     if len(values) <= limits.MAX_CATEGORIES:
         return Feature(column, tuple(values)), []
     commonest = np.sort(np.argsort(-categories.counts, kind="stable")[: limits.MAX_CATEGORIES])

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,13 +14,22 @@ from typing import IO
 import polars as pl
 
 from foldwise.service.notices import Notice
-from foldwise.service.tables import arrays, image_files, limits, text_files, workbooks
+from foldwise.service.tables import (
+    arrays,
+    image_files,
+    limits,
+    parquet_files,
+    text_files,
+    workbooks,
+)
+from foldwise.service.tables.declared import Declared
 from foldwise.service.tables.grid import Grid
 from foldwise.service.tables.layout import Layout, find_layout, named_layout
 from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.columns import listed, name_key
 from foldwise.trainers.data import DataError
 from foldwise.trainers.images import BadImage, Frame
+from foldwise.trainers.schema import Feature
 
 _GZIP, _ZIP, _PARQUET, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 _ROW_GROUP_BYTES = 16 * 2**20
@@ -37,6 +46,12 @@ class RawTable:
     frames: dict[str, Frame] = field(default_factory=dict)  # of the columns that hold images
     files: list[str] = field(default_factory=list)  # for each row, if it is an image file
     has_types: bool = False  # so a cell of text was never a number
+    is_json: bool = False
+    declared: dict[int, Declared] = field(default_factory=dict)  # by position in the grid
+
+    def declaration(self, name: str) -> Declared:
+        usual = Declared(is_text=self.has_types, has_nulls=self.has_types)
+        return self.declared.get(self.layout.positions[name], usual)
 
     def columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
         is_data = pl.Series(self.layout.is_data)
@@ -52,9 +67,9 @@ class RawTable:
 
 @contextmanager
 def open_table(
-    source: Path, options: ReadOptions, expected: Collection[str] = ()
+    source: Path, options: ReadOptions, expected: Sequence[Feature] = ()
 ) -> Iterator[RawTable]:
-    """`expected` names a model's columns, when the file is one to predict for."""
+    """`expected` are a model's features, when the file is one to predict for."""
     limits.check_bytes(source.stat().st_size, limits.MAX_UPLOAD_BYTES, "The file")
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
         try:
@@ -68,7 +83,9 @@ def open_table(
             raise DataError(f"The file cannot be read ({cause}). Save it again.") from error
 
 
-def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
+def _open(
+    source: Path, scratch: Path, options: ReadOptions, expected: Sequence[Feature]
+) -> RawTable:
     grid = Grid(scratch / "grid.parquet")
     if _starts_with(source, _ZIP) and (table := _open_collection(source, grid, bool(expected))):
         return table
@@ -79,8 +96,9 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
         return _of_columns(grid, {image_files.IMAGE: pl.Series([source.read_bytes()])})
     if _starts_with(source, _PARQUET + b"\x15"):  # a page header follows; PAR1 alone may be a name
         limits.check_unpacked(text_files.unpacked_size(source, scratch), source.stat().st_size)
-        grid = Grid(source)
-        return RawTable(grid, named_layout(grid, grid.schema.names()), has_types=True)
+        grid, declared = parquet_files.read_parquet(source, grid.path)
+        layout = named_layout(grid, grid.schema.names())
+        return RawTable(grid, layout, has_types=True, declared=declared)
     if _starts_with(source, _ZIP, _XLS):
         notices = workbooks.read_workbook(source, grid.path, options.sheet)
         return RawTable(grid, find_layout(grid, options, expected), None, notices)
@@ -90,7 +108,9 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
         raise DataError("The file is empty. Export the table again.")
     if text_files.is_json(text):
         keys = text_files.read_json(text, grid.path)
-        return RawTable(grid, named_layout(grid, keys), None, notices)
+        declared = {at: Declared(is_text=is_text) for at, is_text in enumerate(keys.values())}
+        layout = named_layout(grid, list(keys))
+        return RawTable(grid, layout, None, notices, is_json=True, declared=declared)
     delimiter = options.delimiter or (_NO_DELIMITER if _is_only_column(text, expected) else None)
     delimiter = text_files.read_delimited(text, grid.path, delimiter)
     text.unlink()
@@ -98,16 +118,18 @@ def _open(source: Path, scratch: Path, options: ReadOptions, expected: Collectio
     return RawTable(grid, layout, delimiter, notices)
 
 
-def _is_only_column(text: Path, expected: Collection[str]) -> bool:
+def _is_only_column(text: Path, expected: Sequence[Feature]) -> bool:
     """Whether the header is just a model's one input, so that a comma in a line is only a comma."""
     with text.open("rb") as file:
         header = file.readline(2**12).decode(errors="replace").strip().strip('"')
-    return [name_key(name) for name in expected] == [name_key(header)]
+    return [name_key(each.column.name) for each in expected] == [name_key(header)]
 
 
 def _open_collection(source: Path, grid: Grid, is_to_predict: bool) -> RawTable | None:
     """A zip of arrays or of image files. None for any other."""
-    with zipfile.ZipFile(source) as archive:
+    with _opening():
+        archive = zipfile.ZipFile(source)
+    with archive:
         members = _contents(archive)
         images = [each for each in members if image_files.is_image(each)]
         is_npz = bool(members) and all(each.filename.endswith(".npy") for each in members)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 BATCH_CELLS = 2_000_000
 
@@ -18,14 +20,19 @@ class Grid:
 
     @cached_property
     def height(self) -> int:
-        return self._scan.select(pl.len()).collect().item()
+        return self.scan.select(pl.len()).collect().item()
 
     @cached_property
     def schema(self) -> pl.Schema:
-        return self._scan.collect_schema()
+        return self.scan.collect_schema()
 
     def rows(self, start: int, count: int) -> pl.DataFrame:
-        return self._scan.slice(start, count).collect()
+        return self.scan.slice(start, count).collect()
+
+    def take(self, is_taken: NDArray[np.bool_]) -> pl.DataFrame:
+        is_wanted = pl.first().is_in(np.flatnonzero(is_taken).tolist())
+        rows = self.scan.with_row_index("row of the grid").filter(is_wanted)
+        return rows.drop("row of the grid").collect(engine="streaming")
 
     def columns(
         self, positions: Sequence[int], take: Callable[[int], pl.Expr] = pl.nth
@@ -34,9 +41,9 @@ class Grid:
         step = max(1, BATCH_CELLS // max(1, self.height))
         for start in range(0, len(positions), step):
             taken = [take(at).alias(str(n)) for n, at in enumerate(positions[start : start + step])]
-            batch = self._scan.select(taken).collect(engine="streaming")
+            batch = self.scan.select(taken).collect(engine="streaming")
             yield from (cells.alias("") for cells in batch.get_columns())
 
     @cached_property
-    def _scan(self) -> pl.LazyFrame:
+    def scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)

@@ -1,4 +1,7 @@
-"""Working out what a column holds, and the form in which it is stored."""
+"""Working out what a column holds, and the form in which it is stored.
+
+Any column may turn out to be the target, so one with few values keeps their type and spelling.
+"""
 
 import math
 import re
@@ -9,131 +12,227 @@ import polars as pl
 
 from foldwise.service.notices import Notice
 from foldwise.service.tables import limits
+from foldwise.service.tables.categories import spells_codes
 from foldwise.service.tables.conventions import Conventions, describe_doubt
-from foldwise.service.tables.names import names_date
-from foldwise.trainers.cells import BLANKS, PADDING, date_readings, text_of, unit_of
-from foldwise.trainers.columns import Column, Values, listed
+from foldwise.service.tables.declared import Declared
+from foldwise.service.tables.names import names_amount, names_code, names_date, words_of
+from foldwise.service.tables.number_formats import MAX_FEW_VALUES, are_plain, likely_column
+from foldwise.service.tables.outliers import find_bounds
+from foldwise.trainers.cells import BLANKS, PADDING, category_key, parse_number, text_of
+from foldwise.trainers.columns import MAX_EXACT_INTEGER, Column, Values, listed, quoted
+from foldwise.trainers.data import Rows
+from foldwise.trainers.notations import TRUTH_OF_WORD
 
 Inferred = tuple[Column, pl.Series, list[Notice]]
 
+MAX_CODES = 20  # that need no other sign of being categories
+MIN_ROWS_PER_CODE = 2.5
 _SAMPLE = 200
-_PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]{1,30}+(?:\.[0-9]{1,30}+)?+(?:\n|\Z))++")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
-_FEW_VALUES = 10
 _MAX_GAPS = 1_000
-_EXACT_INTEGERS = 2**53
+_NAMES = ("Na", "Nan", "Nat", "NAT")  # sodium, and people; no program writes a blank so
 
 
-def infer_column(name: str, cells: pl.Series, conventions: Conventions) -> Inferred:
+def infer_column(
+    name: str, cells: pl.Series, conventions: Conventions, declared: Declared
+) -> Inferred:
     """The column, its cells as they are to be stored, and what the user should know."""
+    column, stored, notices = _infer(name, cells, conventions, declared)
+    return replace(column, is_verbatim=True), stored, notices
+
+
+def _infer(name: str, cells: pl.Series, conventions: Conventions, declared: Declared) -> Inferred:
     dtype = cells.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         message = f"Column {name!r} holds {dtype} values, which cannot be used and count as blank."
         notice = Notice(code="unreadable", column=name, message=message)
         blank = pl.Series(dtype=pl.String).clear(len(cells))
         return Column(name, "text", len(cells)), blank, [notice]
-    if dtype == pl.Boolean:
-        return Column(name, "category", cells.null_count()), cells, []
     if dtype in (pl.Date, pl.Datetime):
         return _stored(Column(name, "date"), Column(name, "date").values(cells))
-    if dtype == pl.Duration:
-        cells = cells.dt.total_microseconds() / 1e6
-    if cells.dtype.is_numeric():
+    if dtype in (pl.Duration, pl.Time):
+        column = Column(name, "number", notation="h:mm")
+        return _stored(column, column.values(cells))
+    if dtype.is_numeric():
         values = Column(name, "number").values(cells)
-        if not (dtype.is_integer() and (np.abs(values) > _EXACT_INTEGERS).any()):
-            return _stored(Column(name, "number"), values)
-    cells = cells.cast(pl.String)
-    # Parquet stores a repeated text once, so its footer does not tell this size.
-    size = int(cells.str.len_bytes().cast(pl.Int64).sum())
-    limits.check_bytes(size, limits.MAX_UNPACKED_BYTES, f"Column {name!r}, unpacked,")
-    return _from_text(name, cells.str.strip_chars(PADDING), conventions)
+        is_whole = dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale)
+        cells = _integers(cells) if is_whole else pl.Series(values, nan_to_null=True)
+        if not (declared.is_category or (is_whole and (abs(values) > MAX_EXACT_INTEGER).any())):
+            return _stored(Column(name, "number"), values, cells)
+    elif dtype != pl.Boolean:
+        cells = cells.cast(pl.String)
+        # Parquet stores a repeated text once, so its footer does not tell this size.
+        size = int(cells.str.len_bytes().cast(pl.Int64).sum())
+        limits.check_bytes(size, limits.MAX_UNPACKED_BYTES, f"Column {name!r}, unpacked,")
+        if not declared.is_category:
+            column, stored, notices = _from_text(name, cells, conventions, declared)
+            return replace(column, declared="text" if declared.is_text else ""), stored, notices
+    column = Column(name, "category", cells.null_count(), order=declared.order, declared="category")
+    return column, cells, []
 
 
-def _from_text(name: str, cells: pl.Series, conventions: Conventions) -> Inferred:
+def _integers(cells: pl.Series) -> pl.Series:
+    if cells.dtype in (pl.Int128, pl.Decimal):
+        narrow = cells.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == cells.null_count() else cells.cast(pl.String)
+    return cells
+
+
+def _from_text(name: str, raw: pl.Series, conventions: Conventions, declared: Declared) -> Inferred:
+    cells = raw.str.strip_chars(PADDING)
     filled = cells.filter(cells != "")
     spread = filled.gather_every(max(1, len(filled) // _SAMPLE))
     sample = [text for text in map(text_of, spread) if text]
-    if len(sample) < _FEW_VALUES < len(spread):  # mostly gaps, such as NA
+    if len(sample) < MAX_FEW_VALUES < len(spread):  # mostly gaps, such as NA
         sample = [text for text in map(text_of, filled.unique().sort().head(_SAMPLE)) if text]
-    column = _likely_column(name, sample)
-    if column is not None:
+    column, notices = likely_column(name, sample), []
+    if column and not (declared.has_nulls and _are_codes(filled, sample)):
         column, doubt = conventions.settle(column, cells)
         values, unreadable = column.read(cells)
         gaps = cells.gather(unreadable).unique(maintain_order=True)
-        if _are_slips(len(unreadable), len(gaps), values):
+        if _are_slips(column, len(unreadable), len(gaps), values):
             column = replace(column, gaps=tuple(text_of(gap) or "" for gap in gaps))
-            column, stored, notices = _stored(column, values)
-            if doubt:
-                notices.append(_guess_notice(column, doubt))
-            if column.gaps:
-                message = (
-                    f"{len(unreadable):,} cell(s) of column {name!r} are not {column.kind}s and "
-                    f"count as missing: {listed(column.gaps, 3)}, first in row "
-                    f"{unreadable[0] + 1}. Correct them, or set the column's kind to category."
-                )
-                notices.append(Notice(code="unreadable", column=name, message=message))
-            # Words stay in the file, in case the user calls this column a category after all.
-            return column, cells if column.gaps or column.unit else stored, notices
+            notices += [_guess_notice(column, doubt)] if doubt else []
+            notices += [_gaps_notice(column, unreadable)] if column.gaps else []
+            written = _written(column, cells, values, unreadable, declared)
+            column, stored, more = _stored(column, values, written)
+            return column, stored, notices + more
+        if _count_distinct(values) > MAX_CODES:
+            notices.append(_mixed_notice(column, unreadable, gaps))
     # In scripts with no spaces, a word is about two characters.
     words = np.mean(
         [len(text.split()) + len(_UNSPACED.findall(text)) / 2 for text in sample] or [0]
     )
-    column, cells, _ = words_column(name, cells)
+    if declared.has_nulls:
+        cells = raw
+    else:
+        cells, more = _without_blanks(name, cells, sample, conventions.options.keep_na)
+        notices += more
     distinct = cells.n_unique()
-    is_prose = words >= 4 and distinct > max(_FEW_VALUES, 0.3 * cells.count())
+    is_prose = words >= 4 and distinct > max(MAX_FEW_VALUES, 0.3 * cells.count())
     is_prose |= words >= 10 and distinct > 100  # however often each is repeated
-    return replace(column, kind="text") if is_prose else column, cells, []
+    return Column(name, "text" if is_prose else "category", cells.null_count()), cells, notices
 
 
-def words_column(name: str, cells: pl.Series) -> Inferred:
-    cells = cells.set(cells.str.to_lowercase().is_in(list(BLANKS)).fill_null(False), None)
-    return Column(name, "category", cells.null_count()), cells, []
+def _are_codes(filled: pl.Series, sample: list[str]) -> bool:
+    """Whether digits that a typed file declares to be text recur as categories do."""
+    distinct = filled.unique()
+    if not 0 < len(distinct) <= min(limits.MAX_CATEGORIES, len(filled) / MIN_ROWS_PER_CODE):
+        return False
+    if len(distinct) > MAX_CODES:
+        return distinct.str.contains(r"^\d+$").all()
+    numbers = [text for text in sample if not math.isnan(parse_number(text) or 0)]
+    return not numbers or are_plain(numbers)
 
 
-def _likely_column(name: str, sample: list[str]) -> Column | None:
-    """A column of numbers or dates, if most of the sample could be that."""
-    are_plain = bool(_PLAIN_NUMBERS.fullmatch("\n".join(sample)))  # spares a wide table the rest
-    if not are_plain and sum(bool(date_readings(text)) for text in sample) > len(sample) / 2:
-        return Column(name, "date")
-    if sample and all(re.fullmatch(r"\d+", text) for text in sample):
-        lengths = set(map(len, sample))
-        is_padded = len(lengths) == 1 and min(lengths) > 2 and any(t[0] == "0" for t in sample)
-        if is_padded or max(map(int, (text[:20] for text in sample))) > _EXACT_INTEGERS:
-            return None  # postcodes and account numbers
-    if are_plain:
-        return Column(name, "number")
-    is_varied = len(set(sample)) > 2 * _FEW_VALUES  # or else 1A, 2A and 3A are categories
-    units = {unit_of(text) for text in sample if is_varied or " " in text} - {"", "%"}
-    column = Column(name, "number", unit=units.pop() if len(units) == 1 else "")
-    parsed = [None if text.lower() in ("true", "false") else column.parse(text) for text in sample]
-    numbers = sum(value is not None and not math.isnan(value) for value in parsed)
-    others = {text for text, value in zip(sample, parsed, strict=True) if value is None}
-    return column if not sample or numbers > len(others) else None
+def _without_blanks(
+    name: str, cells: pl.Series, sample: list[str], keep_na: bool | None
+) -> tuple[pl.Series, list[Notice]]:
+    """In a column of words, NA is missing unless it looks like its neighbours, such as EU."""
+    is_blank = cells.str.to_lowercase().is_in(list(BLANKS)).fill_null(False)
+    if not is_blank.any():
+        return cells, []
+    markers = sorted(set(cells.filter(is_blank).unique()) - {""})
+    kept = markers if keep_na else []
+    if keep_na is None:
+        kept = [each for each in markers if each in _NAMES or _is_like(each, set(sample))]
+    message = (
+        f"In column {name!r}, {listed(kept)} looks like the other values and was kept as one. Set "
+        "`keep_na` to false if it means missing."
+    )
+    notice = Notice(code="ambiguous", column=name, message=message)
+    cells = cells.set(is_blank & ~cells.is_in(kept).fill_null(False), None)
+    return cells, [notice] if kept and keep_na is None else []
 
 
-def _are_slips(cells: int, spellings: int, values: Values) -> bool:
+def _is_like(marker: str, words: set[str]) -> bool:
+    if marker not in ("NA", "na") or all(category_key(word) in TRUTH_OF_WORD for word in words):
+        return False
+    letters = "[A-Z]" if marker == "NA" else "[a-z]"
+    has_pair = any(re.fullmatch(f"{letters}{{2}}", word) for word in words - {"NO", "no"})
+    return has_pair or (marker == "NA" and all(re.fullmatch("[A-Z]{2,5}", w) for w in words))
+
+
+def _are_slips(column: Column, cells: int, spellings: int, values: Values) -> bool:
     """Whether unreadable cells are slips among numbers, or show the column to be categories."""
     if cells <= 1:
         return True
-    known = values[~np.isnan(values)]
-    if len(np.unique(known)) <= _FEW_VALUES:  # such as 1, 2, 3+
+    if _count_distinct(values) <= MAX_FEW_VALUES:  # such as 1, 2, 3+
         return False
-    return spellings <= 3 or (cells <= 0.05 * len(known) and spellings <= _MAX_GAPS)
+    # Numbers with a unit are amounts for certain, even if many others have another unit.
+    share = 0.5 if len(column.unit) > 1 else 0.05
+    return spellings <= 3 or (cells <= share * np.isfinite(values).sum() and spellings <= _MAX_GAPS)
 
 
-def _stored(column: Column, values: Values) -> Inferred:
+def _count_distinct(values: Values) -> int:
+    return len(np.unique(values[~np.isnan(values)]))
+
+
+def _has_few(values: Values, most: float) -> bool:
+    """The first rows usually settle it."""
+    return _count_distinct(values[: 2 * int(most) + 2]) <= most and _count_distinct(values) <= most
+
+
+def _written(
+    column: Column, cells: pl.Series, values: Values, unreadable: Rows, declared: Declared
+) -> pl.Series | None:
+    """The cells in the plainest type that keeps their spelling, if that can still matter."""
+    if column.kind == "date":
+        may_be_labels = _has_few(values, min(MAX_CODES, len(values) / 5))
+    else:
+        may_be_labels = _has_few(values, min(limits.MAX_CLASSES, max(10, len(values) / 2)))
+    # Words stay in the file, in case the user calls this column a category after all.
+    if not (may_be_labels or column.gaps):
+        return None
+    is_blank = np.isnan(values)
+    is_blank[unreadable] = False
+    cells = cells.set(pl.Series(is_blank), None) if is_blank.any() else cells
+    if column.kind == "number" and not declared.is_text:
+        for dtype in (pl.Int64, pl.Float64):
+            typed = cells.cast(dtype, strict=False)
+            if typed.cast(pl.String).equals(cells) and (dtype == pl.Int64 or column.decimal == "."):
+                return typed
+    return cells
+
+
+def _stored(column: Column, values: Values, written: pl.Series | None = None) -> Inferred:
+    """For numbers or dates. `written` is stored in place of the values, if it is given."""
     missing = np.isnan(values)
     column = replace(column, missing=int(missing.sum()))
-    if column.kind == "number" and names_date(column.name) and not missing.all():
+    if column.kind == "number" and not missing.all():
         low, high = np.nanmin(values), np.nanmax(values)
-        if 20_000 < low <= high < 60_000 or 19e6 < low <= high < 21e6:  # serials, or YYYYMMDD
+        is_serial = 20_000 < low <= high < 60_000 or 19e6 < low <= high < 21e6  # or YYYYMMDD
+        if is_serial and names_date(column.name):
             dates, unreadable = replace(column, kind="date").read(values)
             if not len(unreadable):
                 column, values = replace(column, kind="date"), dates
+                written = written if column.gaps else None
+        elif _are_names_of_things(column, values[~missing], written):
+            cells = written if written is not None else _as_integers(values)
+            return Column(column.name, "category", cells.null_count()), cells, []
+        elif low == 0 and high == 1 and not column.notation and _has_few(values, 2):
+            column = replace(column, notation="boolean")
+    column = replace(column, bounds=find_bounds(values))
+    notices = [_outlier_notice(column, values)] if column.bounds else []
+    if written is not None:
+        return column, written, notices
     if column.kind == "number":
-        return column, pl.Series(values, nan_to_null=True), []
-    microseconds = pl.Series(np.round(values * 1e6), nan_to_null=True).cast(pl.Int64)
-    return column, microseconds.cast(pl.Datetime("us")), []
+        return column, pl.Series(values, nan_to_null=True), notices
+    return column, _as_integers(np.round(values * 1e6)).cast(pl.Datetime("us")), notices
+
+
+def _as_integers(values: Values) -> pl.Series:
+    return pl.Series(values, nan_to_null=True).cast(pl.Int64)
+
+
+def _are_names_of_things(column: Column, known: Values, written: pl.Series | None) -> bool:
+    """Whether numbers are codes, by the column's name or by spellings such as 250.1 and 250.10."""
+    if column.unit or column.notation or column.gaps or names_amount(column.name):
+        return False
+    if names_code(column.name) and _has_few(known, len(known) / MIN_ROWS_PER_CODE):
+        is_whole = not (known % 1).any() and abs(known).max() <= MAX_EXACT_INTEGER
+        return is_whole or (written is not None and "code" in words_of(column.name))
+    return written is not None and spells_codes(written, MAX_CODES)
 
 
 def _guess_notice(column: Column, cell: str) -> Notice:
@@ -143,3 +242,38 @@ def _guess_notice(column: Column, cell: str) -> Notice:
         guess = f"{column.decimal!r} as the decimal mark. Set `decimal`"
     message = f"{describe_doubt(column, cell)} It was read with {guess} to settle it."
     return Notice(code="ambiguous", column=column.name, message=message)
+
+
+def _gaps_notice(column: Column, rows: Rows) -> Notice:
+    message = (
+        f"{len(rows):,} cell(s) of column {column.name!r} are not {column.kind}s"
+        f"{' in ' * bool(column.unit)}{column.unit} and count as missing: "
+        f"{listed(column.gaps, 3)}, first in row {rows[0] + 1}. Correct them, or set the column's "
+        "kind to category."
+    )
+    return Notice(code="unreadable", column=column.name, message=message)
+
+
+def _mixed_notice(column: Column, rows: Rows, gaps: pl.Series) -> Notice:
+    message = (
+        f"Column {column.name!r} was not read as {column.kind}s, since {len(rows):,} of its cells "
+        f"are something else, such as {quoted(gaps[0])} in row {rows[0] + 1}. If it holds "
+        f"{column.kind}s, correct or blank those cells."
+    )
+    return Notice(code="unreadable", column=column.name, message=message)
+
+
+def _outlier_notice(column: Column, values: Values) -> Notice:
+    assert column.bounds
+    rows = np.flatnonzero((values < column.bounds[0]) | (values > column.bounds[1]))
+    first = values[rows[0]]
+    value = (
+        np.datetime64(int(first), "s").astype("M8[D]") if column.kind == "date" else f"{first:.15g}"
+    )
+    message = (
+        f"{len(rows):,} cell(s) of column {column.name!r} lie far beyond all the others and count "
+        f"as missing: {value} in row {', '.join(str(row + 1) for row in rows[:1])}"
+        f"{''.join(f', row {row + 1}' for row in rows[1:5])}. Correct them, or set the column's "
+        f"kind to {column.kind} to keep them."
+    )
+    return Notice(code="outlier", column=column.name, message=message)

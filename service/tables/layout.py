@@ -1,12 +1,8 @@
 """Where the table lies in a grid: its header, and the titles, totals and notes around it."""
 
-import math
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -14,18 +10,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foldwise.service.notices import Notice
-from foldwise.service.tables import limits
+from foldwise.service.tables import limits, stray_rows
+from foldwise.service.tables.footers import count_footer
 from foldwise.service.tables.grid import Grid
 from foldwise.service.tables.options import ReadOptions
-from foldwise.trainers.cells import PADDING, date_readings, parse_number, unit_of
-from foldwise.trainers.columns import name_key, quoted
+from foldwise.service.tables.raw_rows import Mask, Row, is_filled, is_value, rows_at, shown, trimmed
+from foldwise.trainers.column_names import default_name, tidy_name, unique_names
+from foldwise.trainers.columns import match_names, name_key, quoted
 from foldwise.trainers.data import DataError
-
-Row = list[str]
-Mask = NDArray[np.bool_]
+from foldwise.trainers.schema import Feature
 
 _HEAD_ROWS, _TAIL_ROWS = 100, 10
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal)\W*", re.IGNORECASE)
 _UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]")
 
 
@@ -37,10 +32,6 @@ class Layout:
     notices: list[Notice]
 
 
-def default_name(position: int) -> str:
-    return f"column_{position + 1}"
-
-
 def named_layout(grid: Grid, names: Sequence[str]) -> Layout:
     """The layout of a format that keeps names apart from rows."""
     limits.check_shape(grid.height, len(names))
@@ -49,40 +40,43 @@ def named_layout(grid: Grid, names: Sequence[str]) -> Layout:
 
 
 def find_layout(
-    grid: Grid, options: ReadOptions, expected: Collection[str], *, delimited: bool = False
+    grid: Grid, options: ReadOptions, features: Sequence[Feature], *, delimited: bool = False
 ) -> Layout:
-    width = len(grid.schema)
+    """`features` are a model's, when the file is one to predict for."""
+    expected = {feature.column.name: feature for feature in features}
     is_data = _filled_rows(grid)
     filled = np.flatnonzero(is_data)[options.skip_rows or 0 :]
     if not len(filled):
         raise DataError("The file has no rows. Export the table again, or lower `skip_rows`.")
-    head = _texts(grid, filled[:_HEAD_ROWS])
+    head = rows_at(grid, filled[:_HEAD_ROWS])
     top, first = _find_top(head, options, expected)
-    tail = _texts(grid, filled[first + 1 :][-_TAIL_ROWS:]) if len(filled) > first + 1 else []
-    footer = tail[len(tail) - _count_footer(tail, head[first:]) :]
+    has_header = first > top
+    names = head[top] if has_header else [""] * len(grid.schema)
+    places = unique_names(dict(enumerate(names)))
+    inputs = {places[own]: expected[name] for name, own in match_names(expected, places).items()}
+    tail = rows_at(grid, filled[first + 1 :][-_TAIL_ROWS:]) if len(filled) > first + 1 else []
+    count = count_footer(grid, filled[first:], head[first:], tail, inputs if expected else None)
+    footer, body = tail[len(tail) - count :], filled[first : len(filled) - count]
 
-    body = filled[first : len(filled) - len(footer)]
     is_data[:] = False
     is_data[body] = True
-    if expected and len(body):
-        # Predictions are pasted beside their rows, so a row of empty cells keeps its place.
-        has_cells = np.ones(grid.height, bool)
-        if delimited and width > 1:  # unlike a line of spaces
-            has_cells = next(grid.columns([1], lambda at: pl.nth(at).is_not_null())).to_numpy()
-        start = filled[first - 1] + 1 if first > top else body[0]
-        is_data[start : body[-1]] |= has_cells[start : body[-1]]
+    if has_header and len(set(names) - {""}) > 1:
+        is_data &= ~_rows_like(grid, names)  # as in files that were joined end to end
+    fields = sum(cell is not None for cell in grid.rows(int(filled[top]), 1).row(0))
+    strays = stray_rows.find_strays(grid, is_data, head[first:], fields, bool(expected))
+    is_data[list(strays)] = False
+    if expected:
+        # Every row gets an answer, and predictions are pasted beside their rows.
+        start = filled[first - 1] + 1 if has_header else body[0]
+        end = body[-1] if footer else grid.height - delimited  # before the end mark
+        is_data[start:end] |= _empty_rows(grid, filled, delimited)[start:end]
 
-    has_header = first > top
-    if has_header and len(set(head[top]) - {""}) > 1:
-        is_data &= ~_rows_like(grid, head[top])  # as in files that were joined end to end
-    names = head[top] if has_header else [""] * width
     unnamed = [position for position, name in enumerate(names) if not name]
     used = {
-        at: is_filled.to_numpy() & is_data
-        for at, is_filled in zip(unnamed, grid.columns(unnamed, _is_filled), strict=True)
+        at: has_text.to_numpy() & is_data
+        for at, has_text in zip(unnamed, grid.columns(unnamed, is_filled), strict=True)
     }
     if delimited:
-        fields = sum(cell is not None for cell in grid.rows(int(filled[top]), 1).row(0))
         names = _fit_long_rows(grid, names, fields, used, is_data)
     # Empty margins are no columns; but with no header, an empty column keeps the others' places.
     last = max((at for at in used if used[at].any() or default_name(at) in expected), default=0)
@@ -94,12 +88,12 @@ def find_layout(
         }
     )
     if skipped := [*head[:top], *head[top + 1 : first], *footer]:
-        shown = ", ".join(quoted(" ".join(filter(None, row))) for row in skipped[:5])
         message = (
             f"{len(skipped)} row(s) around the table were taken for titles, units, totals or "
-            f"notes and left out: {shown}. Set `skip_rows` if the table starts elsewhere."
+            f"notes and left out: {shown(skipped)}. Set `skip_rows` if the table starts elsewhere."
         )
         notices.append(Notice(code="skipped_rows", column=None, message=message))
+    notices += stray_rows.notices(strays, is_data)
     if not has_header and options.header is None:
         message = (
             f"The first row looks like data, so the columns are named {default_name(0)} and so "
@@ -120,7 +114,7 @@ def _fit_long_rows(
         return names
     if 1 < fields == len(names) - 1 and names[0] and overflow.sum() > is_data.sum() / 2:
         leading = next(grid.columns([0])).filter(pl.Series(is_data))
-        if leading.is_unique().all() and (leading[0] == "1" or _is_value(leading[0]) is False):
+        if leading.is_unique().all() and (leading[0] == "1" or is_value(leading[0]) is False):
             return ["", *names[:-1]]  # R's write.table gives row names no heading
     at = int(overflow.argmax())
     cells = ", ".join(cell for cell in grid.rows(at, 1).row(0) if cell is not None)
@@ -131,53 +125,38 @@ def _fit_long_rows(
     )
 
 
-def _trimmed(position: int) -> pl.Expr:
-    return pl.nth(position).fill_null("").str.strip_chars(PADDING)
-
-
-def _is_filled(position: int) -> pl.Expr:
-    return _trimmed(position) != ""
-
-
 def _filled_rows(grid: Grid) -> Mask:
     filled = np.zeros(grid.height, bool)
-    for is_filled in grid.columns(range(len(grid.schema)), _is_filled):
-        filled |= is_filled.to_numpy()
+    for has_text in grid.columns(range(len(grid.schema)), is_filled):
+        filled |= has_text.to_numpy()
         if (~filled).sum() <= _TAIL_ROWS:  # few enough to look at one by one
             for at in np.flatnonzero(~filled):
-                filled[at] = any(_texts(grid, np.array([at]))[0])
+                filled[at] = any(rows_at(grid, np.array([at]))[0])
             break
     return filled
 
 
+def _empty_rows(grid: Grid, filled: NDArray[np.intp], delimited: bool) -> Mask:
+    """Rows of empty cells, unlike lines of spaces."""
+    is_empty = np.ones(grid.height, bool)
+    if delimited and len(grid.schema) > 1:
+        is_empty = next(grid.columns([1], lambda at: pl.nth(at).is_not_null())).to_numpy().copy()
+    is_empty[filled] = False
+    return is_empty
+
+
 def _rows_like(grid: Grid, row: Row) -> Mask:
     alike = np.ones(grid.height, bool)
-    for is_same in grid.columns(range(len(row)), lambda at: _trimmed(at) == row[at]):
+    for is_same in grid.columns(range(len(row)), lambda at: trimmed(at) == row[at]):
         alike &= is_same.to_numpy()
         if alike.sum() <= 1:
             return np.zeros(grid.height, bool)
     return alike
 
 
-def _texts(grid: Grid, rows: NDArray[np.intp]) -> list[Row]:
-    # Read in runs, as any number of empty rows may lie between two filled ones.
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
-    found = [row for run in runs for row in grid.rows(int(run[0]), len(run)).rows()]
-    return [[(cell or "").strip(PADDING) for cell in row] for row in found]
-
-
-@lru_cache(maxsize=4096)
-def _is_value(cell: str) -> bool | None:
-    """True for a number or date, False for a word, None for a blank."""
-    number = parse_number(cell, unit=unit_of(cell) if " " in cell else "")
-    if number is not None and math.isnan(number):
-        return None
-    return number is not None or bool(date_readings(cell))
-
-
 def _find_top(head: list[Row], options: ReadOptions, expected: Collection[str]) -> tuple[int, int]:
     """The table's first row, and its first row of data: the same one if there is no header."""
-    kinds = [[_is_value(cell) for cell in row] for row in head]
+    kinds = [[is_value(cell) for cell in row] for row in head]
     lower = zip(*kinds[len(head) // 2 :], strict=True)
     numeric = [at for at, cells in enumerate(lower) if cells.count(True) > 2 * cells.count(False)]
     words = [sum(row[at] is False for at in numeric) for row in kinds]
@@ -217,7 +196,7 @@ def _first_full_row(head: list[Row], words: list[int]) -> int:
     for at in range(top + 1, min(top + 10, len(head) - 1)):
         # An unnamed first column holds row names, and is no sign of a title.
         names_so_far = len(set(head[top]) - {""}) + (not head[top][0])
-        is_wordy = not any(map(_is_value, head[at])) or words[at] > words[top]
+        is_wordy = not any(map(is_value, head[at])) or words[at] > words[top]
         is_fuller = len(set(head[at]) - {""}) > names_so_far
         if is_fuller and is_wordy and (words[at] or sizes[top] <= 2 < sizes[at] == max(sizes)):
             top = at
@@ -239,9 +218,9 @@ def _is_header(rows: list[Row], numeric: list[int]) -> bool:
     ]
     if not numeric:
         return sum(recurs) <= len(recurs) / 2
-    words = [first[at] for at in numeric if _is_value(first[at]) is False]
+    words = [first[at] for at in numeric if is_value(first[at]) is False]
     if words:
-        are_slips = any(recurs) or all(_is_value(word.split()[-1]) for word in words)
+        are_slips = any(recurs) or all(is_value(word.split()[-1]) for word in words)
         return not (are_slips and len(words) < len(numeric) / 2)
     numbers = [int(first[at]) for at in numeric if re.fullmatch(r"\d{1,4}", first[at])]
     if len(numbers) == len(numeric) > 1 and {b - a for a, b in pairwise(numbers)} == {1}:
@@ -251,33 +230,10 @@ def _is_header(rows: list[Row], numeric: list[int]) -> bool:
     return bool(recurs) and not any(recurs)
 
 
-def _count_footer(tail: list[Row], body: list[Row]) -> int:
-    """How many of the last rows are totals or notes."""
-    seen = Counter(cell for row in body for cell in set(row))
-    usual = np.median([sum(map(bool, row)) for row in body]) if body else 0
-    for count, row in enumerate(reversed(tail)):
-        label, *rest = filter(None, row)
-        is_total = _TOTAL.fullmatch(label) and all(_is_value(cell) is not False for cell in rest)
-        is_prose = _is_value(label) is False and bool(re.search(r"^#|:|( \S+){3}", label[:200]))
-        is_note = not rest and ((is_prose and usual > 2) or label == "```")
-        if seen[label] > 1 or not (is_total or is_note):
-            return count
-    return len(tail)
-
-
 def _name_columns(names: dict[int, str]) -> tuple[dict[str, int], list[Notice]]:
-    tidy = {at: unicodedata.normalize("NFC", name.strip(PADDING)) for at, name in names.items()}
-    taken = set(tidy.values())
-    positions: dict[str, int] = {}
-    notices = []
-    for position, given in tidy.items():
-        name = stem = given or default_name(position)
-        copy = 1
-        while name in positions or (name != given and name in taken):
-            copy += 1
-            name = f"{stem}_{copy}"
-        if given and name != given:
+    positions, notices = unique_names(names), []
+    for name, position in positions.items():
+        if (given := tidy_name(names[position])) and name != given:
             message = f"More than one column is named {given!r}, so a later one is now {name!r}."
             notices.append(Notice(code="renamed", column=name, message=message))
-        positions[name] = position
     return positions, notices

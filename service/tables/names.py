@@ -13,6 +13,11 @@ _KINDS = {"category", "type", "class", "status", "level"}
 _CLASSES = {"class", "label", "digit", "type", "category", "species", "cluster", "code", "id"}
 _AMOUNTS = {"count", "counts", "num", "number", "n", "total", "quantity", "amount", "price"}
 _AMOUNTS |= {"rating", "score", "quality", "stars", "age", "years", "days", "visits"}
+_NUMBERED_THINGS = {"store", "shop", "outlet", "branch", "dept", "department", "warehouse", "site"}
+_NUMBERED_THINGS |= {"region", "zone", "district", "county", "state", "country", "city", "location"}
+_NUMBERED_THINGS |= {"zip", "zipcode", "postcode", "postal", "product", "item", "sku", "brand"}
+_NUMBERED_THINGS |= {"vendor", "supplier", "station", "plant", "machine", "team", "school", "route"}
+_NUMBERED_THINGS |= {"hospital", "clinic", "cluster", "segment", "channel", "company", "firm"}
 
 
 def words_of(name: str) -> list[str]:
@@ -63,3 +68,12 @@ def names_class(name: str) -> bool:
 
 def names_amount(name: str) -> bool:
     return bool(_AMOUNTS.intersection(words_of(name)))
+
+
+def names_code(name: str) -> bool:
+    """`Store`, `store no` and `payment_type` do; `store_size` and `sales_per_store` do not."""
+    words = words_of(name)
+    if words[-1:] in (["id"], ["code"], ["type"], ["category"]):
+        return "of" not in words  # as in `lines of code`
+    rest = set(words) - _IDENTIFIERS
+    return bool(rest) and rest <= _ENTITIES | _NUMBERED_THINGS

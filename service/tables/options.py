@@ -23,6 +23,9 @@ class ReadOptions(BaseModel):
     day_first: bool | None = Field(
         default=None, description="Whether 01/02/2024 is the 1st of February."
     )
+    keep_na: bool | None = Field(
+        default=None, description="Whether NA, null and the like are categories among other words."
+    )
     header: bool | None = Field(default=None, description="Whether a row names the columns.")
     skip_rows: int | None = Field(
         default=None,

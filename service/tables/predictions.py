@@ -3,24 +3,28 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
-from numpy.typing import NDArray
 
-from foldwise.service.tables.conventions import Conventions, describe_doubt
+from foldwise.service.tables import conventions as marks
+from foldwise.service.tables.conventions import Conventions
 from foldwise.service.tables.formats import RawTable, open_table
 from foldwise.service.tables.grid import BATCH_CELLS
-from foldwise.service.tables.layout import default_name
 from foldwise.service.tables.options import ReadOptions
+from foldwise.trainers.answer import Answer
+from foldwise.trainers.column_names import default_name
+from foldwise.trainers.columns import Cells, Column, match_names
 from foldwise.trainers.data import DataError, Inputs
-from foldwise.trainers.schema import Feature, Label, Schema
+from foldwise.trainers.record_keys import merge_keys
+from foldwise.trainers.schema import Schema
 
 _BATCH_ROWS, _BATCH_IMAGES = 65_536, 1_024
-_FORMULA = re.compile(r"\s*(?![+-]?\d*\.?\d*$)[=+\-@]|[\t\r]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Signs alone, or a sign before a number or a word in lower case, as in +/-, -5% and +ve.
+_HARMLESS = re.compile(r"[-+=/]+|[+-](\d*\.?\d+([eE][+-]?\d+)?%?|[a-z]+)")
 
 
 def read_inputs(
@@ -30,16 +34,20 @@ def read_inputs(
 
     A file with a header and no rows gives no batch.
     """
-    with open_table(source, options, [column.name for column in schema.columns]) as table:
+    with open_table(source, options, schema.features) as table:
         if not table.layout.has_header:
             table = _name_by_position(table, schema)
-        names = schema.find_columns(table.layout.positions)
-        schema = _as_written(schema, table, names, Conventions.of(table, options))
+        if not table.is_json:  # whose keys may differ from row to row
+            schema.find_columns(table.layout.positions)
+        schema = _as_written(schema, Conventions(table, options))
 
         done, step = 0, min(_BATCH_ROWS, BATCH_CELLS // max(len(table.grid.schema), schema.outputs))
         step = min(step, _BATCH_IMAGES) if schema.image_name else step
         for start in range(0, table.grid.height, step):
-            inputs = schema.inputs_from_columns(table.rows(start, step), done)
+            columns: Mapping[str, Cells] = table.rows(start, step)
+            if table.is_json:
+                columns = merge_keys(schema, columns, done)
+            inputs = schema.inputs_from_columns(columns, done)
             if len(inputs):
                 yield inputs, table.files[done : done + len(inputs)]
             done += len(inputs)
@@ -61,31 +69,25 @@ def _name_by_position(table: RawTable, schema: Schema) -> RawTable:
     return replace(table, layout=replace(table.layout, positions=positions))
 
 
-def _as_written(
-    schema: Schema, table: RawTable, names: dict[str, str], conventions: Conventions
-) -> Schema:
-    """With this file's decimal marks and date orders, which need not be training's."""
-    features = {each.column.name: each for each in schema.features}
-    places = {name: table.layout.positions[names[name]] for name in features}
-    types = table.grid.schema.dtypes()
-    spelt = [name for name in features if types[places[name]] == pl.String]
+def _as_written(schema: Schema, conventions: Conventions) -> Schema:
+    """With the decimal marks and date orders in which this file is to be read."""
+    table, features = conventions.table, {each.column.name: each for each in schema.features}
+    names, types = match_names(features, table.layout.positions), table.grid.schema.dtypes()
+    places = {name: table.layout.positions[own] for name, own in names.items()}
+    spelt = [name for name, place in places.items() if types[place] == pl.String]
     numbers = [name for name in spelt if features[name].column.kind == "number"]
     unsettled = [name for name in spelt if features[name].column.kind == "date"]
     has_commas = table.grid.columns([places[name] for name in numbers], _has_a_comma)
-    # A data frame says nothing of its marks, so training's hold unless its cells prove otherwise.
-    own = {
-        name: replace(conventions, decimal=features[name].column.decimal)
-        if table.has_types
-        else conventions
-        for name in spelt
-    }
     for name, has_comma in zip(numbers, has_commas, strict=True):
-        if has_comma.item() or own[name].doubts_points:
+        is_plain = features[name].column.decimal == "." and not conventions.options.decimal
+        # Or else the column need not be read whole.
+        if has_comma.item() or not is_plain or conventions.doubts_points:
             unsettled.append(name)
-        else:  # so the column need not be read whole
-            features[name] = _settled(features[name], pl.Series(dtype=pl.String), own[name])
     for name, cells in zip(unsettled, table.columns([names[n] for n in unsettled]), strict=True):
-        features[name] = _settled(features[name], cells, own[name])
+        settle = _settled_date if features[name].column.kind == "date" else _settled_number
+        features[name] = replace(
+            features[name], column=settle(features[name].column, cells, conventions)
+        )
     return replace(schema, features=tuple(features.values()))
 
 
@@ -93,53 +95,70 @@ def _has_a_comma(position: int) -> pl.Expr:
     return pl.nth(position).str.contains(",", literal=True).any()
 
 
-def _settled(feature: Feature, cells: pl.Series, conventions: Conventions) -> Feature:
-    trained = feature.column
-    column, doubt = conventions.settle(trained, cells)
-    if doubt is None:
-        return replace(feature, column=column)
-    if column == trained or (trained.kind == "date" and trained.day_first is not None):
-        return feature
-    option = "day_first" if trained.kind == "date" else "decimal"
-    raise DataError(f"{describe_doubt(column, doubt)} Set the `{option}` option to settle it.")
+def _settled_number(trained: Column, cells: pl.Series, conventions: Conventions) -> Column:
+    """A cell that reads two ways is read as in training or refused, whatever the other rows are."""
+    table, doubt = conventions.table, next(marks.two_way_numbers(cells), None)
+    if conventions.options.decimal:
+        return replace(trained, decimal=conventions.options.decimal)
+    if doubt is None or table.has_types:
+        return trained
+    if table.delimiter is None:  # in JSON or a workbook, a number has a point and text may not
+        return trained if "," in doubt else replace(trained, decimal=".")
+    column, guessed = conventions.settle(trained, cells)
+    if column == trained or (guessed and (trained.decimal == "," or "," not in doubt)):
+        return trained
+    # Alone in a file with semicolons, 1,234 would be refused, so it has no other answer.
+    if table.delimiter == ";" and column.decimal == "," and "," in doubt and not guessed:
+        return column
+    raise _in_doubt(trained, doubt, "decimal")
 
 
-def prediction_columns(
-    schema: Schema,
-    predictions: NDArray[Any],
-    probabilities: NDArray[Any] | None,
-    files: Sequence[str] = (),
-) -> list[pl.Series]:
-    """`predictions` are class positions (rows,) or numbers (rows, targets)."""
+def _settled_date(trained: Column, cells: pl.Series, conventions: Conventions) -> Column:
+    """Likewise, but if training showed no order, the file's own is taken."""
+    is_free = trained.day_first is None or conventions.options.day_first is not None
+    if not is_free and conventions.table.delimiter is None:  # as with rows sent in JSON
+        return trained
+    column, guessed = conventions.settle(trained, cells)
+    if is_free and not guessed:
+        return column
+    doubt = next(marks.two_way_dates(cells), None)
+    if not is_free and (guessed or doubt is None or column == trained):
+        return trained
+    raise _in_doubt(trained, doubt or guessed or "", "day_first")
+
+
+def _in_doubt(column: Column, cell: str, option: str) -> DataError:
+    return DataError(
+        f"{marks.describe_doubt(column, cell)} Set the `{option}` option to settle it."
+    )
+
+
+def prediction_columns(answer: Answer, files: Sequence[str] = ()) -> list[pl.Series]:
+    schema = answer.schema
     if schema.task == "regression":
-        amounts = predictions.reshape(-1, len(schema.targets)).T
+        amounts = answer.predictions.T
         columns = [pl.Series(n, each) for n, each in zip(schema.targets, amounts, strict=True)]
     else:
-        columns = [pl.Series(schema.targets[0], schema.labels, strict=False).gather(predictions)]
-    if probabilities is not None:
-        by_label = zip(schema.labels, probabilities.T, strict=True)
-        columns += [pl.Series(f"probability_{_spelt(label)}", each) for label, each in by_label]
+        labels = pl.Series(schema.targets[0], schema.labels, strict=False)
+        # Polars takes 128 bits for the largest, which other readers of Parquet do not know.
+        labels = labels.cast(pl.UInt64) if labels.dtype == pl.Int128 else labels
+        columns = [labels.gather(answer.predictions)]
+    if answer.probabilities is not None:
+        by_label = zip(schema.label_names, answer.probabilities.T, strict=True)
+        columns += [pl.Series(f"probability_{name}", each) for name, each in by_label]
     return columns + ([pl.Series("file", files)] if files else [])
 
 
-def as_csv(columns: list[pl.Series], schema: Schema, *, header: bool) -> bytes:
-    top = io.StringIO()
+def as_csv(answer: Answer, files: Sequence[str] = (), *, header: bool) -> bytes:
+    columns, top = prediction_columns(answer, list(map(_as_text, files))), io.StringIO()
     if header:
         csv.writer(top, lineterminator="\n").writerow(_as_text(each.name) for each in columns)
+    if names := answer.schema.label_names:
+        columns[0] = pl.Series(list(map(_as_text, names))).gather(answer.predictions)
     cells = {str(position): each for position, each in enumerate(columns)}
-    if schema.labels:
-        labels = pl.Series(schema.labels, strict=False)
-        spelt = [_as_text(_spelt(label)) for label in schema.labels]
-        cells["0"] = columns[0].alias("").replace_strict(labels, spelt, return_dtype=pl.String)
-    if len(columns) > 1 and columns[-1].dtype == pl.String:
-        cells[str(len(columns) - 1)] = pl.Series([_as_text(name) for name in columns[-1]])
     return (top.getvalue() + pl.DataFrame(cells).write_csv(include_header=False)).encode()
-
-
-def _spelt(label: Label) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def _as_text(text: str) -> str:
     """A spreadsheet would run a cell such as =1+1, unless an apostrophe comes first."""
-    return "'" + text if _FORMULA.match(text) else text
+    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

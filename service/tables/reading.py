@@ -13,13 +13,15 @@ from foldwise.service.tables.conventions import Conventions
 from foldwise.service.tables.formats import RawTable, open_table
 from foldwise.service.tables.grid import Grid
 from foldwise.service.tables.image_files import LABEL, holdout_of, stored_images
-from foldwise.service.tables.kinds import Inferred, infer_column, words_column
+from foldwise.service.tables.kinds import Inferred, infer_column
 from foldwise.service.tables.options import ReadOptions
 from foldwise.trainers.columns import Column, listed
 from foldwise.trainers.data import DataError
 
-__all__ = ["ReadOptions", "Table", "TableInfo", "ingest"]
+__all__ = ["RULES_VERSION", "ReadOptions", "Table", "TableInfo", "ingest"]
 
+# Part of a dataset's id. Raise it whenever a file may read differently than before.
+RULES_VERSION = 3
 _ROW_GROUP_CELLS = 250_000  # small, since each of the writer's threads holds a few groups
 
 
@@ -65,16 +67,18 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
             raise DataError(
                 f"The file has a header ({listed(names, 5)}) but no rows. Export it again."
             )
-        conventions = Conventions.of(table, options)
+        conventions = Conventions(table, options)
         info = TableInfo(rows=rows, columns=[], warnings=table.notices + table.layout.notices)
         stored = {}
         for name, cells in zip(names, table.columns(names), strict=True):
             if name in table.frames:
                 column, stored[name], notices = _image_column(name, cells, table, options)
             elif table.files and name == LABEL:  # a class, even if it is spelt as a number
-                column, stored[name], notices = words_column(name, cells)
+                column = Column(name, "category", cells.null_count(), is_verbatim=True)
+                stored[name], notices = cells, []
             else:
-                column, stored[name], notices = infer_column(name, cells, conventions)
+                declared = table.declaration(name)
+                column, stored[name], notices = infer_column(name, cells, conventions, declared)
             info.columns.append(column)
             info.warnings += notices
     if table.files:

@@ -4,38 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from foldwise.service.notices import Notice
 from foldwise.service.tables import limits
-from foldwise.service.tables.categories import Categories, find_categories
+from foldwise.service.tables.categories import Categories, spells_codes
+from foldwise.service.tables.labels import read_classes
 from foldwise.service.tables.names import names_amount, names_class
+from foldwise.service.tables.number_codes import are_alike
 from foldwise.trainers.cells import category_key
-from foldwise.trainers.columns import Column, Values, listed, quoted
+from foldwise.trainers.columns import Column, Label, Values, listed, quoted
 from foldwise.trainers.data import DataError, Targets, Task
-from foldwise.trainers.schema import Label
 
+MAX_CLASS_CODES, MAX_EVEN_CLASS_CODES = 20, 100
+MIN_ROWS_PER_CLASS, MIN_ROWS_PER_EVEN_CLASS = 3, 20
+# A dip in a histogram is no accident if the peaks beside it pass it by this factor and these rows.
+MIN_DIP_RATIO, MIN_DIP_ROWS = 4, 12
 _POSITIVE = {"1", "yes", "y", "true", "t", "positive", "pos"}
 _NEGATIVE = {"0", "no", "n", "false", "negative", "neg"}
-_MOST_CLASS_CODES = 20
 
 
 def infer_task(column: Column, cells: pl.Series, has_images: bool) -> tuple[Task, list[Notice]]:
     if column.kind != "number":
-        return "binary" if len(find_categories(column, cells).values) == 2 else "multiclass", []
+        return _classification(column, cells), []
     numbers = column.values(cells)
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    if len(values) == 2:
-        return "binary", []
-    if len(values) < 2 or (values % 1).any() or counts.mean() < 3:
+    is_amount = names_amount(column.name)
+    if len(values) == 2 or (not is_amount and _is_written_as_labels(column, cells, counts)):
+        return _classification(column, cells), []
+    if len(values) < 2 or (values % 1).any() or counts.mean() < MIN_ROWS_PER_CLASS:
         return "regression", []
-    if names_class(column.name) and not names_amount(column.name):
+    if names_class(column.name) and not is_amount:
         return "multiclass", []
-    if len(values) > (limits.MAX_CLASSES if has_images else _MOST_CLASS_CODES):
-        return "regression", []
     # Codes run up from 0 or 1 and are of like frequency; counts and ratings thin out at the ends.
-    are_codes = values[0] in (-1, 0, 1) and values[-1] - values[0] == len(values) - 1
-    is_even = len(values) <= 4 or counts.min() >= counts.max() / 4
-    are_classes = are_codes and (is_even or has_images) and not names_amount(column.name)
+    is_run = values[0] in (-1, 0, 1) and values[-1] - values[0] == len(values) - 1
+    is_even = len(values) <= 4 or are_alike(counts)
+    most = limits.MAX_CLASSES if has_images else MAX_CLASS_CODES
+    if is_run and is_even and counts.min() >= MIN_ROWS_PER_EVEN_CLASS:
+        most = max(most, MAX_EVEN_CLASS_CODES)
+    if len(values) > most:
+        return "regression", []
+    is_jagged = len(values) <= MAX_CLASS_CODES and _has_dip(values, counts)
+    are_classes = (is_jagged or (is_run and (is_even or has_images))) and not is_amount
     if are_classes and has_images and is_even:
         return "multiclass", []
     taken, other = ("classes", "regression") if are_classes else ("amounts", "multiclass")
@@ -45,6 +55,33 @@ def infer_task(column: Column, cells: pl.Series, has_images: bool) -> tuple[Task
     )
     notice = Notice(code="task", column=column.name, message=message)
     return "multiclass" if are_classes else "regression", [notice]
+
+
+def _classification(column: Column, cells: pl.Series) -> Task:
+    return "binary" if len(read_classes(column, cells).values) == 2 else "multiclass"
+
+
+def _is_written_as_labels(column: Column, cells: pl.Series, counts: NDArray[np.intp]) -> bool:
+    """As 01 and 02 are, 250.1 beside 250.10, and a few values such as 10,000+."""
+    if not column.is_verbatim or cells.dtype != pl.String or not len(counts):
+        return False
+    if counts.mean() < MIN_ROWS_PER_CLASS:
+        return False
+    is_text = bool(column.declared) or (column.notation not in ("", "boolean") and not column.unit)
+    is_padded = cells.str.contains(r"^0\d").any() and not column.notation
+    return is_padded or (is_text and len(counts) <= MAX_CLASS_CODES) or spells_codes(cells)
+
+
+def _has_dip(values: Values, counts: NDArray[np.intp]) -> bool:
+    """Whether common values have a rare or absent one between them, as 5 and 7 have without a 6.
+
+    The histogram of an amount has one peak, apart from any at zero.
+    """
+    steps = np.diff(values)
+    holes = np.flatnonzero(steps > steps.min()) + 1
+    heights = np.insert(counts, holes, 0)[int(values[0] == 0 and 1 not in holes) :]
+    left, right = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
+    return bool((np.minimum(left, right) >= MIN_DIP_RATIO * heights + MIN_DIP_ROWS).any())
 
 
 def read_amounts(column: Column, cells: pl.Series) -> Values:
@@ -64,11 +101,6 @@ def regression_targets(names: list[str], values: Values) -> Targets:
         if column.min() == column.max():
             raise _nothing_to_learn(name, f"{column[0]:g}")
     return Targets("regression", values, 0)
-
-
-def read_classes(column: Column, cells: pl.Series) -> Categories:
-    # Labels such as `36 months` are given back as they were written.
-    return find_categories(replace(column, kind="category") if column.unit else column, cells)
 
 
 def class_targets(name: str, task: Task, classes: Categories) -> tuple[Targets, tuple[Label, ...]]:

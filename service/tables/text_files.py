@@ -6,7 +6,7 @@ import io
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import charset_normalizer
 
 from foldwise.service.notices import Notice
-from foldwise.service.tables import limits
+from foldwise.service.tables import aligned_text, limits
 from foldwise.service.tables.grid import BATCH_CELLS, Grid
 from foldwise.trainers.data import DataError
 
@@ -26,6 +26,8 @@ _BLOCK = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _BLOCKS_A_ROW_GROUP, _USUAL_MEMORY = 24, "256MB"
 _VOTING_LINES = 200
+MIN_ALIGNED_SHARE = 0.7  # of the lines; titles and notes make up the rest
+_SPACED_NUMBERS = re.compile(r"\d  +-?\.?\d")
 _SPARE_ROWS = 2  # the header and the end mark
 _END_MARK = "\u200b"  # padding, so its row counts as empty
 
@@ -83,7 +85,12 @@ def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
     with text.open(encoding="utf-8") as file:
         head = io.StringIO(file.read(_BLOCK)).readlines()
     hint = re.fullmatch(r'"?sep=(.)"?\n', head[0])  # Excel's
+    is_given = bool(delimiter or hint)
     delimiter = delimiter or (hint[1] if hint else _choose_delimiter(head[:_VOTING_LINES]))
+    if _is_aligned(head[:_VOTING_LINES], delimiter, is_given):
+        aligned_text.to_tabs(text, head)
+        read_delimited(text, grid, "\t")
+        return " "
     width = max(_widths(head, delimiter), default=1)
     limits.check_shape(0, width)
     query = (
@@ -122,13 +129,31 @@ def _choose_delimiter(lines: list[str]) -> str:
 
     DuckDB's sniffer prefers the most columns, so it splits 1,5;2,5 at the commas.
     """
+    best = max("\t;|,", key=lambda delimiter: _agreement(_widths(lines, delimiter)))
+    return best if _agreement(_widths(lines, best)) else ","
 
-    def agreement(delimiter: str) -> int:
-        widths = Counter(width for width in _widths(lines, delimiter) if width > 1)
-        return max(widths.values(), default=0)
 
-    best = max("\t;|,", key=agreement)
-    return best if agreement(best) else ","
+def _is_aligned(lines: list[str], delimiter: str, is_given: bool) -> bool:
+    """Whether any run of spaces and tabs parts two fields, rather than each `delimiter`."""
+    if is_given and delimiter != " ":
+        return False
+    lines = [line for line in lines if line.strip()]
+    by_delimiter = _agreement(_widths(lines, delimiter))
+    widths = list(map(len, aligned_text.split_lines(lines)))
+    by_spaces = _agreement(widths)
+    if is_given:
+        return by_spaces >= by_delimiter
+    if by_spaces < max(2, by_delimiter, MIN_ALIGNED_SHARE * len(lines)):
+        return False
+    has_runs = sum(bool(_SPACED_NUMBERS.search(line)) for line in lines) > len(lines) / 2
+    has_stray_tabs = delimiter == "\t" and by_spaces > by_delimiter
+    is_finer = max(widths) > max(_widths(lines, delimiter), default=1)
+    return (has_runs and is_finer) or has_stray_tabs or by_delimiter < len(lines) / 2
+
+
+def _agreement(widths: Iterable[int]) -> int:
+    """How many lines have the commonest number of fields."""
+    return max(Counter(width for width in widths if width > 1).values(), default=0)
 
 
 def _widths(lines: list[str], delimiter: str) -> Iterator[int]:
@@ -136,13 +161,17 @@ def _widths(lines: list[str], delimiter: str) -> Iterator[int]:
         yield from (len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
 
 
-def read_json(text: Path, grid: Path) -> list[str]:
-    """Write the values of JSON Lines, or of one array of objects. Returns the keys."""
+def read_json(text: Path, grid: Path) -> dict[str, bool]:
+    """Write the values of JSON Lines, or of one array of objects.
+
+    Returns the keys, and for each whether all its values are strings.
+    """
     records = "read_json_objects($path, format = 'auto')"
     given = {"path": glob.escape(str(text))}
     with _database(grid.parent, "JSON Lines", "Write one JSON object on each line.") as database:
         keys = database.execute(
-            "SELECT key, bool_and(type IN ('BOOLEAN', 'NULL')) FROM ("
+            "SELECT key, bool_and(type IN ('BOOLEAN', 'NULL')),"
+            "  bool_and(type IN ('VARCHAR', 'NULL')) FROM ("
             "  SELECT unnest(json_keys(json)) AS key, unnest(json_type(json, '$.*')) AS type,"
             f"  generate_subscripts(json_keys(json), 1) AS place FROM {records}"
             ") GROUP BY key ORDER BY min(place), key",
@@ -151,15 +180,15 @@ def read_json(text: Path, grid: Path) -> list[str]:
         if not keys:
             raise DataError("The file's JSON objects are empty. Give each a key for each column.")
         limits.check_shape(0, len(keys))
-        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key, _ in keys]
+        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key, *_ in keys]
         fields = ", ".join(
             f"cells[{position + 1}]::{'BOOLEAN' if is_boolean else 'VARCHAR'} AS c{position}"
-            for position, (_, is_boolean) in enumerate(keys)
+            for position, (_, is_boolean, _) in enumerate(keys)
         )
         cells = f"SELECT json_extract_string(json, $pointers) AS cells FROM {records}"
         query = f"SELECT {fields} FROM ({cells})"
         _write(database, query, given | {"pointers": pointers}, grid, len(keys))
-    return [key for key, _ in keys]
+    return {key: is_text for key, _, is_text in keys}
 
 
 def unpacked_size(parquet: Path, scratch: Path) -> int:

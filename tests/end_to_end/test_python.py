@@ -32,18 +32,42 @@ def test_client_goes_from_a_data_frame_to_predictions(service):
         client.submit(job.spec["dataset"], "repaid", sheduler="none")
 
 
+def test_client_keeps_a_frames_types_and_labels(service):
+    client, random = foldwise.Client(service.url), np.random.default_rng(0)
+    hours, dose = random.uniform(0, 9, (2, 300))
+    columns = [
+        pd.to_timedelta(hours, "h"),
+        dose * 1e-15,
+        pd.cut(dose, 3),
+        pd.Categorical([17] * 300),
+    ]
+    x = pd.DataFrame(dict(enumerate(columns))).set_axis(["wait", "dose", "dose", "code"], axis=1)
+    y = np.array(["250.1", "250.10", "NA"])[np.digitize(hours + dose, [7, 11])]
+
+    job = client.submit(client.upload(x.assign(y=y)), "y", **QUICK, trials=1)
+    client.wait(job, progress=False)
+
+    few, many = client.predict(job, x), client.predict(job, pd.concat([x] * 30))
+    assert (few["y"] == y).mean() > 0.85
+    pd.testing.assert_frame_equal(many, pd.concat([few] * 30), atol=1e-6)
+
+
 def test_classifier_survives_cloning_and_pickling_and_leaves_no_trace(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     before, table = dict(os.environ), loans().to_pandas()
-    x, y = table.drop(columns=list(TARGETS)), table["grade"].map({10: "c", 20: "b", 30: "a"})
+    x, y = table.drop(columns=list(TARGETS)), table["grade"].map({10: "fraud", 20: "ok", 30: "ok"})
+    x["waited"] = pd.to_timedelta(x.pop("income"), "s")
+    classifier = foldwise.Classifier(**QUICK, metric={"tpr_at_ppv": 0.8})
 
-    fitted = pickle.loads(pickle.dumps(clone(foldwise.Classifier(**QUICK)).fit(x, y)))
+    fitted = pickle.loads(pickle.dumps(clone(classifier).fit(x, y)))
 
     assert (dict(os.environ), list(tmp_path.iterdir())) == (before, [])
     assert fitted.score(x, y) > 0.75
-    assert fitted.result_.estimate.value < 0.7
-    likeliest = fitted.classes_[fitted.predict_proba(x[x.columns[::-1]]).argmax(axis=1)]
-    assert likeliest.tolist() == fitted.predict(x).tolist()
+    assert fitted.result_.estimate.value > 0.6
+    # The rarer class is the positive one, as for the command, though it sorts first.
+    assert (fitted.result_.threshold.label, list(fitted.classes_)) == ("fraud", ["fraud", "ok"])
+    is_called = fitted.predict_proba(x[x.columns[::-1]])[:, 0] >= fitted.result_.threshold.value
+    assert is_called.tolist() == (fitted.predict(x) == "fraud").tolist()
 
 
 def test_regressor_works_in_a_pipeline_on_arrays():

@@ -73,7 +73,8 @@ def test_an_entity_that_flatters_is_the_group(plan, table, name):
 
 @pytest.mark.parametrize("validation", [{}, {"time": "date"}])
 def test_numbered_entity_of_a_panel_becomes_a_category_unless_its_kind_is_given(plan, validation):
-    table = store_sales().with_columns(unit=np.arange(2000) // 100).drop("store")
+    # With as many rows for each unit, its effect alone would show it to be a code.
+    table = store_sales().with_columns(unit=np.arange(2000) // 100).drop("store")[85:]
     given = {"unit": {"kind": "number"}}
 
     made, kept = (plan(table, target="y", validation=validation, columns=c)[0] for c in ({}, given))

@@ -75,10 +75,41 @@ def test_order_extras_and_the_spelling_of_names_do_not_matter():
     assert_same(SCHEMA.inputs_from_rows(rows), SCHEMA.inputs_from_rows(ROWS))
 
 
-def test_a_key_may_be_absent_from_some_rows_but_not_from_all():
-    assert np.isnan(SCHEMA.inputs_from_rows([ROWS[0], {}]).numbers[1]).all()
-    with pytest.raises(DataError, match=r"lacks the column 'price'.*Did you mean 'prize'"):
-        SCHEMA.inputs_from_rows([{"prize": 1, "city": "", "floor": 1, "day": ""}])
+def test_each_row_spells_its_keys_in_its_own_way():
+    respelt = {key.upper(): cell for key, cell in ROWS[0].items()}
+
+    assert_same(SCHEMA.inputs_from_rows([respelt, ROWS[1]]), SCHEMA.inputs_from_rows(ROWS))
+
+
+@pytest.mark.parametrize("others", [0, 2])
+def test_a_row_that_lacks_a_key_is_refused_whatever_the_other_rows_have(others):
+    misspelt = {"prize": 1, "city": "", "floor": 1, "day": ""}
+
+    with pytest.raises(DataError, match=rf"Row {others + 1} lacks the column 'price'.*'prize'"):
+        SCHEMA.inputs_from_rows([*ROWS[:others], misspelt])
+
+
+@pytest.mark.parametrize("vocabulary", [(False, True), ("No", "Yes"), ("N", "Y", "unknown"), None])
+def test_yes_and_no_are_the_same_in_any_spelling(vocabulary):
+    column = Column("ok", "category") if vocabulary else Column("ok", "number", notation="boolean")
+    schema = Schema("regression", ("y",), (), (Feature(column, vocabulary),))
+    cells = [False, True, "no", "YES", "n", "y", 0, 1, "0.0", "1.0", "FALSE", "true"]
+
+    inputs = schema.inputs_from_columns({"ok": cells})
+
+    assert np.hstack([inputs.numbers, inputs.categories]).ravel().tolist() == [0, 1] * 6
+
+
+def test_codes_are_found_by_their_spelling_and_else_by_their_value():
+    long = 10**18 + 1
+    words = ("01", "1", "250.1", "250.10", "401.90", "NA", str(long), str(long + 1), str(2 * long))
+    feature = Feature(Column("code", "category"), words)
+
+    assert feature.codes(words).tolist() == list(range(len(words)))
+    assert feature.codes([1, 1.0, 401.9, long + 1, 2.0 * long]).tolist() == [1, 1, 4, 7, 8]
+    assert feature.codes([None, np.nan, "", "n/a", str(long + 2)]).tolist() == [-1] * 5
+    with pytest.raises(DataError, match=r"'code'.*Send the codes as text"):
+        feature.codes([float(long)])
 
 
 def test_only_words_seen_in_training_pass_for_missing_numbers():

@@ -29,7 +29,14 @@ def read(save, tmp_path):
 
     def read(content, **options):
         info = ingest(save(content), tmp_path / "stored", ReadOptions(**options))
-        return info, pl.read_parquet(tmp_path / "stored").to_dict(as_series=False)
+        stored = pl.read_parquet(tmp_path / "stored").to_dict()
+        for column in info.columns:
+            # Numbers and dates that could be labels are stored as they were written.
+            if column.kind in ("number", "date") and stored[column.name].dtype == pl.String:
+                values = pl.Series(column.values(stored[column.name]), nan_to_null=True)
+                is_date = column.kind == "date"
+                stored[column.name] = pl.from_epoch(values.cast(int)) if is_date else values
+        return info, {name: cells.to_list() for name, cells in stored.items()}
 
     return read
 

@@ -22,7 +22,7 @@ def warned(examples):
         ("y", cycle("yes", "yes", "no"), "binary", ("no", "yes")),
         ("y", cycle("Yes", "Yes", "YES", "no"), "binary", ("no", "Yes")),
         ("y", cycle("good", "good", "bad"), "binary", ("good", "bad")),
-        ("y", cycle(1.0, 1.0, 0.0), "binary", (0, 1)),
+        ("y", cycle(1.0, 1.0, 0.0), "binary", (0.0, 1.0)),
         ("y", cycle("36 months", "60 months"), "binary", ("36 months", "60 months")),
         ("y", cycle("AA", "Aa", "aa"), "multiclass", ("AA", "Aa", "aa")),
         ("y", cycle(*range(10)), "multiclass", tuple(range(10))),

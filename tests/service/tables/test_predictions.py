@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foldwise.service.tables.predictions import as_csv, prediction_columns, read_inputs
+from foldwise.service.tables.predictions import as_csv, read_inputs
 from foldwise.service.tables.reading import ReadOptions
+from foldwise.trainers.answer import Answer
 from foldwise.trainers.columns import Column
 from foldwise.trainers.data import DataError
 from foldwise.trainers.schema import Feature, Schema
@@ -32,7 +33,7 @@ def predict(save):
     [
         "price,city\n1234.5,Paris",
         "City;note;Price\nPARIS;x;1.234,5\n",
-        'Offers for May\n\nprice,city,y\n"1,234.5",Paris,\n,,\n',
+        'Offers for May\n\nprice,city,y\n"1,234.5",Paris,\n \n',
         '{"city": "Paris", "price": 1234.5}',
     ],
 )
@@ -108,7 +109,9 @@ def test_a_date_in_doubt_reads_as_in_training(predict):
         )
 
     assert predict("day\n01/02/1970\n", schema(True)) == [[31]]
-    assert predict("day\n01/02/1970\n01/13/1970\n", schema(True)) == [[1], [12]]
+    assert predict("day\n01/02/1970\n01/13/1970\n", schema(None)) == [[1], [12]]
+    with pytest.raises(DataError, match="`day_first`"):  # not another answer than it had alone
+        predict("day\n01/02/1970\n01/13/1970\n", schema(True))
     with pytest.raises(DataError, match="`day_first`"):
         predict("day\n01/02/1970\n", schema(None))
 
@@ -124,7 +127,7 @@ def test_a_file_with_no_header_may_have_the_target_or_not(load, predict):
 
 
 def predictions_csv(schema, predictions, probabilities, header):
-    return as_csv(prediction_columns(schema, predictions, probabilities), schema, header=header)
+    return as_csv(Answer(schema, predictions, probabilities), header=header)
 
 
 @pytest.mark.parametrize("labels", [(False, True), (1, 2.5), (10, 10**19), ("01", "x")])
@@ -147,3 +150,57 @@ def test_text_stays_text_and_numbers_stay_numbers():
         '"a,b",0.0,0.0,1.0',
     ]
     assert predictions_csv(amounts, np.array([[-1.5, 2]]), None, header=False) == b"-1.5,2.0\n"
+
+
+@pytest.mark.parametrize("label", ["+ve", "-", "+/-", "-5%", "-1e-3"])
+def test_a_sign_does_not_make_a_label_a_formula(label):
+    schema = Schema("binary", ("y",), (label, "-A1"), FEATURES)
+
+    written = predictions_csv(schema, np.arange(2), None, header=False)
+
+    assert written.decode().split() == [label, "'-A1"]
+
+
+def test_a_last_row_named_total_gets_its_answer_unless_it_is_one(predict):
+    brands = Feature(Column("city", "category"), ("BP", "Shell", "Total"))
+    known = Schema("regression", ("y",), (), (FEATURES[0], brands))
+    text = "city,price\nShell,1\nBP,2\nTotal,{}\n"
+
+    assert predict(text.format(3), known) == [[1, 1], [2, 0], [3, 2]]
+    assert len(predict(text.format(9))) == 3
+    assert len(predict(text.format(3))) == 2
+
+
+def test_a_last_row_with_only_its_text_is_no_note(save):
+    schema = Schema("binary", ("y",), (0, 1), (Feature(Column("review", "text")), FEATURES[0]))
+    file = save("review,price,a\ngood,1,2\nbad,1,2\nfine,1,2\nVerdict: not worth the money,,\n")
+
+    assert len(next(read_inputs(file, schema, ReadOptions()))[0]) == 4
+
+
+def test_rows_of_empty_cells_get_answers_at_the_end_too(predict):
+    assert predict("price,city\n2,Oslo\n,\n\n") == [[2, 0], [-9, -1]]
+    assert predict("price,city\n,\n") == [[-9, -1]]
+    assert predict('price\n2\n""\n', Schema("regression", ("y",), (), FEATURES[:1])) == [[2], [-9]]
+
+
+def test_a_shifted_row_is_refused(predict):
+    with pytest.raises(DataError, match=r"Row 10 .* lacks fields"):
+        predict("city,note,price\n" + "Oslo,big,1\n" * 9 + "big,2\n")
+
+
+def test_json_lines_may_spell_keys_differently_but_not_misspell_them(predict):
+    first = '{"price": 1, "city": "Oslo"}\n'
+
+    assert predict(first + '{"Price": 2, "CITY": "Paris"}') == [[1, 0], [2, 1]]
+    assert predict(first + '{"price": 2}') == [[1, 0], [2, -1]]
+    with pytest.raises(DataError, match="Row 2 has 'prize' where other rows have 'price'"):
+        predict(first + '{"prize": 2, "city": "Paris"}')
+
+
+def test_another_row_never_changes_how_a_number_reads(predict):
+    text = 'price,city\n"1,234",Oslo\n'
+
+    assert predict(text) == [[1234, 0]]
+    with pytest.raises(DataError, match="`decimal`"):
+        predict(text + '"0,5",Oslo\n')

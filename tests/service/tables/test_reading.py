@@ -271,3 +271,86 @@ def test_a_small_file_that_unpacks_hugely_is_refused_early(read, monkeypatch):
 def test_a_sheet_with_one_far_cell_is_refused_before_it_is_allocated(read, workbook):
     with pytest.raises(limits.TooLarge, match="XFD2000"):
         read(workbook(data={"A1": "a", "XFD2000": 1}))
+
+
+CARS = {"mpg": [18, 9.5, 31], "weight": [3504, 980, 2130], "name": ["ford torino", "fiat", "vw 1"]}
+
+
+@pytest.mark.parametrize("options", [{}, {"delimiter": "space"}], ids=str)
+@pytest.mark.parametrize(
+    "text",
+    [
+        'mpg weight name\n18.0  3504.\t"ford torino"\n 9.5   980.\t"fiat"\n31.0  2130.\t"vw 1"\n',
+        " mpg  weight  name\n18.0    3504  ford torino\n 9.5     980  fiat\n31.0    2130  vw 1\n",
+        'mpg weight name\n18 3504 "ford torino"\n9.5 980 fiat\n31 2130 "vw 1"\n',
+    ],
+    ids=["runs and a tab", "fixed width", "single spaces"],
+)
+def test_columns_aligned_with_spaces_are_read(read, text, options):
+    assert read(text, **options)[1] == CARS
+
+
+def test_an_empty_cell_of_a_fixed_width_table_keeps_its_column(read):
+    _, stored = read("  a    b    c\n  1   20  300\n  2       400\n 13   50    5\n")
+
+    assert stored == {"a": [1, 2, 13], "b": [20, None, 50], "c": [300, 400, 5]}
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a;b\n" + "1.386;539\n2;3\n" * 9000 + "3;539.58\n", 1.386),
+        ("a;b;c;d\n1.386;539.58;1,2;4.5\n2;3;4;5\n", 1.386),
+        ("a;b;host\n1.386;539.58;192.168.100.200\n2;3;192.168.100.201\n", 1.386),
+        ("a;b\n" + "1.386;539\n2.001;3\n" * 9000 + "3.100;539,58\n", 1386),
+        ("a;b\n1.386;1.250\n2.001;250\n", 1386),
+    ],
+    ids=["late point", "outvoted comma", "addresses", "late comma", "no proof"],
+)
+def test_a_file_has_one_decimal_mark(read, text, value):
+    assert read(text)[1]["a"][0] == value
+
+
+def test_the_firsts_of_the_months_are_not_taken_for_twelve_days_of_january(read):
+    days = [f"01/{month:02}/{year}" for year in (2022, 2023) for month in range(1, 13)]
+
+    assert read({"day": days, "x": range(24)})[1]["day"][1] == datetime(2022, 2, 1)
+
+
+@pytest.mark.parametrize("cell", ["2024Q2", "Q2 2024", "2024 W14", "2024-04-01/2024-04-07"])
+def test_a_period_is_its_first_day(read, cell):
+    assert read({"when": [cell], "x": [1]})[1]["when"] == [datetime(2024, 4, 1)]
+
+
+SHOP = [f"{'ab'[n % 2]},{2000 + n},{n / 7:.2f},{n % 5},{'xy'[n % 3 > 0]}\n" for n in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_kept"),
+    [
+        ("3.14,2,x\n", False),
+        ("3.14,2,x,,\n", False),
+        ("a,3.14,2,x\n", False),
+        ("Second quarter\n", False),
+        ("Sales in the north,,,,\n", False),
+        ("a,2001,3.14\n", True),
+        ("a,2001,,,\n", True),
+    ],
+)
+def test_shifted_rows_and_titles_inside_a_table_are_named_and_left_out(read, line, is_kept):
+    info, _ = read("".join(["shop,year,price,count,kind\n", *SHOP[:25], line, *SHOP[25:]]))
+
+    assert info.rows == 40 + is_kept
+    assert ["after row 25" in each.message for each in info.warnings] == [True] * (not is_kept)
+
+
+def test_a_rare_short_row_that_could_lie_either_way_is_left_out(read):
+    lines = [f"{n % 7},{n % 5},{n % 6},{n % 4}\n" for n in range(40)]
+
+    assert read("".join(["a,b,c,d\n", *lines, "1,2\n", *lines]))[0].rows == 80
+    assert read("".join(["a,b,c,d\n", *lines, "1,2\n" * 40]))[0].rows == 80
+
+
+@pytest.mark.parametrize(("last", "rows"), [("Total,4", 4), ("Total,15", 3)])
+def test_a_row_named_total_is_left_out_only_if_it_adds_up(read, last, rows):
+    assert read(f"brand,price\nShell,3\nBP,5\nEsso,7\n{last}\n")[0].rows == rows
