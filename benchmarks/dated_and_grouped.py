@@ -50,6 +50,8 @@ GROUPED = {
     "egsingle": Case("egsingle.csv", "math", "childid"),
 }
 CASES = DATED | GROUPED
+# The rules were designed on these. The others were first run when the design was finished.
+DESIGN = [*list(DATED)[:6], *list(GROUPED)[:4]]
 # Shares of the rows: where each cut falls, and how much of what follows is scored.
 CUTS, FUTURE_SHARE = (0.85, 0.75, 0.65), 0.15
 
@@ -144,6 +146,8 @@ def main() -> None:
             measure(service, options.tables, name, options.seconds) for name in options.only
         )
     summary = results.groupby("table", sort=False).apply(summarise)
+    for is_design, part in results.groupby(results["table"].isin(DESIGN)):
+        summary.loc["design" if is_design else "others"] = summarise(part)
     summary.loc["all"] = summarise(results)
     print(summary.round(2).to_string())
 

@@ -22,7 +22,7 @@ from ..tables.leaks import find_leaks
 from ..tables.reading import Table
 from .cost import check_size, guess_trial_seconds, trial_shape
 from .searching import planned_trials, resolve_budget, resolve_space, space_notices, usual_seconds
-from .split_choice import panel_codes, stricter_splits, unfilled_notice
+from .split_choice import stricter_splits, unfilled_notice
 from .splitting import Splitter
 
 USUAL_FOLDS = 10
@@ -53,11 +53,7 @@ def make_plan(
     seconds = search.time or (None if search.trials else usual_seconds(rows))
     folds = auto_folds(situation_of(asked, examples, seconds, slots)) if is_auto else USUAL_FOLDS
     splitter, validation, splits, doubts = _choose_split(asked, table, examples, metric, folds)
-    examples, columns = splitter.examples, asked.columns
-    if codes := panel_codes(table, examples, columns):
-        columns = columns | codes
-        changes = {"validation": validation, "columns": columns}
-        examples = job_examples(asked.model_copy(update=changes), table)
+    examples = splitter.examples
     situation = replace(situation_of(asked, examples, seconds, slots), folds=len(splits.rotations))
     space = resolve_space(preset, given, situation, search)
     requests_of(examples.schema, space, text_models)
@@ -77,7 +73,6 @@ def make_plan(
     resolved = {
         "task": task,
         "metric": choice,
-        "columns": columns,
         "search": search,
         "validation": validation,
         "preset": preset,

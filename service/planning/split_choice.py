@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from foldwise.trainers.columns import match_names
-from foldwise.trainers.data import Floats, Rows
+from foldwise.trainers.data import Rows
 
 from ..notices import Notice
-from ..spec import ColumnChoice, Validation
+from ..spec import Validation
 from ..tables.examples import Examples
 from ..tables.features import ColumnOverride
 from ..tables.reading import Table
-from ..tables.split_columns import EntityColumn, find_split_columns
+from ..tables.split_columns import EntityColumn, TimeColumn, find_split_columns
 from .split_evidence import SplitEvidence
 
 # In fewer rows, no difference between two splits can be told from chance.
@@ -20,8 +19,6 @@ MIN_ROWS = 30
 MAX_TIME_COLUMNS, MAX_ENTITY_COLUMNS = 2, 3
 # In a panel, the usual time has a row for at least this share of the entities.
 MIN_PANEL_SHARE = 0.5
-# A network gives no more levels of one category an input of their own.
-MAX_PANEL_CODES = 256
 
 
 def stricter_splits(
@@ -44,26 +41,9 @@ def stricter_splits(
         if evidence.new_groups_are_harder(entity):
             # The same stores come back week after week, so what is new is the week.
             for time in times:
-                if _is_panel(time.times, entity):
+                if _is_panel(time, entity):
                     yield asked.model_copy(update={"time": time.name})
             yield asked.model_copy(update={"group": entity.name})
-
-
-def panel_codes(
-    table: Table, examples: Examples, overrides: Mapping[str, ColumnOverride]
-) -> dict[str, ColumnChoice]:
-    """By time, numbers that tell the same entities apart at every date are read as categories."""
-    if examples.times is None:
-        return {}
-    numbers = set(examples.schema.number_names)
-    numbers -= set(match_names(overrides, numbers).values())
-    return {
-        entity.name: ColumnChoice(kind="category")
-        for entity in find_split_columns(table, examples, overrides)[1]
-        if entity.name in numbers
-        and entity.groups.max() < MAX_PANEL_CODES
-        and _is_panel(examples.times, entity)
-    }
 
 
 def unfilled_notice(stricter: Validation, refusal: Exception) -> Notice:
@@ -75,7 +55,7 @@ def unfilled_notice(stricter: Validation, refusal: Exception) -> Notice:
     return Notice(code="random_split", column=column, message=message)
 
 
-def _is_panel(dates: Floats, entity: EntityColumn) -> bool:
-    times, entities = np.unique(dates, return_inverse=True)[1], entity.groups.max() + 1
+def _is_panel(time: TimeColumn, entity: EntityColumn) -> bool:
+    times, entities = np.unique(time.times, return_inverse=True)[1], entity.groups.max() + 1
     present = np.bincount(np.unique(times * entities + entity.groups) // entities)
     return bool(np.median(present) >= MIN_PANEL_SHARE * entities)

@@ -71,18 +71,6 @@ def test_an_entity_that_flatters_is_the_group(plan, table, name):
     assert chosen(plan, table) == (None, name)
 
 
-@pytest.mark.parametrize("validation", [{}, {"time": "date"}])
-def test_numbered_entity_of_a_panel_becomes_a_category_unless_its_kind_is_given(plan, validation):
-    # With as many rows for each unit, its effect alone would show it to be a code.
-    table = store_sales().with_columns(unit=np.arange(2000) // 100).drop("store")[85:]
-    given = {"unit": {"kind": "number"}}
-
-    made, kept = (plan(table, target="y", validation=validation, columns=c)[0] for c in ({}, given))
-
-    assert [each.spec["columns"]["unit"]["kind"] for each in (made, kept)] == ["category", "number"]
-    assert plan(table, **made.spec)[0] == made
-
-
 def test_grid_sorted_by_a_measurement_is_not_grouped_by_it(plan):
     length, width = np.divmod(np.arange(600), 30)
     table = pl.DataFrame({"length": length, "width": width / 7, "y": length**2 + width / 3})
