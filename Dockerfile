@@ -11,7 +11,7 @@ COPY service /source/service
 COPY trainers /source/trainers
 RUN pip install --no-cache-dir "/source[postgres]" && rm -r /source
 
-RUN useradd --create-home --uid 1000 foldwise && install -d -o foldwise -m 700 /data
+RUN useradd --create-home --uid 1000 foldwise && install -d -o foldwise -m 700 /data /data/mlflow
 USER foldwise
 WORKDIR /data
 ENV FOLDWISE_HOME=/data

@@ -25,15 +25,14 @@ services:
       <<: *ray
       FOLDWISE_TOKENS: ${FOLDWISE_TOKENS:?run scripts/compose-env}
       FOLDWISE_DATABASE_URL: postgresql://foldwise:${POSTGRES_PASSWORD:?run scripts/compose-env}@postgres/foldwise
-      FOLDWISE_MLFLOW_URI: http://mlflow:5000
-      FOLDWISE_MLFLOW_LINK: http://127.0.0.1:5000
+      # MLflow runs inside this service, at /mlflow, so that it has the same login and no port.
+      FOLDWISE_MLFLOW_DATABASE_URL: postgresql://foldwise:${POSTGRES_PASSWORD:?run scripts/compose-env}@postgres/mlflow
       FOLDWISE_DASHBOARD_LINK: http://127.0.0.1:8265
     ports: ["127.0.0.1:8000:8000"]
-    volumes: [home:/data]
+    volumes: [home:/data, artifacts:/data/mlflow]
     depends_on:
       postgres: {condition: service_healthy}
       ray-head: {condition: service_healthy}
-      mlflow: {condition: service_started}
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
@@ -52,30 +51,14 @@ services:
     command: [foldwise, worker]
     environment:
       <<: *ray
-      # Replicas share the host's cores, so each offers only its part.
+      # Replicas share the host's cores and memory, so each offers only its part.
       FOLDWISE_CPUS: ${WORKER_CPUS:-2}
+      FOLDWISE_MEMORY: ${WORKER_MEMORY:-4GiB}
     depends_on:
       ray-head: {condition: service_healthy}
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import psutil; assert 'raylet' in [p.name() for p in psutil.process_iter()]"]
-
-  mlflow:
-    <<: *foldwise
-    command: [mlflow, server, --host, 0.0.0.0, --workers, "1", --artifacts-destination, /data/artifacts]
-    environment:
-      MLFLOW_BACKEND_STORE_URI: postgresql://foldwise:${POSTGRES_PASSWORD:?run scripts/compose-env}@postgres/mlflow
-      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,127.0.0.1:5000,localhost:5000
-      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
-      MLFLOW_DISABLE_TELEMETRY: "true"
-      MLFLOW_MODEL_CATALOG_URI: ""
-    ports: ["127.0.0.1:5000:5000"]
-    volumes: [artifacts:/data]
-    depends_on:
-      postgres: {condition: service_healthy}
-    healthcheck:
-      <<: *health
-      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:5000/health')"]
 
   postgres:
     image: postgres:17

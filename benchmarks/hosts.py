@@ -25,10 +25,11 @@ from common import RunningService, upload_frame
 # isort: split
 from faults import assert_mlflow_equals_the_store
 from postgres import program
+from registry import mlflow_at, register_extend_and_delete
 from running import until
 from samples import loans, only
 
-HOSTS = ("postgres", "ray-head", "mlflow", "worker-1", "worker-2", "api")
+HOSTS = ("postgres", "ray-head", "worker-1", "worker-2", "api")
 ADDRESSES = {host: f"10.77.0.{number}" for number, host in enumerate(HOSTS, 10)}
 PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
@@ -99,7 +100,7 @@ class Host:
         return ["setpriv", "--reuid=nobody", "bash", "-ec", script]
 
 
-def check(root: Path, token: str, tracking_database: str) -> None:
+def check(root: Path, token: str) -> None:
     service = RunningService(root / "api")
     headers = {"Authorization": f"Bearer {token}"}
     service.http = httpx.Client(
@@ -128,9 +129,11 @@ def check(root: Path, token: str, tracking_database: str) -> None:
             if line.startswith("foldwise_slots")
         )
     )
-    assert_mlflow_equals_the_store(service, job, tracking_database)
+    with mlflow_at(service.call("GET", "/health")["mlflow"], token) as client:
+        assert_mlflow_equals_the_store(service, job, client.tracking_uri)
+        register_extend_and_delete(service, service.job(job)["spec"]["dataset"], client, "loans")
     print(
-        "MLflow equals the store; the model says",
+        "MLflow equals the store, and a registered model outlives its job; the model says",
         service.predict(job, loans(2).to_dicts())["predictions"],
     )
 
@@ -172,8 +175,7 @@ def main() -> None:
             )
             until(host.is_healthy, pause=2)
             print(name, "is healthy", flush=True)
-        database = config["services"]["mlflow"]["environment"]["MLFLOW_BACKEND_STORE_URI"]
-        check(root, token, database.replace("@postgres/", f"@{ADDRESSES['postgres']}/"))
+        check(root, token)
 
 
 if __name__ == "__main__":

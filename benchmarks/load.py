@@ -129,7 +129,10 @@ def many_slots() -> None:
     with (
         tempfile.NamedTemporaryFile("r") as log,
         warm_service(
-            FOLDWISE_CPUS=str(SLOTS), PYTHONPATH=str(sleepers), SLEEP_LOG=log.name
+            FOLDWISE_CPUS=str(SLOTS),
+            FOLDWISE_MEMORY=f"{SLOTS}GiB",
+            PYTHONPATH=str(sleepers),
+            SLEEP_LOG=log.name,
         ) as service,
     ):
         space = {"epochs": {"int": [20, 80]}, "l2": {"log_uniform": [1e-6, 0.1]}}

@@ -26,15 +26,15 @@ def scratch_folder(settings: Settings) -> contextlib.AbstractContextManager[Path
 
 def socket_folder() -> contextlib.AbstractContextManager[Path]:
     """With a path short enough for Unix sockets."""
-    return _locked_folder(_socket_root())
+    return _locked_folder(socket_root())
 
 
 @contextlib.contextmanager
-def temporary_files_in(folder: contextlib.AbstractContextManager[Path]) -> Iterator[None]:
-    """For a process of our own: have every library put its temporary files there."""
+def temporary_files_in_home(settings: Settings) -> Iterator[None]:
+    """For a process of our own: have every library put its temporary files in the home."""
     usual = tempfile.tempdir
-    with folder as path:
-        tempfile.tempdir = str(path)
+    with scratch_folder(settings) as folder:
+        tempfile.tempdir = str(folder)
         try:
             yield
         finally:
@@ -43,7 +43,7 @@ def temporary_files_in(folder: contextlib.AbstractContextManager[Path]) -> Itera
 
 def sweep(settings: Settings) -> None:
     """Remove what killed processes have left."""
-    for folder in [*settings.folder("scratch").iterdir(), *_socket_root().glob("fw????????")]:
+    for folder in [*settings.folder("scratch").iterdir(), *socket_root().glob("fw????????")]:
         with contextlib.suppress(OSError, Timeout):
             status = folder.lstat()
             if status.st_uid != os.getuid():
@@ -68,6 +68,6 @@ def _locked_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _socket_root() -> Path:
-    usual = os.environ.get("TMPDIR", "")
-    return Path(usual if len(usual) <= MAX_SOCKET_ROOT_LENGTH and os.path.isdir(usual) else "/tmp")  # noqa: PTH112
+def socket_root() -> Path:
+    usual = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
+    return usual if len(str(usual)) <= MAX_SOCKET_ROOT_LENGTH and usual.is_dir() else Path("/tmp")

@@ -3,6 +3,9 @@
 from ..processes.imports import quick_imports
 
 with quick_imports():
+    # Planning imports it only for some tables, and each new worker would pay a second for it.
+    import sklearn.ensemble  # noqa: F401
+
     from .. import predicting  # noqa: F401
     from ..planning import plans  # noqa: F401
     from . import workers  # noqa: F401

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from ..logs import configure_logging
 from ..own_models.catalogue import Catalogue
 from ..processes.engine import Engine
 from ..processes.ports import bind
-from ..scratch import socket_folder, temporary_files_in
+from ..scratch import socket_root
 from ..settings import Settings, users_from_environment
 from ..store.store import Store
 from .app import create_app
@@ -59,9 +60,9 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
     settings = replace(settings, users=tuple(sorted(set(users.values()))))
     # Or the workers' fork server would import a user's numbers.py from the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
+    tempfile.tempdir = str(socket_root())  # where the fork server puts its socket
     with (
         _listen(host, port) as listener,
-        temporary_files_in(socket_folder()),
         Upkeep(settings) as upkeep,
         Engine(settings, is_service=True) as engine,
         _new_service(settings, upkeep.store, engine) as service,

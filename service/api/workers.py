@@ -4,6 +4,7 @@ import contextlib
 import errno
 import multiprocessing
 import os
+import pickle
 import pkgutil
 import signal
 import tempfile
@@ -132,12 +133,13 @@ def _serve(pipe: Connection, scratch: Path, idle_seconds: float, threads: int) -
     prepare_device(threads)
     with contextlib.suppress(EOFError):
         while pipe.poll(idle_seconds):
-            pipe.send(_outcome(*pipe.recv()))
+            pipe.send(_outcome(pipe.recv_bytes()))
 
 
-def _outcome(function: str, arguments: Any) -> tuple[Any, Exception | None]:
+def _outcome(call: bytes) -> tuple[Any, Exception | None]:
     """Errors leave as plain kinds, since a library's own may not survive pickling."""
     try:
+        function, arguments = pickle.loads(call)
         return pkgutil.resolve_name(function)(*arguments), None
     except BaseException as error:
         # A refusal's words may be the user's own, but the error behind it is a library's.

@@ -12,7 +12,7 @@ from ..errors import NotFound
 from ..jobs import require_result
 from ..local import POLL_SECONDS, LocalSearch, as_invalid
 from ..processes.imports import quick_imports
-from ..scratch import scratch_folder, temporary_files_in
+from ..scratch import temporary_files_in_home
 from ..settings import Settings
 from ..spec import Reading
 from ..store.rows import StoredJob
@@ -62,7 +62,7 @@ def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator
     version = require_result(_find(Store(settings), settings, job)).version
     with quick_imports():
         from ..predicting import predict_file
-    with as_invalid(), temporary_files_in(scratch_folder(settings)):
+    with as_invalid(), temporary_files_in_home(settings):
         yield from predict_file(settings.model_folder(job, version), file, parse(Reading, reading))
 
 

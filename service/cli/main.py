@@ -93,12 +93,12 @@ def run(
     with contextlib.nullcontext() if plan and "resources" not in body else engine:
         from ..local import LocalSearch
         from ..own_models.catalogue import Catalogue
-        from ..scratch import scratch_folder, temporary_files_in
+        from ..scratch import temporary_files_in_home
         from .local import Run
 
         models = Catalogue(settings)
         body = with_model(body, models.add_file(model) if model and ":" in model else model)
-        with temporary_files_in(scratch_folder(settings)), one_file([file]) as table:
+        with temporary_files_in_home(settings), one_file([file]) as table:
             search = LocalSearch(settings, engine, table, reading, body, models)
         if plan:
             (display.print_json if as_json else display.print_plan)(

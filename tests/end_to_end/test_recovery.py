@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -96,10 +97,14 @@ def test_stuck_trial_is_killed_at_its_deadline_and_a_waiting_job_keeps_its_time(
     stuck = fragile.submit(**spec, **QUICK | {"space": {"model": "stuck"}}, search={"time": 3})
     until(lambda: any(stuck in title for title in fragile.worker_titles()))
 
-    waited = fragile.search(**spec, **QUICK, search={"time": 9})
+    waited = fragile.submit(**spec, **QUICK, search={"time": 600})
+    submitted = time.time()
+    until(lambda: fragile.trials(waited))
+    wait = time.time() - submitted
 
     assert "did not stop at its deadline" in fragile.wait(stuck)["error"]
-    assert [trial["state"] != "failed" for trial in fragile.trials(waited)] == [True] * 2
+    counted = fragile.wait(waited)["progress"]["seconds"]
+    assert counted < time.time() - submitted - wait / 2
 
 
 def test_stuck_trial_is_killed_on_cancel_and_its_code_goes_with_its_jobs(fragile, loans_file):
