@@ -130,9 +130,13 @@ def _is_image(cell: Any) -> bool:
 
 def _as_array(cells: "pd.Series[Any]", holds_images: bool) -> np.ndarray:
     if not holds_images:
-        cells = plain_column(cells)
-        if cells.dtype.kind in "biuf" and not (cells.hasnans and cells.dtype.kind != "f"):
-            return np.array(cells.to_numpy(na_value=np.nan) if cells.hasnans else cells.tolist())
+        # An array has no categories, so they go as their values.
+        is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+        cells = plain_column(cells.astype(object) if is_categorical else cells)
+        if cells.dtype.kind in "biuf" and not cells.hasnans:
+            return np.array(cells.tolist())
+        if cells.dtype.kind in "iuf":
+            return cells.to_numpy(float, na_value=np.nan)
         return _as_text(cells).to_numpy(str, na_value="")
     try:
         return np.stack(cells.tolist())

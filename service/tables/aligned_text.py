@@ -1,8 +1,9 @@
 """Columns that are parted by runs of spaces, as in UCI's .data files and printed tables."""
 
 import re
+import statistics
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,15 @@ def split_lines(lines: list[str]) -> Iterator[list[str]]:
 
 def to_tabs(text: Path, head: list[str]) -> None:
     """Rewrite the file with one tab between fields."""
-    gutters, rewritten = _find_gutters(head[:MAX_MEASURED_LINES]), text.with_suffix(".tabs")
+    head = head[:MAX_MEASURED_LINES]
+    gutters, rewritten = _find_gutters(head), text.with_suffix(".tabs")
+    widths = [len(_split(line, gutters)) for line in head]
+    usual = statistics.mode(widths)
     with text.open(encoding="utf-8") as lines, rewritten.open("w", encoding="utf-8") as file:
+        for line in islice(lines, widths.index(usual)):  # those above the table
+            fields = _split(line, gutters)
+            is_title = len(fields) != usual - 1 and "  " not in line and "\t" not in line
+            file.write(line if is_title else "\t".join(fields) + "\n")
         file.writelines("\t".join(_split(line, gutters)) + "\n" for line in lines)
     rewritten.replace(text)
 
@@ -47,10 +55,22 @@ def _find_gutters(lines: list[str]) -> list[Gutter]:
     is_blank = np.array([list(line.ljust(length)) for line in padded]) == " "  # (lines, length)
     edges = np.flatnonzero(np.diff(~is_blank.all(axis=0), prepend=False, append=False))
     spans = edges.reshape(-1, 2).tolist()
-    is_common = [is_blank[:, start:end].all(axis=1).mean() < 0.5 for start, end in spans]
-    # One space beside a span that few lines reach only parts the words of a long cell.
-    return [
-        (left[1], right[0])
-        for (left, right), both in zip(pairwise(spans), pairwise(is_common), strict=True)
-        if right[0] - left[1] > 1 or all(both)
-    ]
+    if len(spans) < 2:
+        return []
+    is_empty = np.array([is_blank[:, start:end].all(axis=1) for start, end in spans])
+    # One space beside a span that has no heading, or that few lines reach, is inside a cell.
+    is_column = is_empty.mean(axis=1) < 0.5
+    if not re.search(r"(^|\s)-?\d", padded[0]):
+        is_column[1:] &= ~is_empty[1:, 0]
+    is_right_aligned = is_blank[:, 0].any()
+    gaps = [(left[1], right[0]) for left, right in pairwise(spans)]
+    widths = [end - start for start, end in gaps]
+    # Such a span joins its nearer neighbour.
+    inside = {
+        min(
+            (at for at in (span - 1, span) if 0 <= at < len(gaps)),
+            key=lambda at: (widths[at], -at if is_right_aligned else at),
+        )
+        for span in np.flatnonzero(~is_column).tolist()
+    }
+    return [gap for at, gap in enumerate(gaps) if widths[at] > 1 or at not in inside]

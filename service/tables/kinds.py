@@ -11,17 +11,17 @@ import numpy as np
 import polars as pl
 
 from foldwise.service.notices import Notice
-from foldwise.service.tables import limits
+from foldwise.service.tables import column_notices, limits
+from foldwise.service.tables.blanks import without_blanks
 from foldwise.service.tables.categories import spells_codes
-from foldwise.service.tables.conventions import Conventions, describe_doubt
+from foldwise.service.tables.conventions import Conventions
 from foldwise.service.tables.declared import Declared
 from foldwise.service.tables.names import names_amount, names_code, names_date, words_of
 from foldwise.service.tables.number_formats import MAX_FEW_VALUES, are_plain, likely_column
 from foldwise.service.tables.outliers import find_bounds
-from foldwise.trainers.cells import BLANKS, PADDING, category_key, parse_number, text_of
-from foldwise.trainers.columns import MAX_EXACT_INTEGER, Column, Values, listed, quoted
+from foldwise.trainers.cells import PADDING, parse_number, text_of
+from foldwise.trainers.columns import MAX_EXACT_INTEGER, Column, Values
 from foldwise.trainers.data import Rows
-from foldwise.trainers.notations import TRUTH_OF_WORD
 
 Inferred = tuple[Column, pl.Series, list[Notice]]
 
@@ -30,7 +30,6 @@ MIN_ROWS_PER_CODE = 2.5
 _SAMPLE = 200
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _MAX_GAPS = 1_000
-_NAMES = ("Na", "Nan", "Nat", "NAT")  # sodium, and people; no program writes a blank so
 
 
 def infer_column(
@@ -86,19 +85,19 @@ def _from_text(name: str, raw: pl.Series, conventions: Conventions, declared: De
     if len(sample) < MAX_FEW_VALUES < len(spread):  # mostly gaps, such as NA
         sample = [text for text in map(text_of, filled.unique().sort().head(_SAMPLE)) if text]
     column, notices = likely_column(name, sample), []
-    if column and not (declared.has_nulls and _are_codes(filled, sample)):
+    if column and not (declared.has_nulls and _are_codes(name, filled, sample)):
         column, doubt = conventions.settle(column, cells)
         values, unreadable = column.read(cells)
         gaps = cells.gather(unreadable).unique(maintain_order=True)
         if _are_slips(column, len(unreadable), len(gaps), values):
             column = replace(column, gaps=tuple(text_of(gap) or "" for gap in gaps))
-            notices += [_guess_notice(column, doubt)] if doubt else []
-            notices += [_gaps_notice(column, unreadable)] if column.gaps else []
+            notices += [column_notices.guess_notice(column, doubt)] if doubt else []
+            notices += [column_notices.gaps_notice(column, unreadable)] if column.gaps else []
             written = _written(column, cells, values, unreadable, declared)
             column, stored, more = _stored(column, values, written)
             return column, stored, notices + more
         if _count_distinct(values) > MAX_CODES:
-            notices.append(_mixed_notice(column, unreadable, gaps))
+            notices.append(column_notices.mixed_notice(column, unreadable, gaps))
     # In scripts with no spaces, a word is about two characters.
     words = np.mean(
         [len(text.split()) + len(_UNSPACED.findall(text)) / 2 for text in sample] or [0]
@@ -106,7 +105,7 @@ def _from_text(name: str, raw: pl.Series, conventions: Conventions, declared: De
     if declared.has_nulls:
         cells = raw
     else:
-        cells, more = _without_blanks(name, cells, sample, conventions.options.keep_na)
+        cells, more = without_blanks(name, cells, sample, conventions.options.keep_na)
         notices += more
     distinct = cells.n_unique()
     is_prose = words >= 4 and distinct > max(MAX_FEW_VALUES, 0.3 * cells.count())
@@ -114,43 +113,15 @@ def _from_text(name: str, raw: pl.Series, conventions: Conventions, declared: De
     return Column(name, "text" if is_prose else "category", cells.null_count()), cells, notices
 
 
-def _are_codes(filled: pl.Series, sample: list[str]) -> bool:
+def _are_codes(name: str, filled: pl.Series, sample: list[str]) -> bool:
     """Whether digits that a typed file declares to be text recur as categories do."""
     distinct = filled.unique()
     if not 0 < len(distinct) <= min(limits.MAX_CATEGORIES, len(filled) / MIN_ROWS_PER_CODE):
         return False
     if len(distinct) > MAX_CODES:
-        return distinct.str.contains(r"^\d+$").all()
+        return not names_amount(name) and distinct.str.contains(r"^\d+$").all()
     numbers = [text for text in sample if not math.isnan(parse_number(text) or 0)]
     return not numbers or are_plain(numbers)
-
-
-def _without_blanks(
-    name: str, cells: pl.Series, sample: list[str], keep_na: bool | None
-) -> tuple[pl.Series, list[Notice]]:
-    """In a column of words, NA is missing unless it looks like its neighbours, such as EU."""
-    is_blank = cells.str.to_lowercase().is_in(list(BLANKS)).fill_null(False)
-    if not is_blank.any():
-        return cells, []
-    markers = sorted(set(cells.filter(is_blank).unique()) - {""})
-    kept = markers if keep_na else []
-    if keep_na is None:
-        kept = [each for each in markers if each in _NAMES or _is_like(each, set(sample))]
-    message = (
-        f"In column {name!r}, {listed(kept)} looks like the other values and was kept as one. Set "
-        "`keep_na` to false if it means missing."
-    )
-    notice = Notice(code="ambiguous", column=name, message=message)
-    cells = cells.set(is_blank & ~cells.is_in(kept).fill_null(False), None)
-    return cells, [notice] if kept and keep_na is None else []
-
-
-def _is_like(marker: str, words: set[str]) -> bool:
-    if marker not in ("NA", "na") or all(category_key(word) in TRUTH_OF_WORD for word in words):
-        return False
-    letters = "[A-Z]" if marker == "NA" else "[a-z]"
-    has_pair = any(re.fullmatch(f"{letters}{{2}}", word) for word in words - {"NO", "no"})
-    return has_pair or (marker == "NA" and all(re.fullmatch("[A-Z]{2,5}", w) for w in words))
 
 
 def _are_slips(column: Column, cells: int, spellings: int, values: Values) -> bool:
@@ -213,7 +184,7 @@ def _stored(column: Column, values: Values, written: pl.Series | None = None) ->
         elif low == 0 and high == 1 and not column.notation and _has_few(values, 2):
             column = replace(column, notation="boolean")
     column = replace(column, bounds=find_bounds(values))
-    notices = [_outlier_notice(column, values)] if column.bounds else []
+    notices = [column_notices.outlier_notice(column, values)] if column.bounds else []
     if written is not None:
         return column, written, notices
     if column.kind == "number":
@@ -233,47 +204,3 @@ def _are_names_of_things(column: Column, known: Values, written: pl.Series | Non
         is_whole = not (known % 1).any() and abs(known).max() <= MAX_EXACT_INTEGER
         return is_whole or (written is not None and "code" in words_of(column.name))
     return written is not None and spells_codes(written, MAX_CODES)
-
-
-def _guess_notice(column: Column, cell: str) -> Notice:
-    if column.kind == "date":
-        guess = f"the {'day' if column.day_first else 'month'} first. Set `day_first`"
-    else:
-        guess = f"{column.decimal!r} as the decimal mark. Set `decimal`"
-    message = f"{describe_doubt(column, cell)} It was read with {guess} to settle it."
-    return Notice(code="ambiguous", column=column.name, message=message)
-
-
-def _gaps_notice(column: Column, rows: Rows) -> Notice:
-    message = (
-        f"{len(rows):,} cell(s) of column {column.name!r} are not {column.kind}s"
-        f"{' in ' * bool(column.unit)}{column.unit} and count as missing: "
-        f"{listed(column.gaps, 3)}, first in row {rows[0] + 1}. Correct them, or set the column's "
-        "kind to category."
-    )
-    return Notice(code="unreadable", column=column.name, message=message)
-
-
-def _mixed_notice(column: Column, rows: Rows, gaps: pl.Series) -> Notice:
-    message = (
-        f"Column {column.name!r} was not read as {column.kind}s, since {len(rows):,} of its cells "
-        f"are something else, such as {quoted(gaps[0])} in row {rows[0] + 1}. If it holds "
-        f"{column.kind}s, correct or blank those cells."
-    )
-    return Notice(code="unreadable", column=column.name, message=message)
-
-
-def _outlier_notice(column: Column, values: Values) -> Notice:
-    assert column.bounds
-    rows = np.flatnonzero((values < column.bounds[0]) | (values > column.bounds[1]))
-    first = values[rows[0]]
-    value = (
-        np.datetime64(int(first), "s").astype("M8[D]") if column.kind == "date" else f"{first:.15g}"
-    )
-    message = (
-        f"{len(rows):,} cell(s) of column {column.name!r} lie far beyond all the others and count "
-        f"as missing: {value} in row {', '.join(str(row + 1) for row in rows[:1])}"
-        f"{''.join(f', row {row + 1}' for row in rows[1:5])}. Correct them, or set the column's "
-        f"kind to {column.kind} to keep them."
-    )
-    return Notice(code="outlier", column=column.name, message=message)

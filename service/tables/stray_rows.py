@@ -25,7 +25,7 @@ from foldwise.trainers.data import DataError
 MAX_EXAMINED_CELLS = 50_000
 # With more short rows than this, leaving out empty fields at the end is the writer's habit.
 MAX_RARE_SHARE, MAX_RARE_ROWS = 0.05, 2
-MIN_FULL_ROWS = 3
+MIN_FULL_ROWS, MIN_ROWS_FOR_A_RANGE = 3, 10
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,28 @@ class _Profile:
 
     words: frozenset[str] | None  # None if it holds numbers or dates
     is_closed: bool  # the same few words recur
-    low: float
-    high: float
+    has_values: bool  # numbers or dates occur in it, even if among words
+    low: float = -math.inf  # NaN for dates
+    high: float = math.inf
 
     @classmethod
     def of(cls, cells: Row) -> "_Profile":
         filled = [cell for cell in cells if is_value(cell) is not None]
         if not holds_values(filled):
             is_closed = len(set(filled)) < len(filled) / 4
-            return cls(frozenset(filled), is_closed, -math.inf, math.inf)
+            return cls(frozenset(filled), is_closed, not filled or any(map(is_value, filled)))
         numbers = [number for number in map(parse_number, filled) if number is not None]
-        low, high = min(numbers, default=math.nan), max(numbers, default=math.nan)  # NaN: dates
-        return cls(None, False, low - (high - low), high + (high - low))
+        if 0 < len(numbers) < MIN_ROWS_FOR_A_RANGE:
+            return cls(None, False, True)
+        low, high = min(numbers, default=math.nan), max(numbers, default=math.nan)
+        return cls(None, False, True, low - (high - low), high + (high - low))
 
     def misfit(self, cell: str) -> float:
         """1 for a cell of the wrong kind, and less for one that is only unusual."""
         if is_value(cell) is None or cell in (self.words or ()):
             return 0
         if self.words is not None:
-            return 1 if self.words and is_value(cell) else 0.5 * self.is_closed
+            return 1 if is_value(cell) and not self.has_values else 0.5 * self.is_closed
         number = parse_number(cell)
         if not is_value(cell) or (number is None) != math.isnan(self.low):
             return 1

@@ -32,10 +32,13 @@ def infer_task(column: Column, cells: pl.Series, has_images: bool) -> tuple[Task
     is_amount = names_amount(column.name)
     if len(values) == 2 or (not is_amount and _is_written_as_labels(column, cells, counts)):
         return _classification(column, cells), []
-    if len(values) < 2 or (values % 1).any() or counts.mean() < MIN_ROWS_PER_CLASS:
+    if len(values) < 2 or counts.mean() < MIN_ROWS_PER_CLASS:
         return "regression", []
-    if names_class(column.name) and not is_amount:
+    are_whole = not (values % 1).any()
+    if names_class(column.name) and not is_amount and (are_whole or len(values) <= MAX_CLASS_CODES):
         return "multiclass", []
+    if not are_whole:
+        return "regression", []
     # Codes run up from 0 or 1 and are of like frequency; counts and ratings thin out at the ends.
     is_run = values[0] in (-1, 0, 1) and values[-1] - values[0] == len(values) - 1
     is_even = len(values) <= 4 or are_alike(counts)

@@ -146,8 +146,10 @@ def _is_aligned(lines: list[str], delimiter: str, is_given: bool) -> bool:
     if by_spaces < max(2, by_delimiter, MIN_ALIGNED_SHARE * len(lines)):
         return False
     has_runs = sum(bool(_SPACED_NUMBERS.search(line)) for line in lines) > len(lines) / 2
-    has_stray_tabs = delimiter == "\t" and by_spaces > by_delimiter
+    text = "".join(lines)
+    has_stray_tabs = delimiter == "\t" and by_spaces > by_delimiter and " " not in text
     is_finer = max(widths) > max(_widths(lines, delimiter), default=1)
+    is_finer |= delimiter == "," and not re.search(r"\D,|,\D", text)  # all are decimal commas
     return (has_runs and is_finer) or has_stray_tabs or by_delimiter < len(lines) / 2
 
 

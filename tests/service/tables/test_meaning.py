@@ -79,6 +79,13 @@ def test_a_data_frames_labels_keep_their_type_and_only_null_is_missing(load, lab
     assert repr(labels_of_rows(examples)) == repr(cycle(*labels))
 
 
+@pytest.mark.parametrize("labels", [[17, 402], ["01", "02"], [False, True]], ids=str)
+def test_categorical_labels_keep_their_type_beside_images(load, labels):
+    file = frame_file(x=list(np.zeros((ROWS, 4, 4))), y=pd.Categorical(cycle(*labels)))
+
+    assert repr(labels_of_rows(load(file))) == repr(cycle(*labels))
+
+
 def test_floats_and_integers_of_joined_files_are_the_same_classes(load):
     assert load({"x": X, "y": cycle("0", "1", "0", "1", "0.0", "1.0")}).schema.labels == (0, 1)
 

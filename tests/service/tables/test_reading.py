@@ -5,6 +5,7 @@ import json
 import zipfile
 from datetime import datetime
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -288,6 +289,14 @@ CARS = {"mpg": [18, 9.5, 31], "weight": [3504, 980, 2130], "name": ["ford torino
 )
 def test_columns_aligned_with_spaces_are_read(read, text, options):
     assert read(text, **options)[1] == CARS
+
+
+def test_a_printed_data_frame_is_read_under_a_title(read):
+    table = {"Unit Price": [1.5, 20.25] * 5, "city": ["New York", "Rome"] * 5, "n": [3, 400] * 5}
+
+    assert (
+        read("Our own prices, of 2024\n" + pd.DataFrame(table).to_string(index=False))[1] == table
+    )
 
 
 def test_an_empty_cell_of_a_fixed_width_table_keeps_its_column(read):
