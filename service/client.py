@@ -47,7 +47,7 @@ class Client:
             follow(updates)
         for _ in updates:
             pass
-        return self.result(job)
+        return Result(**self._remote.awaited_result(_id(job)))
 
     def job(self, job: Job | str) -> Job:
         return Job(**self._call("GET", job))
@@ -55,8 +55,9 @@ class Client:
     def jobs(self, limit: int = 100) -> list[Job]:
         return JobPage(**self._remote.call("GET", "/v1/jobs", params={"limit": limit})).items
 
-    def result(self, job: Job | str) -> Result:
-        return Result(**self._call("GET", job, "/result"))
+    def result(self, job: Job | str, version: int | None = None) -> Result:
+        """Each extension delivers a new `version` of the model. The default is the latest."""
+        return Result(**self._call("GET", job, "/result", params=_query(version)))
 
     def trials(self, job: Job | str) -> pd.DataFrame:
         """A row for each trial, with columns such as `config.units` and `validation.mean`."""
@@ -67,18 +68,25 @@ class Client:
             items, cursor = items + page["items"], page["next"]
         return pd.json_normalize([{k: v for k, v in t.items() if v is not None} for t in items])
 
-    def predict(self, job: Job | str, rows: Any) -> pd.DataFrame:
+    def predict(self, job: Job | str, rows: Any, version: int | None = None) -> pd.DataFrame:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
         # Records go as they are, since each may spell its keys in its own way.
         frame = None if are_records(rows) else as_frame(rows)
         first = rows[:1] if frame is None else as_records(frame.iloc[:1])
         step = max(1, MAX_JSON_BYTES // len(to_json(first)))
         if frame is not None and len(frame) > step and suits_a_file(frame):
-            return self._predict_file(job, io.BytesIO(to_file(frame)), {}).set_axis(frame.index)
+            file = io.BytesIO(to_file(frame))
+            return self._predict_file(job, file, {}, version).set_axis(frame.index)
         records = rows if frame is None else as_records(frame)
         # A few rows are answered in milliseconds, and do not wait behind other users' files.
         answers = [
-            self._call("POST", job, "/predict", content=to_json(records[at : at + step]))
+            self._call(
+                "POST",
+                job,
+                "/predict",
+                content=to_json(records[at : at + step]),
+                params=_query(version),
+            )
             for at in range(0, len(records) or 1, step)
         ]
         target = self.job(job).spec["target"]
@@ -92,11 +100,15 @@ class Client:
         return table if frame is None else table.set_axis(frame.index)
 
     def predict_files(
-        self, job: Job | str, *files: str | os.PathLike[str], **reading: Any
+        self,
+        job: Job | str,
+        *files: str | os.PathLike[str],
+        version: int | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """The same for one table's file, or for any number of images or folders of them."""
         with one_file([Path(each) for each in files]) as file, file.open("rb") as content:
-            return self._predict_file(job, content, reading)
+            return self._predict_file(job, content, reading, version)
 
     def compare(self, job: Job | str, other: Job | str) -> Comparison:
         return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))
@@ -113,18 +125,26 @@ class Client:
     def save_report(self, job: Job | str, file: str | os.PathLike[str]) -> None:
         Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/report"))
 
-    def save_model(self, job: Job | str, file: str | os.PathLike[str]) -> None:
+    def save_model(
+        self, job: Job | str, file: str | os.PathLike[str], version: int | None = None
+    ) -> None:
         """The MLflow model, as a zip."""
-        Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/model"))
+        Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/model", _query(version)))
 
     def _predict_file(
-        self, job: Job | str, content: IO[bytes], reading: dict[str, Any]
+        self, job: Job | str, content: IO[bytes], reading: dict[str, Any], version: int | None
     ) -> pd.DataFrame:
-        answer = b"".join(self._remote.predict(_id(job), content, reading, PARQUET))
+        answer = b"".join(
+            self._remote.predict(_id(job), content, reading, PARQUET, _query(version))
+        )
         return pd.read_parquet(io.BytesIO(answer))
 
     def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
         return self._remote.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
+
+
+def _query(version: int | None) -> dict[str, int]:
+    return {} if version is None else {"version": version}
 
 
 def _id(record: Dataset | Job | str) -> str:

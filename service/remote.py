@@ -41,8 +41,8 @@ class Remote:
         with self._stream(method, path, **options) as response:
             return json.loads(response.read() or b"{}")
 
-    def download(self, path: str) -> bytes:
-        with self._stream("GET", path) as response:
+    def download(self, path: str, params: Json | None = None) -> bytes:
+        with self._stream("GET", path, params=params) as response:
             return response.read()
 
     def upload(self, file: Path, reading: Json) -> Json:
@@ -72,10 +72,17 @@ class Remote:
                 self._wait_out(error)
 
     def predict(
-        self, job: str, content: IO[bytes], reading: Json, form: str = "text/csv"
+        self,
+        job: str,
+        content: IO[bytes],
+        reading: Json,
+        form: str = "text/csv",
+        params: Json | None = None,
     ) -> Iterator[bytes]:
         request = {"files": {"file": content}, "data": reading, "headers": {"Accept": form}}
-        with self._stream("POST", f"/v1/jobs/{job}/predict-file", **request) as response:
+        with self._stream(
+            "POST", f"/v1/jobs/{job}/predict-file", params=params, **request
+        ) as response:
             yield from response.iter_bytes()
 
     def _read_events(self, job: str) -> Iterator[Json]:

@@ -88,9 +88,14 @@ def as_codes(
     """A number column as a category, if the `targets` of those rows show that it holds codes."""
     column, name = feature.column, feature.column.name
     is_open = column.is_verbatim and column.kind == "number" and feature.gives_numbers
-    if not is_open or column.unit or column.notation or names_amount(name) or names_time(name):
+    # A glance at the first rows spares most columns the rest.
+    if not is_open or column.unit or column.notation or (column.values(cells[:100]) % 1 > 0).any():
         return feature, []
-    if not acts_as_code(column.values(cells)[rows], targets):
+    if (
+        names_amount(name)
+        or names_time(name)
+        or not acts_as_code(column.values(cells)[rows], targets)
+    ):
         return feature, []
     message = (
         f"Column {name!r} was taken for codes, since each of its numbers has an effect unlike its "

@@ -26,16 +26,15 @@ def acts_as_code(values: Values, targets: Targets) -> bool:
 
     Only values of like frequency qualify, as the stores of a panel are and amounts seldom are.
     """
-    if (values[:MAX_CODES] % 1 > 0).any():
-        return False
     rows = np.flatnonzero(~np.isnan(values))
     if len(rows) > MAX_ROWS:
         rows = np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False)
-    levels, codes, counts = np.unique(values[rows], return_inverse=True, return_counts=True)
+    levels, counts = np.unique(values[rows], return_counts=True)
     if not MIN_CODES <= len(levels) <= MAX_CODES or counts.min() < MIN_ROWS_PER_CODE:
         return False
     if (levels % 1).any() or not are_alike(counts):
         return False
+    codes = levels.searchsorted(values[rows])
     means, variance = _means(codes, counts, targets.values[rows], targets)  # (levels, outputs)
     between = np.square(means - means.mean(axis=0)).sum()
     steps = np.square(np.diff(means, axis=0)).sum()

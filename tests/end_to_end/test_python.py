@@ -50,6 +50,10 @@ def test_client_keeps_a_frames_types_and_labels(service):
     few, many = client.predict(job, x), client.predict(job, pd.concat([x] * 30))
     assert (few["y"] == y).mean() > 0.85
     pd.testing.assert_frame_equal(many, pd.concat([few] * 30), atol=1e-6)
+    pd.testing.assert_frame_equal(client.predict(job, x, version=1), few)
+    for rows in (x, pd.concat([x] * 30)):
+        with pytest.raises(foldwise.FoldwiseError, match="version"):
+            client.predict(job, rows, version=2)
 
 
 def test_classifier_survives_cloning_and_pickling_and_leaves_no_trace(tmp_path, monkeypatch):
