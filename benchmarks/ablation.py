@@ -16,20 +16,20 @@ from typing import Any
 import numpy as np
 
 from foldwise.search_spaces.auto import auto_entries, auto_first, auto_folds
+from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.parsing import parse_space
-from foldwise.search_spaces.settings import DEFAULTS
-from foldwise.service.planning.plans import situation_of
-from foldwise.service.tables.examples import Examples, load_examples
-from foldwise.service.tables.reading import ReadOptions, ingest
-from foldwise.trainers.arrays import Arrays
+from foldwise.service.datasets.ingest import ReadOptions, ingest
+from foldwise.service.datasets.load import Examples, load_examples
+from foldwise.service.jobs.planning.plan import profile_of
 from foldwise.trainers.config import TrainConfig
-from foldwise.trainers.feed import Workbench
-from foldwise.trainers.hardware import best_precision, prepare_device
-from foldwise.trainers.metrics import Metric
-from foldwise.trainers.model import TrialNetworks
-from foldwise.trainers.problem import Problem
-from foldwise.trainers.splits import Scheme, make_splits
-from foldwise.trainers.training import Training
+from foldwise.trainers.data.npz import Arrays
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.inference.predictor import TrialNetworks
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.device import best_precision, prepare_device
+from foldwise.trainers.training.trainer import Trainer
 
 TARGETS = {
     "german_credit": "default",
@@ -73,10 +73,10 @@ class Study:
         job = replace(examples, inputs=examples.inputs.take(seen), targets=targets)
         self._new_inputs, self._truth = examples.inputs.take(new), examples.targets.values[new]
 
-        situation = situation_of(job, SECONDS, SLOTS)
-        first = auto_first(situation, parse_space(auto_entries(situation)))[0]([])
+        profile = profile_of(job, SECONDS, SLOTS)
+        first = auto_first(profile, parse_space(auto_entries(profile)))[0]([])
         self.recipe: dict[str, Any] = DEFAULTS | first
-        scheme = Scheme(auto_folds(situation), holdout=0.1 * (len(seen) >= 2_000))
+        scheme = Scheme(auto_folds(profile), holdout=0.1 * (len(seen) >= 2_000))
         splits = make_splits(targets, np.arange(len(seen)), None, scheme, seed=0)
         metric = Metric("rmse" if targets.task == "regression" else "log_loss")
         self._device = prepare_device(threads=1)
@@ -87,8 +87,8 @@ class Study:
     def train(self, change: dict[str, Any], start: Result | None = None) -> Result:
         problem, config = self._problem, TrainConfig(**self.recipe | change)
         began = time.process_time()
-        training = Training(
-            Workbench(problem, self._device), config, start=start and start.networks
+        training = Trainer(
+            ProblemCache(problem, self._device), config, start=start and start.networks
         )
         for _ in training.run():
             pass

@@ -12,15 +12,15 @@ from common import hardware
 from torch import nn
 from torch.nn import functional
 
-from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.trainers.config import Precision, TrainConfig
-from foldwise.trainers.data import Inputs, Targets
-from foldwise.trainers.feed import Workbench
-from foldwise.trainers.hardware import best_precision, prepare_device
-from foldwise.trainers.metrics import Metric
-from foldwise.trainers.problem import Problem
-from foldwise.trainers.splits import Scheme, make_splits
-from foldwise.trainers.training import Training
+from foldwise.trainers.data.types import Inputs, Targets
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.device import best_precision, prepare_device
+from foldwise.trainers.training.trainer import Trainer
 
 EPOCHS, FOLDS, SCORED_AT_ONCE = 12, 3, 256
 # By depth, each convolution's stride and its channels in multiples of the first one's.
@@ -46,13 +46,13 @@ def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
     y = torch.tensor(problem.targets.values)
     autocast = torch.autocast("cpu", enabled=problem.precision == "mixed")
     folds = []
-    for rotation in problem.splits.rotations:
+    for fold in problem.splits.folds:
         module = same_network(config)
-        folds.append((module, torch.optim.Adam(module.parameters(), fused=True), rotation))
+        folds.append((module, torch.optim.Adam(module.parameters(), fused=True), fold))
     while True:
-        for module, adam, rotation in folds:
+        for module, adam, fold in folds:
             module.train()
-            order = torch.tensor(np.random.permutation(rotation.train))
+            order = torch.tensor(np.random.permutation(fold.train))
             for rows, labels in zip(*(each[order].split(64) for each in (x, y)), strict=True):
                 adam.zero_grad()
                 with autocast:
@@ -61,15 +61,15 @@ def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
                 adam.step()
             module.eval()
             with torch.inference_mode(), autocast:
-                outputs = [module(part) for part in x[rotation.validation].split(SCORED_AT_ONCE)]
-                functional.cross_entropy(torch.cat(outputs), y[rotation.validation]).item()
+                outputs = [module(part) for part in x[fold.validation].split(SCORED_AT_ONCE)]
+                functional.cross_entropy(torch.cat(outputs), y[fold.validation]).item()
         yield
 
 
 def compare(problem: Problem, device: torch.device, depth: int, channels: int) -> None:
     shape = {"model": "cnn", "depth": depth, "channels": channels, "layers": 1}
     config = TrainConfig.of(DEFAULTS | shape | {"patience": None, "batch_size": 64})
-    training = Training(Workbench(problem, device), config)
+    training = Trainer(ProblemCache(problem, device), config)
     assert training.outcome().weights == sum(p.numel() for p in same_network(config).parameters())
     loops = {
         "foldwise": filter(None, training.run()),

@@ -17,9 +17,9 @@ import numpy as np
 import polars as pl
 import psutil
 
-from foldwise.service.tables.examples import load_examples
-from foldwise.service.tables.leaks import find_leaks
-from foldwise.service.tables.reading import ReadOptions, TableInfo, ingest
+from foldwise.service.datasets.ingest import ReadOptions, TableInfo, ingest
+from foldwise.service.datasets.leakage import find_leaks
+from foldwise.service.datasets.load import load_examples
 
 NUMBERS, CATEGORIES = 44, 5
 COLUMNS = NUMBERS + CATEGORIES + 1

@@ -24,7 +24,7 @@ SHAPES = {
     "categories": (30_000, 2, 40, 500, 2),
 }
 JOB = {"space": {"epochs": 3, "batch_size": 256}, "validation": {"folds": 3}, "baselines": False}
-MOST_CELLS_AS_JSON = 1_000_000
+MAX_CELLS_AS_JSON = 1_000_000
 
 
 def make_table(rows: int, numbers: int, categories: int, levels: int, classes: int) -> pl.DataFrame:
@@ -58,7 +58,7 @@ def measure(service: RunningService, table: pl.DataFrame, folder: Path) -> dict[
     seconds["  of which training"] = service.trials(job)[0]["seconds"]
     timed("MLflow catches up", lambda: service.tracked_result(job))
     timed("report", lambda: service.http.get(f"/v1/jobs/{job}/report").raise_for_status())
-    some = table.head(MOST_CELLS_AS_JSON // (table.width + table["y"].n_unique()))
+    some = table.head(MAX_CELLS_AS_JSON // (table.width + table["y"].n_unique()))
     body = json.dumps({"rows": some.to_dicts()})
     timed(
         "predict up to a million cells of JSON",

@@ -13,7 +13,7 @@ from common import RunningService, hardware, warm_service
 from interfaces import make_table
 from running import FOLDWISE
 
-from foldwise.trainers.mlp import Mlp
+from foldwise.trainers.models.mlp import Mlp
 
 JOBS = {
     "one network": {"space": {"epochs": 1}, "validation": {"fixed": 0.2}},
@@ -36,8 +36,8 @@ def by_command(service: RunningService, job: str, file: Path) -> tuple[float, fl
 
 def in_this_process(service: RunningService, job: str, file: Path) -> tuple[float, float]:
     """Seconds in all, and inside the networks' forward passes."""
-    from foldwise.service.predicting import write_csv
-    from foldwise.service.tables.options import ReadOptions
+    from foldwise.service.datasets.readers.options import ReadOptions
+    from foldwise.service.serving.predict import write_csv
 
     inside, forward = [], Mlp.forward
 

@@ -7,15 +7,17 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .custom_models import CustomModel, declarations, settings_with
 from .distributions import RANGE_KINDS, Choice, Distribution, Range, SpaceError, Value
-from .own_models import OwnModel, declarations, settings_with
-from .settings import BUILT_IN_MODELS, OPTIONAL, Setting
+from .hyperparameters import BUILT_IN_MODELS, OPTIONAL, Hyperparameter
 from .space import Entry, Space
 
-MOST_CHOICES = 10_000
+MAX_CHOICES = 10_000
 
 
-def parse_space(entries: Mapping[str, Any], models: Mapping[str, OwnModel] | None = None) -> Space:
+def parse_space(
+    entries: Mapping[str, Any], models: Mapping[str, CustomModel] | None = None
+) -> Space:
     """Settings without an entry are fixed at their defaults. `models` are those that it names."""
     built_in = [name for name in models_named(entries) if name in BUILT_IN_MODELS]
     declared = declarations(models or {}, built_in)
@@ -75,7 +77,7 @@ def shown(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def _entry(setting: Setting, raw: Any, settings: Mapping[str, Setting]) -> Entry:
+def _entry(setting: Hyperparameter, raw: Any, settings: Mapping[str, Hyperparameter]) -> Entry:
     field = f"space.{setting.name}"
     if not isinstance(raw, dict):
         return Entry(_choice(setting, raw, field), {})
@@ -96,14 +98,14 @@ def _entry(setting: Setting, raw: Any, settings: Mapping[str, Setting]) -> Entry
     return Entry(distribution, _condition(raw.get("when", {}), f"{field}.when", settings))
 
 
-def _choice(setting: Setting, raw: Any, field: str) -> Choice:
+def _choice(setting: Hyperparameter, raw: Any, field: str) -> Choice:
     options = raw if isinstance(raw, list) else [raw]
-    if not 1 <= len(options) <= MOST_CHOICES:
-        raise SpaceError(f"{field}={shown(raw)} must list from 1 to {MOST_CHOICES:,} values.")
+    if not 1 <= len(options) <= MAX_CHOICES:
+        raise SpaceError(f"{field}={shown(raw)} must list from 1 to {MAX_CHOICES:,} values.")
     return Choice(tuple(dict.fromkeys(_value(setting, option, field) for option in options)))
 
 
-def _range(setting: Setting, kind: str, raw: Any) -> Distribution:
+def _range(setting: Hyperparameter, kind: str, raw: Any) -> Distribution:
     field = f"space.{setting.name}.{kind}"
     if setting.number is None:
         raise SpaceError(f"{field} needs a numeric setting. List values, each {setting.allowed}.")
@@ -129,7 +131,7 @@ def _range(setting: Setting, kind: str, raw: Any) -> Distribution:
 
 
 def _condition(
-    raw: Any, field: str, settings: Mapping[str, Setting]
+    raw: Any, field: str, settings: Mapping[str, Hyperparameter]
 ) -> dict[str, tuple[Value, ...]]:
     if not isinstance(raw, dict):
         raise SpaceError(f"{field}={shown(raw)} must map settings to values, as in {{layers: 2}}.")
@@ -139,7 +141,7 @@ def _condition(
     return {name: _choice(settings[name], raw[name], f"{field}.{name}").options for name in raw}
 
 
-def _value(setting: Setting, raw: Any, field: str) -> Value:
+def _value(setting: Hyperparameter, raw: Any, field: str) -> Value:
     if any(type(raw) is type(word) and raw == word for word in setting.words):
         return raw
     number = raw

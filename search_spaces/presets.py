@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal
 
-from .auto import Situation, auto_entries
+from .auto import DatasetProfile, auto_entries
 
 Preset = Literal["auto", "plain", "comp135_grid", "comp135_random", "comp135_sizing", "comp652"]
 
@@ -32,13 +32,13 @@ ALGORITHM_OF_PRESET: dict[Preset, Literal["grid", "random"]] = {
 }
 
 
-def preset_entries(preset: Preset, situation: Situation) -> dict[str, Any]:
+def preset_entries(preset: Preset, profile: DatasetProfile) -> dict[str, Any]:
     sized = {"auto": auto_entries, "comp135_sizing": _comp135_sizing, "comp652": _comp652}
-    return sized[preset](situation) if preset in sized else _FIXED_PRESETS[preset]
+    return sized[preset](profile) if preset in sized else _FIXED_PRESETS[preset]
 
 
-def _comp135_sizing(situation: Situation) -> dict[str, Any]:
-    start = min(max(2, situation.inputs), WIDEST_START)
+def _comp135_sizing(profile: DatasetProfile) -> dict[str, Any]:
+    start = min(max(2, profile.inputs), WIDEST_START)
     return {
         "units": [start * 2**doubling for doubling in range(DOUBLINGS + 1)],
         "layers": [1, 2, 3],
@@ -46,8 +46,8 @@ def _comp135_sizing(situation: Situation) -> dict[str, Any]:
     }
 
 
-def _comp652(situation: Situation) -> dict[str, Any]:
-    least = max(2, math.ceil(math.log2(max(1, situation.inputs))))
+def _comp652(profile: DatasetProfile) -> dict[str, Any]:
+    least = max(2, math.ceil(math.log2(max(1, profile.inputs))))
     return {
         "layers": [1, 2],
         "units": {"log_int": [least, least * 2**DOUBLINGS]},

@@ -2,7 +2,7 @@
 
 import json
 
-from .settings import GROUPS, Setting
+from .hyperparameters import GROUPS, Hyperparameter
 
 _INTRODUCTION = """\
 # Hyperparameters
@@ -25,7 +25,7 @@ def page() -> str:
     return _INTRODUCTION + "".join(tables)
 
 
-def _row(setting: Setting) -> str:
+def _row(setting: Hyperparameter) -> str:
     default = json.dumps(setting.default).strip('"')
     meaning = f"{setting.meaning} {setting.reason}".strip()
     condition = setting.need.text if setting.need else ""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .distributions import Choice, Config, Distribution, Range, SpaceError, Value
-from .settings import Setting
+from .hyperparameters import Hyperparameter
 
-MOST_GRID_POINTS = 100_000
+MAX_GRID_POINTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Entry:
 class Space:
     """A configuration leaves out settings that have no effect, so equal work compares equal."""
 
-    def __init__(self, entries: dict[str, Entry], settings: Mapping[str, Setting]) -> None:
+    def __init__(self, entries: dict[str, Entry], settings: Mapping[str, Hyperparameter]) -> None:
         """A setting with no entry stands at its default, and is in no configuration."""
         self.entries, self.settings = entries, settings
         self._tests: dict[str, dict[str, Callable[[Value], bool]]] = {}
@@ -115,8 +115,8 @@ class Space:
         """The number of configurations, or None if they are more than a grid may have."""
         if self.continuous:
             return None
-        count = sum(1 for _ in zip(self.grid(), range(MOST_GRID_POINTS + 1), strict=False))
-        return count if count <= MOST_GRID_POINTS else None
+        count = sum(1 for _ in zip(self.grid(), range(MAX_GRID_POINTS + 1), strict=False))
+        return count if count <= MAX_GRID_POINTS else None
 
     def _dependency_order(self) -> list[str]:
         graph = {name: [*entry.when, *self._tests[name]] for name, entry in self.entries.items()}

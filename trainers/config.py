@@ -9,17 +9,17 @@ Precision = Literal["float32", "mixed", "bfloat16"]
 
 ANNEALED_AVERAGING = 0.1
 # Of each kind: levels, bins and cuts.
-MOST_INPUTS_A_TABLE = 4096
+MAX_INPUTS_PER_TABLE = 4096
 # Of one network. Its Hessian has the square of this, and takes the cube to invert.
-MOST_NEWTON_WEIGHTS = 1_000
+MAX_NEWTON_WEIGHTS = 1_000
 # Over all of a trial's members. Training holds about 20 bytes for each.
-MOST_WEIGHTS = 200_000_000
+MAX_WEIGHTS = 200_000_000
 # For each member: training scores and saliencies, then each epoch's validation. An outcome's
 # validation and test scores still use every row.
-MOST_SAMPLED_TRAINING_ROWS, MOST_STOPPING_ROWS = 5_000, 30_000
+MAX_SAMPLED_TRAINING_ROWS, MAX_STOPPING_ROWS = 5_000, 30_000
 
 
-class Coding(NamedTuple):
+class EncodingConfig(NamedTuple):
     """The settings that decide a network's inputs."""
 
     number_encoding: str = "standard"
@@ -28,7 +28,7 @@ class Coding(NamedTuple):
     ngrams: int = 0
 
 
-class Strengths(NamedTuple):
+class AugmentConfig(NamedTuple):
     """The settings that augment training rows."""
 
     flip: float = 0
@@ -40,7 +40,7 @@ class Strengths(NamedTuple):
     similar_words: float = 0
 
 
-class Goal(NamedTuple):
+class LossConfig(NamedTuple):
     """The settings that decide a network's outputs and their loss."""
 
     loss: str = "log_loss"
@@ -115,16 +115,16 @@ class TrainConfig:
         return cls(**known)
 
     @property
-    def coding(self) -> Coding:
-        return Coding(self.number_encoding, self.bins, self.cuts, self.ngrams)
+    def coding(self) -> EncodingConfig:
+        return EncodingConfig(self.number_encoding, self.bins, self.cuts, self.ngrams)
 
     @property
-    def strengths(self) -> Strengths:
-        return Strengths(*(getattr(self, name) for name in Strengths._fields))
+    def strengths(self) -> AugmentConfig:
+        return AugmentConfig(*(getattr(self, name) for name in AugmentConfig._fields))
 
     @property
-    def goal(self) -> Goal:
-        return Goal(self.loss, self.target_encoding, self.target_bins)
+    def goal(self) -> LossConfig:
+        return LossConfig(self.loss, self.target_encoding, self.target_bins)
 
     @property
     def is_second_order(self) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-SECONDS_AN_EPOCH = 0.1
+SECONDS_PER_EPOCH = 0.1
 
 
 @dataclass
@@ -29,16 +29,16 @@ class Training:
     was_cut = is_over = False
     seconds_to_score = 0.0
 
-    def __init__(self, bench: Any, config: Any, *others: Any) -> None:
-        self._problem, self._config = bench.problem, config
+    def __init__(self, cache: Any, config: Any, *others: Any) -> None:
+        self._problem, self._config = cache.problem, config
 
     def run(self) -> Iterator[Epoch]:
         began, epochs = time.time(), self._config.epochs
         for number in range(1, epochs + 1):
-            time.sleep(SECONDS_AN_EPOCH)
+            time.sleep(SECONDS_PER_EPOCH)
             self.is_over = number == epochs
             if self.is_over:
-                note(began, time.time(), epochs * SECONDS_AN_EPOCH)
+                note(began, time.time(), epochs * SECONDS_PER_EPOCH)
             yield Epoch(number)
 
     def checkpoint(self) -> bytes:
@@ -47,13 +47,13 @@ class Training:
     def outcome(self) -> Any:
         import numpy as np
 
-        from foldwise.trainers.outcome import Outcome, Predictions, Scores
+        from foldwise.trainers.evaluation.trial_result import FoldScores, Predictions, TrialResult
 
-        rotations = self._problem.splits.rotations
-        validation = [np.full((len(rotation.validation), 2), 0.5) for rotation in rotations]
-        test = [np.full((len(rotation.test), 2), 0.5) for rotation in rotations]
-        scores = Scores.over([self._config.l2] * len(rotations))
-        return Outcome(
+        folds = self._problem.splits.folds
+        validation = [np.full((len(fold.validation), 2), 0.5) for fold in folds]
+        test = [np.full((len(fold.test), 2), 0.5) for fold in folds]
+        scores = FoldScores.over([self._config.l2] * len(folds))
+        return TrialResult(
             scores, scores, scores, Predictions(validation, test, np.zeros((0, 2))), {}, 0, 0
         )
 
@@ -61,12 +61,12 @@ class Training:
 if any(word.endswith("default_worker.py") for word in sys.orig_argv):
     stand_ins = {
         "torch": {"OutOfMemoryError": MemoryError},
-        "foldwise.service.scoring.baselines": {"Baselines": None},
-        "foldwise.trainers.feed": {
+        "foldwise.service.evaluation.baselines": {"Baselines": None},
+        "foldwise.trainers.training.data_cache": {
             "Workbench": lambda problem, _: SimpleNamespace(problem=problem)
         },
-        "foldwise.trainers.training": {"Training": Training, "Diverged": ArithmeticError},
-        "foldwise.trainers.hardware": {
+        "foldwise.trainers.training.trainer": {"Training": Training, "Diverged": ArithmeticError},
+        "foldwise.trainers.training.device": {
             "best_precision": lambda _: "float32",
             "prepare_device": lambda _: note("started"),
         },

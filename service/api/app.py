@@ -5,11 +5,11 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from . import dataset_routes, job_routes, mlflow_routes, model_routes, page_routes, service_routes
-from .context import Service
-from .guard import Guard
-from .observing import Metrics, Observer
-from .problems import documented, handle_errors
+from .auth import AuthMiddleware
+from .dependencies import Service
+from .errors import documented, handle_errors
+from .metrics import Metrics, MetricsMiddleware
+from .routes import datasets, jobs, mlflow_proxy, models, pages, status
 
 DESCRIPTION = """Upload a table, name a column, and get a model that works on raw rows with an
 honest estimate of how good it is.
@@ -34,16 +34,16 @@ def create_app(service: Service, users: dict[str, str]) -> FastAPI:
     )
     app.state.service = service
     for routes in (
-        dataset_routes,
-        job_routes,
-        model_routes,
-        page_routes,
-        service_routes,
-        mlflow_routes,
+        datasets,
+        jobs,
+        models,
+        pages,
+        status,
+        mlflow_proxy,
     ):
         app.include_router(routes.router)
     handle_errors(app)
-    app.add_middleware(Guard, users=users)
+    app.add_middleware(AuthMiddleware, users=users)
     app.state.metrics = Metrics(service)
-    app.add_middleware(Observer, metrics=app.state.metrics)
+    app.add_middleware(MetricsMiddleware, metrics=app.state.metrics)
     return app

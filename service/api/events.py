@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import sqlalchemy.exc
 from anyio import to_thread
 
-from ..records import ENDED, Job
+from ..schemas.responses import ENDED, Job
 from ..store.store import Store
 
 # Each stream lengthens the pause, so that writing to them all takes a bounded share of the time.

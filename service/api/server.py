@@ -15,25 +15,25 @@ from types import FrameType
 
 import uvicorn
 
-from ..cluster import Cluster
-from ..containment import predicting_limits
+from ..config import Settings, users_from_environment
 from ..errors import Invalid
-from ..logs import configure_logging
-from ..own_models.catalogue import Catalogue
-from ..processes.engine import Engine
+from ..log_format import configure_logging
+from ..plugins.registry import ModelRegistry
+from ..processes.group import ProcessGroup
 from ..processes.ports import bind
-from ..scratch import socket_root
-from ..settings import Settings, users_from_environment
+from ..resources.call_limits import predicting_limits
+from ..resources.cluster import Cluster
+from ..resources.scratch import socket_root
 from ..store.store import Store
 from .app import create_app
-from .context import Service
-from .guard import is_loopback
-from .upkeep import Upkeep
+from .auth import is_loopback
+from .dependencies import Service
+from .maintenance import Maintenance
 from .workers import WorkerPool
 
 TABLE_WORKER_IDLE_SECONDS, ROW_WORKER_IDLE_SECONDS, FILE_WORKER_IDLE_SECONDS = 60, 300, 5
 
-Announce = Callable[[str, Engine], None]
+Announce = Callable[[str, ProcessGroup], None]
 
 
 class _Server(uvicorn.Server):
@@ -63,9 +63,9 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
     tempfile.tempdir = str(socket_root())  # where the fork server puts its socket
     with (
         _listen(host, port) as listener,
-        Upkeep(settings) as upkeep,
-        Engine(settings, is_service=True) as engine,
-        _new_service(settings, upkeep.store, engine) as service,
+        Maintenance(settings) as maintenance,
+        ProcessGroup(settings, is_service=True) as engine,
+        _new_service(settings, maintenance.store, engine) as service,
     ):
         server = _Server(service, users)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -85,18 +85,18 @@ def serve(settings: Settings, host: str, port: int, announce: Announce) -> None:
         # Otherwise each full collection scans every imported object, and holds up all requests.
         gc.freeze()
         threading.Thread(target=await_start, daemon=True).start()
-        upkeep.start(on_conflict=lambda: server.handle_exit(signal.SIGTERM, None))
+        maintenance.start(on_conflict=lambda: server.handle_exit(signal.SIGTERM, None))
         server.run([listener])
 
 
 @contextlib.contextmanager
-def _new_service(settings: Settings, store: Store, engine: Engine) -> Iterator[Service]:
+def _new_service(settings: Settings, store: Store, engine: ProcessGroup) -> Iterator[Service]:
     cores = int(Cluster.guess(settings.cpus).nodes[0].cpus)
     tables = WorkerPool(settings, TABLE_WORKER_IDLE_SECONDS, threads=1)
     rows = WorkerPool(settings, ROW_WORKER_IDLE_SECONDS, threads=1)
     files = WorkerPool(settings, FILE_WORKER_IDLE_SECONDS, threads=cores)
     try:
-        yield Service(settings, store, engine, Catalogue(settings), tables, rows, files)
+        yield Service(settings, store, engine, ModelRegistry(settings), tables, rows, files)
     finally:
         for child in multiprocessing.active_children():
             child.kill()

@@ -17,14 +17,14 @@ from typing import Any
 
 import psutil
 
-from ..containment import Limits, refusal_of
-from ..disk import is_disk_full
+from ..config import Settings
 from ..errors import OverLimit, Unavailable
-from ..memory import in_units
 from ..processes.environment import QUIET_MLFLOW
 from ..processes.forks import end_with_parent
-from ..scratch import scratch_folder
-from ..settings import Settings
+from ..resources.call_limits import Limits, refusal_of
+from ..resources.disk import is_disk_full
+from ..resources.memory import in_units
+from ..resources.scratch import scratch_folder
 
 # Memory is watched, and not capped with RLIMIT_AS: Polars and torch reserve far more address space
 # than they use, and macOS ignores that limit.
@@ -33,7 +33,7 @@ WATCH_SECONDS = 0.02
 # One process imports torch, and the workers are forks of it: they share that memory and start at
 # once.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([f"{__package__}.preloading"])
+_FORKS.set_forkserver_preload([f"{__package__}.worker_imports"])
 
 
 class WorkerPool:
@@ -121,7 +121,7 @@ class _Worker:
 
 
 def _serve(pipe: Connection, scratch: Path, idle_seconds: float, threads: int) -> None:
-    from foldwise.trainers.hardware import prepare_device
+    from foldwise.trainers.training.device import prepare_device
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent()

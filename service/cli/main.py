@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from .. import display
+from ..config import Settings
 from ..errors import FoldwiseError, Invalid
-from ..packing import one_file
-from ..remote import Remote, checked_id
-from ..settings import Settings
-from ..wording import FILE_FORMATS
-from .requests import job_body, read_options, with_model
+from ..report.formatting import FILE_FORMATS
+from ..sdk.http import HttpClient, checked_id
+from ..sdk.upload import one_file
+from . import display
+from .job_options import job_body, read_options, with_model
 
 if TYPE_CHECKING:
-    from ..processes.engine import Engine
+    from ..processes.group import ProcessGroup
 
 app = typer.Typer(
     help="Hyperparameter search for tables, text and images.",
@@ -83,20 +83,20 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Search for a model, with nothing started beforehand."""
-    from ..processes.engine import Engine
+    from ..processes.group import ProcessGroup
 
     body, reading = job_body(spec, target, time, trials, seed), read_options(read)
     settings = Settings.from_environment()
-    engine = Engine(settings, is_service=False)
+    engine = ProcessGroup(settings, is_service=False)
     display.err.print(display.plain(f"Reading {file}" + ("" if plan else " and starting Ray")))
     # A plan needs Ray only to hear whether the resources that it asks for are there.
     with contextlib.nullcontext() if plan and "resources" not in body else engine:
-        from ..local import LocalSearch
-        from ..own_models.catalogue import Catalogue
-        from ..scratch import temporary_files_in_home
-        from .local import Run
+        from ..jobs.local_search import LocalSearch
+        from ..plugins.registry import ModelRegistry
+        from ..resources.scratch import temporary_files_in_home
+        from .home_commands import Run
 
-        models = Catalogue(settings)
+        models = ModelRegistry(settings)
         body = with_model(body, models.add_file(model) if model and ":" in model else model)
         with temporary_files_in_home(settings), one_file([file]) as table:
             search = LocalSearch(settings, engine, table, reading, body, models)
@@ -144,7 +144,7 @@ def submit(
             f"--model {model} is code, which is never sent to a service. Use `foldwise run`, or "
             "have the operator install the model and give its name."
         )
-    body, remote = with_model(job_body(spec, target, time, trials, seed), model), Remote(url)
+    body, remote = with_model(job_body(spec, target, time, trials, seed), model), HttpClient(url)
     with one_file([file]) as table:
         body["dataset"] = remote.upload(table, read_options(read))["id"]
     request: dict[str, Any] = {
@@ -173,14 +173,14 @@ def jobs(
     url: Url = None,
 ) -> None:
     """List the service's jobs, newest first."""
-    items = Remote(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
+    items = HttpClient(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
     (display.print_json if as_json else display.print_jobs)(items)
 
 
 @app.command()
 def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
     """Follow a job to its end and print its result. Ctrl-C leaves the job running."""
-    remote = Remote(url)
+    remote = HttpClient(url)
     ended = display.follow(remote.events(checked_id(job)))
     _print_result(remote.awaited_result(job), ended, as_json)
 
@@ -188,7 +188,7 @@ def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
 @app.command()
 def cancel(job: JobId, url: Url = None) -> None:
     """Stop a job. Its best model so far is kept."""
-    remote = Remote(url)
+    remote = HttpClient(url)
     remote.call("POST", f"/v1/jobs/{checked_id(job)}/cancel")
     display.follow(remote.events(job))
 
@@ -197,13 +197,13 @@ def cancel(job: JobId, url: Url = None) -> None:
 def extend(job: JobId, time: Time = None, trials: Trials = None, url: Url = None) -> None:
     """Continue a job that has ended, for that much more."""
     more = {"time": time, "trials": trials}
-    print(Remote(url).call("POST", f"/v1/jobs/{checked_id(job)}/extend", json=more)["id"])
+    print(HttpClient(url).call("POST", f"/v1/jobs/{checked_id(job)}/extend", json=more)["id"])
 
 
 @app.command()
 def delete(job: JobId, url: Url = None) -> None:
     """Delete a job that has ended, with its model and its MLflow runs."""
-    Remote(url).call("DELETE", f"/v1/jobs/{checked_id(job)}")
+    HttpClient(url).call("DELETE", f"/v1/jobs/{checked_id(job)}")
 
 
 @app.command()
@@ -214,7 +214,7 @@ def compare(
     url: Url = None,
 ) -> None:
     """Say which of two jobs on the same folds is better."""
-    answer = Remote(url).call("GET", f"/v1/jobs/{checked_id(job)}/compare/{checked_id(other)}")
+    answer = HttpClient(url).call("GET", f"/v1/jobs/{checked_id(job)}/compare/{checked_id(other)}")
     (display.print_json if as_json else display.print_comparison)(answer)
 
 
@@ -227,11 +227,11 @@ def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> Non
     settings, reading = Settings.from_environment(), read_options(read)
     with one_file(files) as file, file.open("rb") as content:
         if settings.job_folder(checked_id(job)).exists():
-            from . import local
+            from . import home_commands
 
-            pieces = local.predict(settings, job, file, reading)
+            pieces = home_commands.predict(settings, job, file, reading)
         else:
-            pieces = Remote(url).predict(job, content, reading)
+            pieces = HttpClient(url).predict(job, content, reading)
         sys.stdout.buffer.writelines(pieces)
 
 
@@ -246,11 +246,11 @@ def report(
     """Write a job's report as one HTML page: to --output, a pipe, or else JOB.html."""
     settings = Settings.from_environment()
     if settings.job_folder(checked_id(job)).exists():
-        from . import local
+        from . import home_commands
 
-        page = local.report(settings, job)
+        page = home_commands.report(settings, job)
     else:
-        page = Remote(url).download(f"/v1/jobs/{job}/report")
+        page = HttpClient(url).download(f"/v1/jobs/{job}/report")
     if output or sys.stdout.isatty():
         output = output or Path(f"{job}.html")
         output.write_bytes(page)
@@ -287,7 +287,7 @@ def dashboard_token() -> None:
     print(ray_token(Settings.from_environment()))
 
 
-def _announce(url: str, engine: "Engine") -> None:
+def _announce(url: str, engine: "ProcessGroup") -> None:
     lines = (
         f"API            {url} (docs at /docs)",
         f"Ray dashboard  {engine.dashboard_url or 'not running'} "

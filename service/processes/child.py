@@ -18,16 +18,16 @@ from typing import Any, NoReturn
 
 import psutil
 
-from ..logs import configure_logging
-from ..settings import Settings
+from ..config import Settings
+from ..log_format import configure_logging
 from .imports import quick_imports
 
 logger = logging.getLogger(__name__)
 
 
-class Link:
-    def __init__(self, engine: str, scratch: Path, has_pages: bool) -> None:
-        self.engine, self.scratch, self.has_pages = engine, scratch, has_pages
+class ParentChannel:
+    def __init__(self, engine: str, scratch: Path, with_dashboards: bool) -> None:
+        self.engine, self.scratch, self.with_dashboards = engine, scratch, with_dashboards
         self.settings = Settings.from_environment()
         self._news = threading.Event()
         # Libraries and their own children print and read, so the pipes move out of their way.
@@ -87,5 +87,5 @@ def _load(module: str) -> Any:
 if __name__ == "__main__":
     module, engine, scratch, pages = sys.argv[1:]
     configure_logging()
-    link = Link(engine, Path(scratch), pages == "pages")
+    link = ParentChannel(engine, Path(scratch), pages == "pages")
     link.run_to_the_end(lambda: _load(module).main(link))

@@ -8,13 +8,13 @@ import subprocess
 import sys
 import threading
 
+from ..config import Settings
 from ..errors import Invalid
-from ..logs import configure_logging
-from ..memory import memory_for_trials
-from ..settings import Settings
-from .child import Link
+from ..log_format import configure_logging
+from ..resources.memory import memory_for_trials
+from .child import ParentChannel
 from .ports import DASHBOARD_PORT, free_port
-from .supervised import Supervised
+from .supervised import SupervisedProcess
 
 HEAD, WORKER = "head", "worker"
 READY_LINE = "Ray runtime started"
@@ -33,7 +33,10 @@ def run_node(settings: Settings, is_head: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     role = HEAD if is_head else WORKER
-    node, was_ready = Supervised(role, __name__, settings, role, has_pages=is_head), False
+    node, was_ready = (
+        SupervisedProcess(role, __name__, settings, role, with_dashboards=is_head),
+        False,
+    )
     while not stopping.wait(0.2):
         if node.is_ready and not was_ready:
             logger.info("This machine is a %s of the cluster at %s", role, settings.ray_address)
@@ -41,13 +44,13 @@ def run_node(settings: Settings, is_head: bool) -> None:
     node.stop()
 
 
-def main(link: Link) -> None:
+def main(link: ParentChannel) -> None:
     node = start_node(link, link.settings.cpus)
     link.tell(is_ready=True)
     node.wait()
 
 
-def start_node(link: Link, cpus: int | None) -> subprocess.Popen[str]:
+def start_node(link: ParentChannel, cpus: int | None) -> subprocess.Popen[str]:
     """Returns once the node is up."""
     assert link.settings.ray_address
     host, _, port = link.settings.ray_address.rpartition(":")

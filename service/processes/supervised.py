@@ -15,24 +15,24 @@ from typing import Any
 
 import psutil
 
-from ..scratch import socket_folder, sweep
-from ..settings import Settings
+from ..config import Settings
+from ..resources.scratch import socket_folder, sweep
 from .child import kill_all
 from .environment import child_environment
 
-LONGEST_PAUSE = 10
-MOST_LOG_BYTES = 50 * 2**20
+MAX_PAUSE_SECONDS = 10
+MAX_LOG_BYTES = 50 * 2**20
 
 logger = logging.getLogger(__name__)
 
 
-class Supervised:
+class SupervisedProcess:
     def __init__(
-        self, name: str, module: str, settings: Settings, engine: str, has_pages: bool
+        self, name: str, module: str, settings: Settings, engine: str, with_dashboards: bool
     ) -> None:
         self.name, self.log_file = name, settings.log_file(name)
         self._module, self._settings = module, settings
-        self._engine, self._has_pages = engine, has_pages
+        self._engine, self._with_dashboards = engine, with_dashboards
         self.status: dict[str, Any] = {}
         self.failed_starts = 0  # in a row
         self.last_error: str | None = None
@@ -63,7 +63,7 @@ class Supervised:
         self._thread.join()
 
     def _keep_alive(self) -> None:
-        while not self._stopping.wait(min(LONGEST_PAUSE, 2**self.failed_starts - 1)):
+        while not self._stopping.wait(min(MAX_PAUSE_SECONDS, 2**self.failed_starts - 1)):
             try:
                 sweep(self._settings)
                 with socket_folder() as scratch:
@@ -79,13 +79,13 @@ class Supervised:
                 )
 
     def _run_once(self, scratch: Path) -> None:
-        if self.log_file.exists() and self.log_file.stat().st_size > MOST_LOG_BYTES:
+        if self.log_file.exists() and self.log_file.stat().st_size > MAX_LOG_BYTES:
             shutil.move(self.log_file, self.log_file.with_suffix(".old.log"))
         arguments = [
             self._module,
             self._engine,
             str(scratch),
-            "pages" if self._has_pages else "none",
+            "pages" if self._with_dashboards else "none",
         ]
         with self._lock, self.log_file.open("ab") as log:
             if self._stopping.is_set():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 BLUE, GREY, RED = "#3b6ea5", "#a9b0b8", "#d1495b"
-LONGEST_LABEL = 24
+MAX_LABEL_LENGTH = 24
 Json = dict[str, Any]
 
 
@@ -22,7 +22,8 @@ def label(text: object) -> str:
     """Plotly reads tags in its labels, and users' text must stay text."""
     whole = str(text)
     return html.escape(
-        whole if len(whole) <= LONGEST_LABEL else f"{whole[: LONGEST_LABEL - 1]}…", quote=False
+        whole if len(whole) <= MAX_LABEL_LENGTH else f"{whole[: MAX_LABEL_LENGTH - 1]}…",
+        quote=False,
     )
 
 

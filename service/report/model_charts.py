@@ -4,24 +4,24 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from foldwise.trainers.metrics import called_classes
+from foldwise.trainers.evaluation.metrics import called_classes
 
-from ..scoring.estimate import Evidence
+from ..evaluation.estimate import HeldOutPredictions
 from .charts import BLUE, Chart, axis, diagonal, label, line, points, ticks
 
-MOST_CLASSES, MOST_POINTS, MOST_TARGETS = 30, 1_500, 4
-CALIBRATION_BINS, ROWS_A_BIN = 10, 20
+MAX_CLASSES, MAX_POINTS, MAX_TARGETS = 30, 1_500, 4
+CALIBRATION_BINS, ROWS_PER_BIN = 10, 20
 
 
-def of_classes(evidence: Evidence, labels: Sequence[object]) -> Iterator[Chart]:
+def of_classes(evidence: HeldOutPredictions, labels: Sequence[object]) -> Iterator[Chart]:
     called = called_classes(evidence.predicted, evidence.thresholds)
     yield _confusion(evidence.truth, called, labels)
     yield _calibration(evidence, labels)
 
 
-def of_numbers(evidence: Evidence, targets: Sequence[str]) -> Iterator[Chart]:
-    rows = np.random.default_rng(0).permutation(len(evidence.truth))[:MOST_POINTS]
-    for column, target in enumerate(targets[:MOST_TARGETS]):
+def of_numbers(evidence: HeldOutPredictions, targets: Sequence[str]) -> Iterator[Chart]:
+    rows = np.random.default_rng(0).permutation(len(evidence.truth))[:MAX_POINTS]
+    for column, target in enumerate(targets[:MAX_TARGETS]):
         truth, predicted = evidence.truth[rows, column], evidence.predicted[rows, column]
         ends, across = (
             [float(predicted.min()), float(predicted.max())],
@@ -44,7 +44,7 @@ def of_numbers(evidence: Evidence, targets: Sequence[str]) -> Iterator[Chart]:
 def _confusion(truth: np.ndarray, called: np.ndarray, labels: Sequence[object]) -> Chart:
     counts = np.zeros((len(labels), len(labels)), dtype=int)
     np.add.at(counts, (truth, called), 1)
-    kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MOST_CLASSES])
+    kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MAX_CLASSES])
     shown, names = counts[np.ix_(kept, kept)], [label(labels[position]) for position in kept]
     cells = {
         "type": "heatmap",
@@ -65,7 +65,7 @@ def _confusion(truth: np.ndarray, called: np.ndarray, labels: Sequence[object]) 
     return Chart("Confusion matrix", f"Rows by actual and predicted class{part}.", [cells], layout)
 
 
-def _calibration(evidence: Evidence, labels: Sequence[object]) -> Chart:
+def _calibration(evidence: HeldOutPredictions, labels: Sequence[object]) -> Chart:
     predicted, truth = evidence.predicted, evidence.truth
     if len(labels) == 2:
         chance, happened, subject = (
@@ -77,7 +77,7 @@ def _calibration(evidence: Evidence, labels: Sequence[object]) -> Chart:
         chance, happened = predicted.max(axis=1), predicted.argmax(axis=1) == truth
         subject = "probability of the predicted class"
     bins = np.array_split(
-        np.argsort(chance), max(1, min(CALIBRATION_BINS, len(truth) // ROWS_A_BIN))
+        np.argsort(chance), max(1, min(CALIBRATION_BINS, len(truth) // ROWS_PER_BIN))
     )
     x, y = ([float(values[rows].mean()) for rows in bins] for values in (chance, happened))
     layout = {

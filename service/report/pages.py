@@ -9,18 +9,18 @@ from typing import Any
 
 import jinja2
 
-from ..records import Health, Job, Result
-from ..scoring.estimate import EVIDENCE_FILE, Evidence
-from ..scoring.hard_examples import hard_example_page, saved_labels
-from ..settings import Settings
-from ..spec import JobSpec
+from ..config import Settings
+from ..evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions
+from ..evaluation.hard_examples import hard_example_page, saved_labels
+from ..schemas.requests import JobSpec
+from ..schemas.responses import Health, Job, Result
 from ..store.rows import StoredJob
 from ..store.store import Store
-from ..wording import metric_name, number, population_text, setting_text, target_name
 from . import model_charts, prose, search_charts
-from .study import Study
+from .analysis import SearchAnalysis
+from .formatting import metric_name, number, population_text, setting_text, target_name
 
-MOST_CURVES, LEADERS, HARD_EXAMPLES = 60, 10, 10
+MAX_CURVES, LEADERS, HARD_EXAMPLES = 60, 10, 10
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
@@ -37,21 +37,24 @@ _templates.filters |= {
 def report_page(job: StoredJob, store: Store, settings: Settings) -> str:
     """One file that needs no network. While the job runs, it shows the search so far."""
     spec, trials = JobSpec.model_validate(job.spec), store.trials_without_curves(job.id)
-    study, dataset = Study(spec, trials), store.dataset(job.dataset)
+    study, dataset = SearchAnalysis(spec, trials), store.dataset(job.dataset)
     page: dict[str, Any] = {"job": job, "dataset": dataset, "study": study, "result": None}
     page |= {"warnings": job.warnings, "leaders": study.leaders(LEADERS)}
     charts: dict[str, list[Any]] = {"model": [], "search": [], "settings": []}
     if study.scored:
         drawn = {
             *study.order[:5].tolist(),
-            *range(0, len(study.scored), -(-len(study.scored) // MOST_CURVES)),
+            *range(0, len(study.scored), -(-len(study.scored) // MAX_CURVES)),
         }
         curves = store.trials(job.id, [study.scored[position].id for position in drawn])
         charts["search"] = list(search_charts.overview(study, trials, curves))
         charts["settings"] = list(search_charts.by_setting(study))
     if job.result and job.ended_at:
         folder = settings.version_folder(job.id, job.version)
-        result, evidence = Result.model_validate(job.result), Evidence.load(folder / EVIDENCE_FILE)
+        result, evidence = (
+            Result.model_validate(job.result),
+            HeldOutPredictions.load(folder / EVIDENCE_FILE),
+        )
         if labels := saved_labels(folder):
             charts["model"] = list(model_charts.of_classes(evidence, labels))
         else:

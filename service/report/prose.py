@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..records import Result
-from ..spec import JobSpec, metric_of
-from ..wording import METHODS, number, split_text
-from .study import Study
+from ..schemas.requests import JobSpec, metric_of
+from ..schemas.responses import Result
+from .analysis import SearchAnalysis
+from .formatting import METHODS, number, split_text
 
 MEANINGS = {
     "log_loss": "Log loss measures the probability given to the truth; lower is better.",
@@ -60,7 +60,7 @@ def answer(result: Result, spec: JobSpec) -> Iterator[str]:
         )
 
 
-def advice(result: Result, spec: JobSpec, study: Study) -> Iterator[str]:
+def advice(result: Result, spec: JobSpec, study: SearchAnalysis) -> Iterator[str]:
     warned = (
         REMEDIES[w.code].format(column=w.column) for w in result.warnings if w.code in REMEDIES
     )

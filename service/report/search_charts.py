@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..records import Trial
+from ..schemas.responses import Trial
 from ..store.rows import StoredTrial
-from ..wording import number
+from .analysis import Axis, SearchAnalysis, validation
 from .charts import BLUE, GREY, RED, Chart, Json, axis, line, points, ticks
-from .study import Axis, Study, validation
+from .formatting import number
 
 # Past these a browser slows down, and the eye gains nothing.
-MOST_POINTS, MOST_LINES, MOST_FOLD_ROWS = 600, 120, 12
+MAX_POINTS, MAX_LINES, MAX_FOLD_ROWS = 600, 120, 12
 
 
 def overview(
-    study: Study, trials: Sequence[StoredTrial], curves: Sequence[StoredTrial]
+    study: SearchAnalysis, trials: Sequence[StoredTrial], curves: Sequence[StoredTrial]
 ) -> Iterator[Chart]:
     yield _progress(study, trials)
     yield _curves(study, curves)
@@ -26,8 +26,8 @@ def overview(
         yield _parallel(study)
 
 
-def by_setting(study: Study) -> Iterator[Chart]:
-    shown = _sample(study, MOST_POINTS)
+def by_setting(study: SearchAnalysis) -> Iterator[Chart]:
+    shown = _sample(study, MAX_POINTS)
     for each in study.axes:
         kind: Json = {}
         if each.levels:
@@ -53,10 +53,10 @@ def by_setting(study: Study) -> Iterator[Chart]:
         )
 
 
-def _progress(study: Study, trials: Sequence[StoredTrial]) -> Chart:
+def _progress(study: SearchAnalysis, trials: Sequence[StoredTrial]) -> Chart:
     began = min(trial.started_at for trial in trials)
     ended = np.array([t.started_at + t.seconds - began for t in trials if t.validation])
-    in_time, sign, shown = np.argsort(ended), study.metric.sign, _sample(study, MOST_POINTS)
+    in_time, sign, shown = np.argsort(ended), study.metric.sign, _sample(study, MAX_POINTS)
     best = sign * np.minimum.accumulate(sign * study.scores[in_time])
     steps = np.append(np.unique(best, return_index=True)[1], len(best) - 1)
     steps.sort()
@@ -73,7 +73,7 @@ def _progress(study: Study, trials: Sequence[StoredTrial]) -> Chart:
     )
 
 
-def _curves(study: Study, trials: Sequence[StoredTrial]) -> Chart:
+def _curves(study: SearchAnalysis, trials: Sequence[StoredTrial]) -> Chart:
     (best,), data = study.leaders(1), []
     for trial in sorted((t for t in trials if t.curve), key=lambda trial: trial.id == best.id):
         curve = trial.curve[:: -(-len(trial.curve) // 150)] + trial.curve[-1:]
@@ -92,8 +92,8 @@ def _curves(study: Study, trials: Sequence[StoredTrial]) -> Chart:
     )
 
 
-def _folds(study: Study) -> Chart:
-    leaders, data = study.leaders(MOST_FOLD_ROWS), []
+def _folds(study: SearchAnalysis) -> Chart:
+    leaders, data = study.leaders(MAX_FOLD_ROWS), []
     for row, trial in enumerate(leaders):
         scores = validation(trial)
         colour, folds = (
@@ -134,8 +134,8 @@ def _importance(shares: dict[str, float]) -> Chart:
     return Chart("Which settings matter", caption, [bars], layout)
 
 
-def _parallel(study: Study) -> Chart:
-    shown, last = _sample(study, MOST_LINES), len(study.axes)
+def _parallel(study: SearchAnalysis) -> Chart:
+    shown, last = _sample(study, MAX_LINES), len(study.axes)
     goodness = 1 - np.argsort(study.order) / max(1, len(study.order) - 1)
     data = []
     for i in shown:
@@ -195,12 +195,12 @@ def _marks(each: Axis) -> list[tuple[float, str]]:
     return [(position, value if each.levels else number(value)) for position, value in seen]
 
 
-def _sample(study: Study, most: int) -> list[int]:
+def _sample(study: SearchAnalysis, most: int) -> list[int]:
     """Positions spread over the ranking. The best comes last, to be drawn on top."""
     return study.order[:: -(-len(study.order) // most)][::-1].tolist()
 
 
-def _trial_points(study: Study, x: list[object], shown: list[int]) -> Json:
+def _trial_points(study: SearchAnalysis, x: list[object], shown: list[int]) -> Json:
     trials, (best,) = [study.scored[i] for i in shown], study.leaders(1)
     colours, sizes = (
         [_colour(t, best) for t in trials],
@@ -214,7 +214,7 @@ def _colour(trial: Trial, best: Trial) -> str:
     return RED if trial.id == best.id else GREY if trial.state == "stopped" else BLUE
 
 
-def _score_axis(study: Study, values: np.ndarray) -> Json:
+def _score_axis(study: SearchAnalysis, values: np.ndarray) -> Json:
     """Without the few wild scores that would flatten the rest."""
     losses = study.metric.sign * values
     low, middle, high = np.quantile(losses, [0, 0.5, 0.9])

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 
-from ..cluster import Cluster, Shape
-from ..processes.child import Link
+from ..processes.child import ParentChannel
+from ..processes.heap import trim_heap
 from ..processes.imports import quick_imports
-from ..processes.memory import trim_heap
-from .board import start_board
-from .ray_start import start_ray
+from ..resources.cluster import Cluster, ResourceSpec
+from .ray.bootstrap import start_ray
+from .ray.coordinator import start_coordinator
 
 if TYPE_CHECKING:
-    from .intake import Intake
+    from .job_poller import JobPoller
 
 SYNC_SECONDS = 0.5
 SURVEY_SECONDS = 2
@@ -27,21 +27,21 @@ SURVEY_SECONDS = 2
 RAY_ANSWER_SECONDS = 300
 
 
-def main(link: Link) -> None:
+def main(link: ParentChannel) -> None:
     # Ray's start is mostly waiting, so the rest of the runner loads meanwhile.
     with quick_imports(), ThreadPoolExecutor(1) as background:
         # Nothing of Ray's: two threads importing one package can see it half made.
         background.submit(_load_tpe)
         dashboard = start_ray(link)
-        board = start_board()
+        coordinator = start_coordinator()
         background.shutdown()
-        from .intake import Intake
-        from .tuning import run_tuner
+        from .job_poller import JobPoller
+        from .ray.tuner import run_tuner
 
-    intake = Intake(link, board, _survey(link))
-    link.keep_running(lambda: _watch(link, intake, board, dashboard))
+    poller = JobPoller(link, coordinator, _survey(link))
+    link.keep_running(lambda: _watch(link, poller, coordinator, dashboard))
     while True:
-        run_tuner(intake.dispatcher, link.scratch / "tune")
+        run_tuner(poller.slot_scheduler, link.scratch / "tune")
         gc.collect()
         trim_heap()
 
@@ -49,28 +49,34 @@ def main(link: Link) -> None:
 def _load_tpe() -> None:
     # hyperopt imports an algorithm that we never use, and with it 40 MB of SciPy.
     sys.modules["hyperopt.atpe"] = ModuleType("hyperopt.atpe")
-    importlib.import_module("foldwise.search_spaces.tpe")
+    importlib.import_module("foldwise.search_spaces.samplers.tpe")
 
 
-def _survey(link: Link) -> Cluster:
+def _survey(link: ParentChannel) -> Cluster:
     totals = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    nodes = (Shape(*(total.get(name, 0) for name in ("CPU", "GPU", "memory"))) for total in totals)
+    nodes = (
+        ResourceSpec(*(total.get(name, 0) for name in ("CPU", "GPU", "memory"))) for total in totals
+    )
     return Cluster.within(nodes, link.settings.cpus)
 
 
-def _watch(link: Link, intake: "Intake", board: Any, dashboard: str | None) -> None:
+def _watch(
+    link: ParentChannel, poller: "JobPoller", coordinator: Any, dashboard: str | None
+) -> None:
     """Raises if Ray or the board is gone, which ends the process for a fresh start."""
-    dispatcher, surveyed = intake.dispatcher, 0.0
+    slot_scheduler, surveyed = poller.slot_scheduler, 0.0
     while True:
-        is_warm = dispatcher.await_warmth(SYNC_SECONDS)
+        is_warm = slot_scheduler.wait_for_workers(SYNC_SECONDS)
         if time.monotonic() - surveyed > SURVEY_SECONDS or not is_warm:
-            ray.get(board.ring.remote(0), timeout=RAY_ANSWER_SECONDS)
-            dispatcher.resize(_survey(link))
+            ray.get(coordinator.ring.remote(0), timeout=RAY_ANSWER_SECONDS)
+            slot_scheduler.resize(_survey(link))
             surveyed = time.monotonic() if is_warm else 0.0
             link.tell(
-                is_ready=is_warm, url=dashboard, nodes=[asdict(n) for n in dispatcher.cluster.nodes]
+                is_ready=is_warm,
+                url=dashboard,
+                nodes=[asdict(n) for n in slot_scheduler.cluster.nodes],
             )
         if is_warm:
-            dispatcher.kill_stuck_workers()
-            intake.sync()
-            link.sleep(SYNC_SECONDS if intake.is_busy else SURVEY_SECONDS)
+            slot_scheduler.kill_stuck_workers()
+            poller.sync()
+            link.sleep(SYNC_SECONDS if poller.is_busy else SURVEY_SECONDS)

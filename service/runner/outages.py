@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from ..disk import Reserve, has_room, is_disk_full
+from ..resources.disk import Reserve, has_room, is_disk_full
 from ..store.database import is_outage
 
 DATABASE_SECONDS, MAX_DISK_SECONDS = 1, 30

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from foldwise.trainers.arrays import Arrays, load_arrays, section
-from foldwise.trainers.data import Rows
-from foldwise.trainers.splits import Rotation, Splits
+from foldwise.trainers.data.npz import Arrays, load_arrays, section
+from foldwise.trainers.data.types import Rows
+from foldwise.trainers.evaluation.splits import Fold, Splits
 
-from ..disk import written_whole
+from ..datasets.load import Examples
 from ..errors import Conflict
-from ..planning.repeats import copies, join_groups
-from ..spec import Validation
-from ..tables.examples import Examples
+from ..jobs.planning.duplicates import copies, join_groups
+from ..resources.disk import written_whole
+from ..schemas.requests import Validation
 
 FOLDS_FILE = "folds.npz"
 
@@ -21,10 +21,10 @@ def save_folds(folder: Path, examples: Examples, splits: Splits) -> None:
     arrays: Arrays = {
         "rows": examples.source_rows,
         "holdout": splits.holdout,
-        "units": splits.units,
+        "units": splits.groups,
     }
-    for number, rotation in enumerate(splits.rotations):
-        arrays |= {f"validation/{number}": rotation.validation, f"test/{number}": rotation.test}
+    for number, fold in enumerate(splits.folds):
+        arrays |= {f"validation/{number}": fold.validation, f"test/{number}": fold.test}
     with written_whole(folder / FOLDS_FILE) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -41,14 +41,14 @@ def load_folds(folder: Path, examples: Examples, validation: Validation) -> Spli
         )
     units = arrays["units"] if "units" in arrays else _units_before_they_were_stored(examples)
     by_time, tests = validation.time is not None, section(arrays, "test")
-    rotations = []
+    folds = []
     for number in map(str, range(len(tests))):
         stopping, test = arrays[f"validation/{number}"], tests[number]
         trains = units < units[stopping].min() if by_time else np.ones(len(units), dtype=bool)
         trains[np.concatenate([stopping, test, arrays["holdout"]])] = False
-        rotations.append(Rotation(np.flatnonzero(trains).astype(np.int32), stopping, test))
+        folds.append(Fold(np.flatnonzero(trains).astype(np.int32), stopping, test))
     return Splits(
-        tuple(rotations),
+        tuple(folds),
         arrays["holdout"],
         units,
         "fixed"

@@ -7,8 +7,8 @@ import sqlalchemy as sql
 from filelock import FileLock
 from pydantic_core import from_json
 
+from ..config import Settings
 from ..errors import Invalid, Unavailable
-from ..settings import Settings
 from .ownership import claim_database
 
 LATEST_REVISION = "0003"

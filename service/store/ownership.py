@@ -5,9 +5,9 @@ import contextlib
 import sqlalchemy as sql
 from filelock import FileLock, Timeout
 
+from ..config import Settings
 from ..errors import Conflict
-from ..settings import Settings
-from .tables import home
+from .schema import home
 
 # Any number that other programs on the same database are unlikely to lock.
 ADVISORY_LOCK = 0x466F6C64

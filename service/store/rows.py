@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from ..records import Estimate, Job, Trial
-from ..wording import population
+from ..report.formatting import population
+from ..schemas.responses import Estimate, Job, Trial
 
 
 class StoredDataset(BaseModel):

@@ -12,12 +12,12 @@ from typing import Any
 import sqlalchemy as sql
 from pydantic_core import to_jsonable_python
 
-from ..records import ENDED, Job, JobPage, JobState, Plan, Progress, Trial
-from ..settings import Settings
+from ..config import Settings
+from ..schemas.responses import ENDED, Job, JobPage, JobState, Plan, Progress, Trial
 from .database import open_database
 from .ownership import ServiceLock
 from .rows import DeletedJob, StoredDataset, StoredJob, StoredTrial, TrackedRun
-from .tables import datasets, discarded_runs, jobs, trials
+from .schema import datasets, discarded_runs, jobs, trials
 
 # Built once: these run for every poll and every report of a trial.
 _JOB = sql.select(jobs).where(jobs.c.id == sql.bindparam("job_id"))

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldwise.trainers.arrays import load_arrays, section
+from foldwise.trainers.data.npz import load_arrays, section
 
-from ..records import Trial
+from ..config import Settings
+from ..report.formatting import metric_name
 from ..report.pages import report_page
-from ..settings import Settings
+from ..schemas.responses import Trial
 from ..store.rows import StoredJob
 from ..store.store import Store
-from ..wording import metric_name
 from .curves import draw_best_curve, draw_trial_curves
 
-MOST_CURVES = 100
+MAX_CURVES = 100
 
 
 def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settings) -> None:
@@ -30,7 +30,7 @@ def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settin
     (folder / "result.json").write_text(json.dumps(job.result, indent=2))
     (folder / "report.html").write_bytes(report_page(job, store, settings).encode())
     (best,) = store.trials(job.id, [job.result["best"]["id"]])
-    spaced = [trial.id for trial in trials[:: -(-len(trials) // MOST_CURVES)]]
+    spaced = [trial.id for trial in trials[:: -(-len(trials) // MAX_CURVES)]]
     draw_best_curve(best, folder / "best_trial_curve.png")
     draw_trial_curves(
         store.trials(job.id, spaced), best, metric_name(job.spec), folder / "trial_curves.png"
@@ -59,8 +59,8 @@ def _fold_table(file: Path) -> pl.DataFrame:
     table = {"row": arrays["rows"] + 1, "holdout": np.zeros(len(arrays["rows"]), dtype=bool)}
     table["holdout"][arrays["holdout"]] = True
     for part in ("test", "validation"):
-        rotation = np.full(len(arrays["rows"]), -1)
+        fold = np.full(len(arrays["rows"]), -1)
         for number, rows in section(arrays, part).items():
-            rotation[rows] = int(number)
-        table[f"{part}_in_rotation"] = rotation
+            fold[rows] = int(number)
+        table[f"{part}_in_rotation"] = fold
     return pl.DataFrame(table).with_columns(pl.col("^.*_in_rotation$").replace(-1, None))

@@ -12,8 +12,8 @@ from filelock import FileLock
 from mlflow import db
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-from ..scratch import scratch_folder
-from ..settings import Settings
+from ..config import Settings
+from ..resources.scratch import scratch_folder
 from ..store.store import Store
 from .experiments import Experiments
 from .relocation import Relocation

@@ -6,15 +6,15 @@ from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag
 
-from ..records import Result, Trial
+from ..report.formatting import metric_name
+from ..schemas.responses import Result, Trial
 from ..store.rows import StoredJob, StoredTrial
-from ..wording import metric_name
 
 Entries = tuple[list[Metric], list[Param], list[RunTag]]
 JOB_TAG, TRIAL_TAG = "foldwise.job", "foldwise.trial"
-LONGEST_VALUE = 5_000
+MAX_VALUE_LENGTH = 5_000
 # Past this, as with leave-one-out, folds are steps of one metric and not a column each.
-MOST_FOLD_COLUMNS = 20
+MAX_FOLD_COLUMNS = 20
 
 
 def milliseconds(seconds: float) -> int:
@@ -78,7 +78,7 @@ def _scores(trial: Trial) -> Iterator[tuple[str, float, int]]:
         if scores := getattr(trial, part):
             yield f"{part}_mean", scores.mean, 0
             yield f"{part}_std", scores.std, 0
-            has_columns = len(scores.folds) <= MOST_FOLD_COLUMNS
+            has_columns = len(scores.folds) <= MAX_FOLD_COLUMNS
             for fold, value in enumerate(scores.folds):
                 if value is not None:
                     yield (
@@ -97,4 +97,4 @@ def _tags(values: dict[str, Any]) -> list[RunTag]:
 
 
 def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value))[-LONGEST_VALUE:]
+    return (value if isinstance(value, str) else json.dumps(value))[-MAX_VALUE_LENGTH:]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import mlflow
 from mlflow.entities import Experiment, ViewType
 
-from ..settings import LOCAL_USER, Settings
+from ..config import LOCAL_USER, Settings
 
 NAME = "foldwise"
 # Found by this tag, as names can be changed or taken. Its value cannot be guessed, so no other

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..processes.child import Link
+from ..processes.child import ParentChannel
+from ..processes.heap import trim_heap
 from ..processes.imports import quick_imports
-from ..processes.memory import trim_heap
 from ..store.store import Store
 from .backend import Backend
 from .permissions import Permissions
@@ -35,15 +35,15 @@ EVERY_JOB = ""
 logger = logging.getLogger(__name__)
 
 
-def main(link: Link) -> None:
+def main(link: ParentChannel) -> None:
     settings, store = link.settings, Store(link.settings)
     backend = permissions = None
     if not settings.mlflow_uri:
         with quick_imports():
-            backend = Backend(settings, store, is_service=link.has_pages)
+            backend = Backend(settings, store, is_service=link.with_dashboards)
             if settings.users:
                 permissions = Permissions(settings, backend, link.scratch)
-        if link.has_pages:
+        if link.with_dashboards:
             start_server(link, backend)
     # Trials come first; MLflow gets the time that they leave.
     os.nice(NICENESS)
@@ -67,7 +67,7 @@ class _Retry:
 class Tracker:
     """Each job is tried again at its own pace, so that one that keeps failing holds up no other."""
 
-    def __init__(self, link: Link, store: Store, runs: Runs) -> None:
+    def __init__(self, link: ParentChannel, store: Store, runs: Runs) -> None:
         self._link, self._store, self._runs = link, store, runs
         self._publisher = Publisher(link.settings, store, runs)
         self._retries: dict[str, _Retry] = {}
@@ -80,7 +80,7 @@ class Tracker:
             deleted = self._store.deleted_jobs()
             jobs = self._store.jobs_to_publish(self._link.engine)
         # Deletions first, as they may free the disk. The service sees to all of them.
-        for each in deleted if self._link.has_pages else ():
+        for each in deleted if self._link.with_dashboards else ():
             if self._is_due(key := f"deleted {each.job}"):
                 with self._attempt(key):
                     if remove_runs(each, self._runs, self._link.settings):

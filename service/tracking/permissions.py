@@ -11,7 +11,7 @@ import mlflow
 from mlflow.entities import ViewType
 from werkzeug.datastructures import Authorization
 
-from ..settings import LOCAL_USER, Settings
+from ..config import LOCAL_USER, Settings
 from . import USER_HEADER
 from .backend import Backend, sqlite_uri
 from .paging import all_pages

@@ -6,19 +6,19 @@ tags, and metrics carry fixed timestamps.
 
 from mlflow.entities import Run
 
-from ..export.package import export_model
-from ..records import ENDED
-from ..scratch import scratch_folder
-from ..settings import Settings
+from ..config import Settings
+from ..jobs.versions import result_of
+from ..resources.scratch import scratch_folder
+from ..schemas.responses import ENDED
+from ..serving.export.package import export_model
 from ..store.rows import StoredJob, StoredTrial, TrackedRun
 from ..store.store import Store
-from ..versions import result_of
 from . import entries
 from .artifacts import write_artifacts
 from .entries import JOB_TAG, TRIAL_TAG
 from .runs import Runs
 
-TRIALS_A_BATCH = 50
+TRIALS_PER_BATCH = 50
 STATUS = {
     "succeeded": "FINISHED",
     "completed": "FINISHED",
@@ -39,7 +39,7 @@ class Publisher:
         # Put back only after a success: a failure may have left MLflow in any state.
         runs = self._known.pop(job.id, None) or self._open_runs(job)
         parent = runs[None]
-        while batch := self._store.trials_to_publish(job.id, TRIALS_A_BATCH):
+        while batch := self._store.trials_to_publish(job.id, TRIALS_PER_BATCH):
             for trial in batch:
                 self._publish_trial(job, trial, runs)
             self._store.mark_trials_published(job.id, [trial.id for trial in batch])

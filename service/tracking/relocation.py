@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import sqlalchemy as sql
 
-from ..disk import written_whole
-from ..settings import LOCAL_USER, Settings
+from ..config import LOCAL_USER, Settings
+from ..resources.disk import written_whole
 from ..store.store import Store
 from .entries import JOB_TAG
 from .experiments import Experiments

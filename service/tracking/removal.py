@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
-from ..settings import LOCAL_USER, Settings
+from ..config import LOCAL_USER, Settings
 from ..store.rows import DeletedJob
 from .entries import TRIAL_TAG
 from .paging import all_pages

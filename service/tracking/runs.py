@@ -5,7 +5,7 @@ from mlflow.entities import Run, ViewType
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from ..settings import Settings
+from ..config import Settings
 from ..store.rows import TrackedRun
 from .backend import Backend
 from .entries import JOB_TAG

@@ -7,16 +7,16 @@ import socket
 
 import uvicorn
 
-from ..processes.child import Link
+from ..config import Settings
+from ..processes.child import ParentChannel
 from ..processes.forks import end_with_parent
 from ..processes.imports import quick_imports
 from ..processes.ports import MLFLOW_PORT, listen
-from ..settings import Settings
 from .addresses import HomeAddresses
 from .backend import Backend
 
 
-def start_server(link: Link, backend: Backend) -> None:
+def start_server(link: ParentChannel, backend: Backend) -> None:
     """In a fork, to share the memory of MLflow's modules. This process ends if that one does."""
     if link.settings.users:
         # No port, but a socket in a folder that only this account can open.

@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .service.client import Client
     from .service.errors import FoldwiseError
-    from .service.estimators import Classifier, Regressor
+    from .service.sdk.client import Client
+    from .service.sdk.estimators import Classifier, Regressor
 
 __all__ = ["Classifier", "Client", "FoldwiseError", "Regressor"]
 _MODULES = {
-    "Classifier": "estimators",
-    "Client": "client",
+    "Classifier": "sdk.estimators",
+    "Client": "sdk.client",
     "FoldwiseError": "errors",
-    "Regressor": "estimators",
+    "Regressor": "sdk.estimators",
 }
 
 

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from samples import QUICK, loans, only, oversampled, store_sales, visits
 
-from foldwise.service.display import print_result
-from foldwise.service.scoring.estimate import EVIDENCE_FILE, Evidence
+from foldwise.service.cli.display import print_result
+from foldwise.service.evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions
 
 
 def test_planted_wrong_labels_are_the_hardest_examples(service, tmp_path):
@@ -46,7 +46,7 @@ def test_jobs_on_the_same_folds_compare_and_others_are_refused(service, dataset)
     assert (refused.status_code, "search.seed" in refused.json()["detail"]) == (422, True)
 
 
-def test_holdout_estimate_is_at_chance_on_random_labels_after_the_last_fit(service, tmp_path):
+def test_holdout_estimate_is_at_chance_on_random_labels_after_the_refit(service, tmp_path):
     table = loans(300).with_columns(repaid=np.random.default_rng(0).choice(["yes", "no"], 300))
     table.write_csv(tmp_path / "noise.csv")
     spec = QUICK | {"validation": {"folds": 4, "holdout": 0.4}, "metric": "accuracy"}
@@ -120,7 +120,7 @@ def test_precision_is_of_the_shipped_threshold_and_a_miss_is_named(service):
     job = search_on(service, table, metric={"tpr_at_ppv": 0.99}, validation={"time": "day"})
 
     result = service.result(job)
-    evidence = Evidence.load(next((service.home / "jobs" / job).rglob(EVIDENCE_FILE)))
+    evidence = HeldOutPredictions.load(next((service.home / "jobs" / job).rglob(EVIDENCE_FILE)))
     is_called = evidence.predicted[:, 1] >= result["threshold"]["value"]
     assert result["threshold"]["ppv"] == pytest.approx(evidence.truth[is_called].mean())
     assert result["estimate"]["value"] == pytest.approx(is_called[evidence.truth == 1].mean())

@@ -170,7 +170,7 @@ def test_every_call_is_documented(service):
             assert "application/problem+json" in operation["responses"]["422"]["content"]
 
 
-@pytest.mark.parametrize("module", ["api.server", "cli.main", "client", "cli.local"])
+@pytest.mark.parametrize("module", ["api.server", "cli.main", "sdk.client", "cli.home_commands"])
 def test_interfaces_load_neither_torch_nor_ray(module):
     code = f"import sys, foldwise.service.{module}; print({{'torch', 'ray'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -171,13 +171,11 @@ def test_extended_job_adds_new_trials_and_keeps_the_old(service, dataset):
         ({"folds": "leave_one_out"}, "auroc", 400, "nested"),
     ],
 )
-def test_every_kind_of_split_gives_a_result(
-    service, dataset, validation, metric, rotations, method
-):
+def test_every_kind_of_split_gives_a_result(service, dataset, validation, metric, folds, method):
     spec = QUICK | {"validation": validation, "metric": metric, "baselines": True}
     result = service.result(service.search(dataset=dataset, **only("repaid"), **spec))
 
-    assert len(result["best"]["test"]["folds"]) == rotations
+    assert len(result["best"]["test"]["folds"]) == folds
     sign = -1 if metric == "log_loss" else 1
     assert sign * result["estimate"]["value"] > sign * result["baselines"]["constant"]["value"]
     assert {each["method"] for each in (result["estimate"], *result["baselines"].values())} == {

@@ -7,7 +7,7 @@ from registry import EXTENSIBLE, extend, mlflow_at, register_extend_and_delete, 
 from running import until
 from samples import ENDLESS, only
 
-from foldwise.trainers.arrays import load_arrays
+from foldwise.trainers.data.npz import load_arrays
 
 
 @pytest.fixture

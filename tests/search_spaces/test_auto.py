@@ -4,16 +4,18 @@ import pytest
 
 from foldwise.search_spaces import auto
 from foldwise.search_spaces.auto import (
-    Situation,
+    DatasetProfile,
     auto_entries,
     auto_first,
     auto_folds,
-    auto_last_fit,
+    auto_refit,
 )
 from foldwise.search_spaces.parsing import parse_space
-from foldwise.search_spaces.tpe import TpeSearcher
+from foldwise.search_spaces.samplers.tpe import TpeSampler
 
-TABLE = Situation(20_000, numbers=12, levels=30, outputs=1, is_regression=False, core_seconds=120)
+TABLE = DatasetProfile(
+    20_000, numbers=12, levels=30, outputs=1, is_regression=False, core_seconds=120
+)
 SHAPES = {
     "tiny": {"rows": 12},
     "small": {"rows": 800},
@@ -35,12 +37,12 @@ MEDIA = {
 OF_NUMBERS = {"number_encoding"}
 
 
-def first(situation, **overrides):
-    return opened(situation, parse_space(auto_entries(situation) | overrides))
+def first(profile, **overrides):
+    return opened(profile, parse_space(auto_entries(profile) | overrides))
 
 
-def opened(situation, space):
-    return [opening([]) for opening in auto_first(situation, space)]
+def opened(profile, space):
+    return [opening([]) for opening in auto_first(profile, space)]
 
 
 def work(config):
@@ -50,12 +52,12 @@ def work(config):
 @pytest.mark.parametrize("core_seconds", [0.1, 12, 120, 100_000, None])
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_the_space_holds_every_recipe_unchanged(shape, core_seconds):
-    situation = replace(TABLE, core_seconds=core_seconds, **shape)
-    configs = first(situation)
+    profile = replace(TABLE, core_seconds=core_seconds, **shape)
+    configs = first(profile)
 
-    assert auto_folds(situation) >= 3
-    assert 0 < auto_last_fit(situation).share < 0.5
-    for wanted in auto._strategy(situation).first():
+    assert auto_folds(profile) >= 3
+    assert 0 < auto_refit(profile).share < 0.5
+    for wanted in auto._strategy(profile).first():
         wanted = {name: value for name, value in wanted.items() if (name, value) != ("bins", 0)}
         assert any(wanted.items() <= config.items() for config in configs)
 
@@ -64,25 +66,25 @@ def test_the_space_holds_every_recipe_unchanged(shape, core_seconds):
 @pytest.mark.parametrize("rows", [12, 3_000, 500_000])
 @pytest.mark.parametrize("media", MEDIA.values(), ids=MEDIA)
 def test_images_and_text_get_their_recipes_unchanged(media, rows, core_seconds):
-    situation = replace(TABLE, rows=rows, core_seconds=core_seconds, **media)
+    profile = replace(TABLE, rows=rows, core_seconds=core_seconds, **media)
 
-    for wanted, config in zip(auto._strategy(situation).first(), first(situation), strict=True):
-        names = wanted.keys() & config.keys() - (set() if situation.numbers else OF_NUMBERS)
+    for wanted, config in zip(auto._strategy(profile).first(), first(profile), strict=True):
+        names = wanted.keys() & config.keys() - (set() if profile.numbers else OF_NUMBERS)
         assert {name: config[name] for name in names} == {name: wanted[name] for name in names}
         assert names >= {"epochs", "learning_rate"}
 
 
 @pytest.mark.parametrize(("flipped_loss", "flip"), [(0.2, 0), (0.05, 0.5), (None, 0)])
 def test_long_trials_flip_only_once_a_flip_has_helped(flipped_loss, flip):
-    situation = replace(TABLE, **MEDIA["images"])
-    space = parse_space(auto_entries(situation))
-    searcher = TpeSearcher(space, 0, auto_first(situation, space))
-    plain, flipped, _ = (searcher.ask() for _ in range(3))
-    searcher.tell(plain, 0.1)
-    searcher.tell(flipped, flipped_loss)
+    profile = replace(TABLE, **MEDIA["images"])
+    space = parse_space(auto_entries(profile))
+    sampler = TpeSampler(space, 0, auto_first(profile, space))
+    plain, flipped, _ = (sampler.ask() for _ in range(3))
+    sampler.tell(plain, 0.1)
+    sampler.tell(flipped, flipped_loss)
 
     assert flipped == plain | {"flip": 0.5}
-    assert [searcher.ask()["flip"] for _ in range(2)] == [flip, flip]
+    assert [sampler.ask()["flip"] for _ in range(2)] == [flip, flip]
 
 
 def test_overrides_are_respected():
@@ -112,9 +114,9 @@ def test_overrides_are_respected():
 
 def test_a_space_of_one_configuration_gets_it_once():
     space = parse_space(first(TABLE)[0])
-    searcher = TpeSearcher(space, 0, auto_first(TABLE, space))
+    sampler = TpeSampler(space, 0, auto_first(TABLE, space))
 
-    assert [searcher.ask(), searcher.ask()] == [first(TABLE)[0], None]
+    assert [sampler.ask(), sampler.ask()] == [first(TABLE)[0], None]
 
 
 def test_more_time_buys_more_folds_and_larger_trials():
@@ -137,10 +139,10 @@ def test_a_wide_table_gets_no_bins():
 def test_tpe_goes_on_from_the_list():
     space = parse_space(auto_entries(TABLE))
     configs = opened(TABLE, space)
-    searcher, asked = TpeSearcher(space, 0, auto_first(TABLE, space)), []
+    sampler, asked = TpeSampler(space, 0, auto_first(TABLE, space)), []
     for loss in range(len(configs) + 1):
-        asked.append(searcher.ask())
-        searcher.tell(asked[-1], loss)
+        asked.append(sampler.ask())
+        sampler.tell(asked[-1], loss)
 
     assert asked[:-1] == configs
     assert asked[-1] not in [*configs, None]

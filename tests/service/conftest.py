@@ -1,10 +1,10 @@
 import pytest
 
-from foldwise.service.cluster import Cluster, Shape
-from foldwise.service.planning.plans import Table, load_job, make_plan
-from foldwise.service.spec import JobSpec
-from foldwise.service.tables.options import ReadOptions
-from foldwise.service.tables.reading import ingest
+from foldwise.service.datasets.ingest import ingest
+from foldwise.service.datasets.readers.options import ReadOptions
+from foldwise.service.jobs.planning.plan import Table, load_job, make_plan
+from foldwise.service.resources.cluster import Cluster, ResourceSpec
+from foldwise.service.schemas.requests import JobSpec
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def plan(tmp_path):
             ingest(tmp_path / "t.csv", tmp_path / "t.parquet", ReadOptions()),
         )
         spec = JobSpec.model_validate({"dataset": "d", "preset": "plain"} | fields)
-        made = make_plan(spec, table, Cluster((Shape(2, 0, 2**36),)))
+        made = make_plan(spec, table, Cluster((ResourceSpec(2, 0, 2**36),)))
         return made, load_job(JobSpec.model_validate(made.spec), table)[1]
 
     return make

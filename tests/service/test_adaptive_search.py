@@ -3,19 +3,19 @@
 import numpy as np
 import torch
 
+from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.parsing import parse_space
-from foldwise.search_spaces.settings import DEFAULTS
-from foldwise.search_spaces.tpe import TpeSearcher
-from foldwise.service.runner.judge import Judge
+from foldwise.search_spaces.samplers.tpe import TpeSampler
+from foldwise.service.runner.early_stopping import EarlyStopper
 from foldwise.trainers.config import TrainConfig
-from foldwise.trainers.data import Inputs, Targets
-from foldwise.trainers.feed import Workbench
-from foldwise.trainers.metrics import Metric
-from foldwise.trainers.problem import Problem
-from foldwise.trainers.rungs import rung_epochs
-from foldwise.trainers.selection import Candidate, select
-from foldwise.trainers.splits import Scheme, make_splits
-from foldwise.trainers.training import Training
+from foldwise.trainers.data.types import Inputs, Targets
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.selection import Candidate, select
+from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.rungs import rung_epochs
+from foldwise.trainers.training.trainer import Trainer
 
 SPACE = {"learning_rate": {"log_uniform": [0.001, 0.1]}, "units": {"int": [4, 32]}, "epochs": 8}
 
@@ -27,19 +27,19 @@ def accuracies_on_noise(seed):
     targets = Targets("binary", rows % 2, 2)
     splits = make_splits(targets, rows, None, Scheme(5), seed)
     problem = Problem(inputs, targets, splits, Metric("accuracy"), seed)
-    bench, candidates = Workbench(problem, torch.device("cpu")), {}
-    searcher, judge = TpeSearcher(parse_space(SPACE, {}), seed), Judge("asha", seed)
+    cache, candidates = ProblemCache(problem, torch.device("cpu")), {}
+    sampler, judge = TpeSampler(parse_space(SPACE, {}), seed), EarlyStopper("asha", seed)
     for trial in range(20):
-        settings = searcher.ask()
+        settings = sampler.ask()
         config = TrainConfig(**DEFAULTS | settings)
-        training = Training(bench, config)
+        training = Trainer(cache, config)
         for epoch in filter(None, training.run()):
             if epoch.number in rung_epochs(config) and not judge.passes(
                 trial, -epoch.best_validation
             ):
                 break
         outcome = training.outcome()
-        searcher.tell(settings, -outcome.validation.mean)
+        sampler.tell(settings, -outcome.validation.mean)
         candidates[trial] = Candidate(outcome.validation, outcome.predictions)
     unseen = select(problem, candidates, ensemble=False).unseen
     winner = max(candidate.validation.mean for candidate in candidates.values())

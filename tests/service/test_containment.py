@@ -10,18 +10,18 @@ import sqlalchemy as sql
 from samples import loans, only
 
 from foldwise.service.api.events import JobEvents
-from foldwise.service.cluster import Cluster, Shape
-from foldwise.service.datasets import Datasets
+from foldwise.service.config import Settings
+from foldwise.service.datasets.readers.options import ReadOptions
+from foldwise.service.datasets.service import Datasets
 from foldwise.service.errors import Invalid
-from foldwise.service.memory import GIB
-from foldwise.service.planning.plans import make_plan
-from foldwise.service.records import Job, Plan
+from foldwise.service.jobs.planning.plan import make_plan
+from foldwise.service.resources.cluster import Cluster, ResourceSpec
+from foldwise.service.resources.memory import GIB
+from foldwise.service.resources.scratch import scratch_folder, sweep
 from foldwise.service.runner.watchdog import Silence
-from foldwise.service.scratch import scratch_folder, sweep
-from foldwise.service.settings import Settings
-from foldwise.service.spec import JobSpec
+from foldwise.service.schemas.requests import JobSpec
+from foldwise.service.schemas.responses import Job, Plan
 from foldwise.service.store.store import Store
-from foldwise.service.tables.options import ReadOptions
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def plan(tmp_path_factory):
 
     def plan(memory, **fields):
         spec = JobSpec(dataset=table.id, **only("repaid"), **fields)
-        return make_plan(spec, table, Cluster((Shape(4, 0, memory * GIB),)))
+        return make_plan(spec, table, Cluster((ResourceSpec(4, 0, memory * GIB),)))
 
     return plan
 
@@ -60,7 +60,7 @@ def test_fraction_of_a_core_starts_no_more_workers_than_fit_in_memory(plan):
 @pytest.mark.parametrize("seed", range(50))
 def test_slots_never_need_more_memory_than_a_node_has(seed):
     draw = random.Random(seed)
-    nodes = [Shape(draw.randint(1, 16), 0, draw.randint(1, 64) * GIB) for _ in range(3)]
+    nodes = [ResourceSpec(draw.randint(1, 16), 0, draw.randint(1, 64) * GIB) for _ in range(3)]
     cpus, needed = draw.choice([0.1, 1, 2]), draw.uniform(0.3, 20) * GIB
 
     shape = Cluster(tuple(nodes)).shape(cpus, None, needed)

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from foldwise.service.scoring.estimate import Evidence, estimate
-from foldwise.trainers.data import Inputs, Targets
-from foldwise.trainers.metrics import Metric
-from foldwise.trainers.outcome import Pooled
-from foldwise.trainers.problem import Problem
-from foldwise.trainers.splits import Splits
+from foldwise.service.evaluation.estimate import HeldOutPredictions, estimate
+from foldwise.trainers.data.types import Inputs, Targets
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.splits import Splits
+from foldwise.trainers.evaluation.trial_result import PooledPredictions
 
 
 def held_out(targets, metric, units):
@@ -25,7 +25,10 @@ def test_interval_covers_the_truth_95_times_in_100_even_with_copied_rows(copies)
         problem, rows = held_out(
             Targets("regression", errors, 0), "rmse", np.repeat(np.arange(200), copies)
         )
-        found = estimate(problem, Evidence.of(problem, Pooled(rows, np.zeros_like(errors), None)))
+        found = estimate(
+            problem,
+            HeldOutPredictions.of(problem, PooledPredictions(rows, np.zeros_like(errors), None)),
+        )
         covered.append(found.low <= 1 <= found.high)
 
     assert 0.91 <= np.mean(covered) <= 0.98
@@ -39,7 +42,10 @@ def test_interval_by_time_covers_the_error_of_the_next_stretch():
         past = errors[:10].reshape(-1, 1)
         problem, rows = held_out(Targets("regression", past, 0), "rmse", np.arange(500))
         problem = replace(problem, splits=replace(problem.splits, by_time=True))
-        found = estimate(problem, Evidence.of(problem, Pooled(rows, np.zeros_like(past), None)))
+        found = estimate(
+            problem,
+            HeldOutPredictions.of(problem, PooledPredictions(rows, np.zeros_like(past), None)),
+        )
         covered.append(found.low <= np.sqrt(np.mean(errors[10] ** 2)) <= found.high)
 
     assert 0.9 <= np.mean(covered) <= 0.99
@@ -50,7 +56,10 @@ def test_one_bad_stretch_does_not_promise_an_error_of_zero():
     problem, rows = held_out(Targets("regression", errors, 0), "rmse", np.arange(100))
     problem = replace(problem, splits=replace(problem.splits, by_time=True))
 
-    found = estimate(problem, Evidence.of(problem, Pooled(rows, np.zeros_like(errors), None)))
+    found = estimate(
+        problem,
+        HeldOutPredictions.of(problem, PooledPredictions(rows, np.zeros_like(errors), None)),
+    )
 
     assert (found.low, found.value) == (0.5, 3)
     assert found.high > 9
@@ -61,7 +70,9 @@ def test_perfect_score_is_still_uncertain(metric):
     truth = np.arange(40) % 2
     problem, rows = held_out(Targets("binary", truth, 2), metric, np.arange(40))
 
-    found = estimate(problem, Evidence.of(problem, Pooled(rows, np.eye(2)[truth], None)))
+    found = estimate(
+        problem, HeldOutPredictions.of(problem, PooledPredictions(rows, np.eye(2)[truth], None))
+    )
 
     assert found.value == found.high == 1
     assert 0.8 < found.low < 0.95

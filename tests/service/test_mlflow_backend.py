@@ -5,8 +5,8 @@ import sqlalchemy as sql
 from alembic import command, config
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-from foldwise.service.records import Plan
-from foldwise.service.settings import Settings
+from foldwise.service.config import Settings
+from foldwise.service.schemas.responses import Plan
 from foldwise.service.store.rows import TrackedRun
 from foldwise.service.store.store import Store
 from foldwise.service.tracking.backend import Backend

@@ -4,9 +4,9 @@ import pytest
 from samples import bars, image_file, loans, only, oversampled, zipped
 
 from foldwise.search_spaces.distributions import SpaceError
-from foldwise.service.cluster import Cluster, Shape
 from foldwise.service.errors import Invalid
-from foldwise.trainers.last_fit import last_fit_rows
+from foldwise.service.resources.cluster import Cluster, ResourceSpec
+from foldwise.trainers.training.refit import refit_rows
 
 
 def codes(plan):
@@ -21,10 +21,8 @@ def test_copies_of_a_row_never_straddle_a_split(plan):
 
     origin = table["origin"].to_numpy()
     assert "duplicates" in codes(made)
-    for rotation in splits.rotations:
-        assert not set(origin[rotation.train]) & set(
-            origin[np.append(rotation.validation, rotation.test)]
-        )
+    for fold in splits.folds:
+        assert not set(origin[fold.train]) & set(origin[np.append(fold.validation, fold.test)])
 
 
 def test_rows_that_repeat_by_chance_are_not_grouped(plan):
@@ -34,7 +32,7 @@ def test_rows_that_repeat_by_chance_are_not_grouped(plan):
     made, splits = plan(table, target="y")
 
     assert "duplicates" not in codes(made)
-    assert splits.units.max() == 2999
+    assert splits.groups.max() == 2999
 
 
 @pytest.mark.parametrize(("columns", "levels"), [(1, 10**6), (5, 2), (2, 7), (6, 3)])
@@ -46,7 +44,7 @@ def test_table_that_occurs_four_times_is_recognised_however_few_its_values(plan,
     made, splits = plan(table, target="y")
 
     assert "duplicates" in codes(made)
-    assert not (np.bincount(splits.units) % 4).any()
+    assert not (np.bincount(splits.groups) % 4).any()
 
 
 def test_honest_repeats_with_their_own_targets_stay_free(plan):
@@ -66,9 +64,9 @@ def test_resampled_rows_stay_together_however_common(plan, positives, values):
 
     _, splits = plan(table, target="y")
 
-    for rotation in splits.rotations:
-        scored = np.append(rotation.validation, rotation.test)
-        assert not set(origin[rotation.train]) & set(origin[scored])
+    for fold in splits.folds:
+        scored = np.append(fold.validation, fold.test)
+        assert not set(origin[fold.train]) & set(origin[scored])
 
 
 def test_common_row_with_targets_of_its_own_recurs_and_does_not_fill_a_fold(plan):
@@ -82,7 +80,7 @@ def test_common_row_with_targets_of_its_own_recurs_and_does_not_fill_a_fold(plan
 def test_copies_too_many_for_a_holdout_are_all_scored_once(plan):
     made, splits = plan(pl.concat([loans(3000), *[loans(3000)[1]] * 500]), **only("repaid"))
 
-    assert np.bincount(splits.units).max() == 501
+    assert np.bincount(splits.groups).max() == 501
     assert (made.split.holdout, sum(made.split.test)) == (0, 3500)
 
 
@@ -107,7 +105,7 @@ def test_test_folder_is_the_holdout_with_any_copies_and_nothing_trains_on_it(pla
 
     assert (made.spec["validation"]["holdout"], made.split.holdout) == ("test_folder", 16)
     assert any("1 image(s) outside the test folder" in each.message for each in made.warnings)
-    assert not np.isin(splits.holdout, np.concatenate(last_fit_rows(splits))).any()
+    assert not np.isin(splits.holdout, np.concatenate(refit_rows(splits))).any()
     assert plan(zipped(files), **made.spec)[0].spec == made.spec
     assert plan(zipped(files), target="label", validation={"holdout": 0})[0].split.holdout == 0
 
@@ -172,16 +170,19 @@ def test_budget_is_a_minute_unless_the_space_is_small(plan):
 
 
 def test_gpus_are_shared_and_counted_by_node():
-    cluster = Cluster((Shape(8, 2, 2**36), Shape(4, 0, 2**36)))
+    cluster = Cluster((ResourceSpec(8, 2, 2**36), ResourceSpec(4, 0, 2**36)))
 
-    assert cluster.shape() == Shape(1, 0.25)
-    assert [cluster.slots(shape) for shape in (Shape(1, 0.25), Shape(1, 0), Shape(3, 1))] == [
+    assert cluster.shape() == ResourceSpec(1, 0.25)
+    assert [
+        cluster.slots(shape)
+        for shape in (ResourceSpec(1, 0.25), ResourceSpec(1, 0), ResourceSpec(3, 1))
+    ] == [
         8,
         12,
         2,
     ]
     with pytest.raises(Invalid, match=r"gpus=3 .* 2 GPU"):
-        cluster.check(Shape(1, 3))
+        cluster.check(ResourceSpec(1, 3))
 
 
 @pytest.mark.parametrize(

@@ -14,23 +14,23 @@ import pytest
 import torch
 from mlflow.pyfunc.scoring_server import invocations
 
-from foldwise.search_spaces.settings import DEFAULTS
-from foldwise.service import predicting
-from foldwise.service.estimators import Classifier
-from foldwise.service.export.package import export_model
-from foldwise.service.frames import as_records, to_file, to_json
-from foldwise.service.scoring.baselines import Baselines
-from foldwise.service.scoring.estimate import Evidence, estimate
-from foldwise.service.tables.examples import load_examples
-from foldwise.service.tables.reading import ReadOptions, ingest
+from foldwise.search_spaces.hyperparameters import DEFAULTS
+from foldwise.service.datasets.ingest import ReadOptions, ingest
+from foldwise.service.datasets.load import load_examples
+from foldwise.service.evaluation.baselines import Baselines
+from foldwise.service.evaluation.estimate import HeldOutPredictions, estimate
+from foldwise.service.sdk.estimators import Classifier
+from foldwise.service.sdk.frames import as_records, to_file, to_json
+from foldwise.service.serving import predict
+from foldwise.service.serving.export.package import export_model
 from foldwise.trainers.config import TrainConfig
-from foldwise.trainers.feed import Workbench
-from foldwise.trainers.metrics import Metric
-from foldwise.trainers.model_files import SavedModel
-from foldwise.trainers.problem import Problem
-from foldwise.trainers.selection import Candidate, select
-from foldwise.trainers.splits import Scheme, make_splits
-from foldwise.trainers.training import Training
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.selection import Candidate, select
+from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.inference.saved_model import SavedModel
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.trainer import Trainer
 
 ROWS = 90
 CONFIG = TrainConfig(**DEFAULTS | {"units": 8, "epochs": 5, "learning_rate": 0.02, "cuts": 2})
@@ -102,7 +102,7 @@ def train(folder, frame, task=None, metric=None):
     targets = examples.targets
     splits = make_splits(targets, np.arange(len(frame)), None, Scheme(folds=3), 0)
     problem = Problem(examples.inputs, targets, splits, Metric(metric or "log_loss"), seed=0)
-    training = Training(Workbench(problem, torch.device("cpu")), CONFIG, np.inf, None, None)
+    training = Trainer(ProblemCache(problem, torch.device("cpu")), CONFIG, np.inf, None, None)
     list(training.run())
     outcome = training.outcome()
     selection = select(problem, {1: Candidate(outcome.validation, outcome.predictions)}, True)
@@ -114,13 +114,13 @@ def train(folder, frame, task=None, metric=None):
 
 
 def by_rows(folder, frame):
-    answer = json.loads(predicting.predict_rows(folder / "model", to_json(as_records(frame))))
+    answer = json.loads(predict.predict_rows(folder / "model", to_json(as_records(frame))))
     return answer["predictions"], [list(row.values()) for row in answer["probabilities"]]
 
 
 def by_file(folder, content):
     (folder / "rows").write_bytes(content)
-    predicting.write_parquet(folder / "model", folder / "rows", ReadOptions(), folder / "answer")
+    predict.write_parquet(folder / "model", folder / "rows", ReadOptions(), folder / "answer")
     table = pd.read_parquet(folder / "answer")
     return table["y"].tolist(), table.drop(columns="y")
 
@@ -145,7 +145,7 @@ def test_frames_of_every_type_get_one_answer_by_every_route(tmp_path, seed):
         frame.insert(0, "sparse", random.normal(size=ROWS), allow_duplicates=True)
     y = [labels[at] for at in random.integers(len(labels), size=ROWS)]
     saved, problem, _ = train(tmp_path, frame.assign(y=y), task="multiclass")
-    answer = predicting.Model(saved).predict(problem.inputs)
+    answer = predict.Model(saved).predict(problem.inputs)
     expected = answer.values.tolist()
     estimator, model = Classifier(), exported(tmp_path)
     estimator.classes_, estimator._positions = np.array(sorted(labels)), range(len(labels))
@@ -169,7 +169,7 @@ def test_frames_of_every_type_get_one_answer_by_every_route(tmp_path, seed):
     for route, (predictions, probabilities) in routes.items():
         assert repr(predictions) == repr(expected), route
         np.testing.assert_allclose(probabilities, answer.probabilities, atol=1e-5, err_msg=route)
-    pieces = predicting.predict_file(tmp_path / "model", tmp_path / "rows", ReadOptions())
+    pieces = predict.predict_file(tmp_path / "model", tmp_path / "rows", ReadOptions())
     written = pd.read_csv(io.BytesIO(b"".join(pieces)), dtype=str, keep_default_na=False)["y"]
     assert written.tolist() == [json.dumps(each).strip('"') for each in expected]
 
@@ -193,7 +193,7 @@ def test_mlflows_server_reads_codes_from_csv_as_from_json(tmp_path, codes):
     model, frame = exported(tmp_path), frame[:6].copy()
     if "NA" not in codes:  # which MLflow cannot tell from a blank in CSV
         frame.loc[5, "code"] = None
-    expected = json.loads(predicting.predict_rows(tmp_path / "model", to_json(as_records(frame))))
+    expected = json.loads(predict.predict_rows(tmp_path / "model", to_json(as_records(frame))))
     rows = [row | {"code": row["code"] and str(row["code"])} for row in as_records(frame)]
 
     answers = [served(model, frame.to_csv(index=False), "text/csv")] + [
@@ -226,7 +226,7 @@ def test_the_scale_of_inputs_and_targets_changes_nothing(tmp_path, inputs, targe
         _, problem, selection = train(tmp_path, frame, metric=metric)
         baselines = Baselines(problem, 1e12)
         list(baselines.run())
-        found = [estimate(problem, Evidence.of(problem, selection.unseen))]
+        found = [estimate(problem, HeldOutPredictions.of(problem, selection.unseen))]
         found += baselines.estimates.values()
         unit = target if metric == "rmse" else 1
         return [bound / unit for each in found for bound in (each.low, each.value, each.high)]

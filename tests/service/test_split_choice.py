@@ -120,7 +120,7 @@ def test_harmless_dates_categories_and_entities_change_nothing(plan, seed):
 
     declared, same = plan(table, **only("amount"), validation={"split": "random"})
     assert default == declared
-    np.testing.assert_equal(vars(splits.rotations[0]), vars(same.rotations[0]))
+    np.testing.assert_equal(vars(splits.folds[0]), vars(same.folds[0]))
 
 
 @pytest.mark.parametrize("table", [store_sales(), visits(), loans().rename({"amount": "y"})])
@@ -138,7 +138,7 @@ def test_rows_without_a_date_are_trained_on_and_never_scored(plan):
     made, splits = plan(table, target="y")
 
     assert (made.split.rows, made.spec["validation"]["time"]) == (2000, "date")
-    assert np.isin(range(0, 2000, 50), splits.rotations[0].train).all()
+    assert np.isin(range(0, 2000, 50), splits.folds[0].train).all()
     assert "missing_time" in {warning.code for warning in made.warnings}
 
 

@@ -7,13 +7,13 @@ import sqlalchemy as sql
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from foldwise.service.config import Settings
 from foldwise.service.errors import Conflict, Invalid
-from foldwise.service.records import ENDED, Plan, Progress, Scores
-from foldwise.service.settings import Settings
+from foldwise.service.schemas.responses import ENDED, Plan, Progress, Scores
 from foldwise.service.store.database import LATEST_REVISION, open_database
 from foldwise.service.store.rows import StoredTrial
+from foldwise.service.store.schema import metadata
 from foldwise.service.store.store import Store
-from foldwise.service.store.tables import metadata
 
 AWKWARD = "'; DROP TABLE jobs; -- <b>é\U0001f600"
 PLAN = Plan.model_construct(spec={"dataset": "d", "target": AWKWARD}, trials=3, warnings=[])

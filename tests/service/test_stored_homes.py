@@ -7,14 +7,14 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from foldwise.service.cli.local import predict, report
-from foldwise.service.datasets import Datasets
-from foldwise.service.planning.plans import load_job
-from foldwise.service.settings import LOCAL_USER, Settings
-from foldwise.service.spec import JobSpec
+from foldwise.service.cli.home_commands import predict, report
+from foldwise.service.config import LOCAL_USER, Settings
+from foldwise.service.datasets.service import Datasets
+from foldwise.service.jobs.planning.plan import load_job
+from foldwise.service.schemas.requests import JobSpec
 from foldwise.service.store.store import Store
-from foldwise.trainers.arrays import load_arrays
-from foldwise.trainers.model_files import SavedModel
+from foldwise.trainers.data.npz import load_arrays
+from foldwise.trainers.inference.saved_model import SavedModel
 
 HOMES = sorted(Path(__file__).with_name("stored").glob("home-*.zip"))
 
@@ -37,6 +37,6 @@ def test_home_of_an_earlier_release_opens_whole(archive, tmp_path):
     examples, splits = load_job(JobSpec.model_validate(job.spec), table)
     assert examples.schema == SavedModel.load(settings.model_folder(job.id)).schema
     assert (
-        splits.rotations[0].test.tolist()
+        splits.folds[0].test.tolist()
         == load_arrays(settings.job_folder(job.id) / "folds.npz")["test/0"].tolist()
     )

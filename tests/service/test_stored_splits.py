@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from samples import store_sales
 
-from foldwise.service.planning.plans import job_examples
+from foldwise.service.config import LOCAL_USER, Settings
+from foldwise.service.datasets.ingest import Table, ingest
+from foldwise.service.datasets.readers.options import ReadOptions
+from foldwise.service.jobs.planning.plan import job_examples
 from foldwise.service.runner.stored_folds import FOLDS_FILE, load_folds
-from foldwise.service.settings import LOCAL_USER, Settings
-from foldwise.service.spec import JobSpec
+from foldwise.service.schemas.requests import JobSpec
 from foldwise.service.store.rows import StoredJob
 from foldwise.service.store.store import Store
-from foldwise.service.tables.options import ReadOptions
-from foldwise.service.tables.reading import Table, ingest
 
 
 @pytest.mark.parametrize(
@@ -44,4 +44,4 @@ def test_stored_split_by_time_keeps_its_equal_blocks_and_sets_undated_rows_aside
 
     splits = load_folds(tmp_path, job_examples(spec, table, keeps_undated=False), spec.validation)
 
-    assert [len(rotation.train) for rotation in splits.rotations] == [200, 400, 600]
+    assert [len(fold.train) for fold in splits.folds] == [200, 400, 600]

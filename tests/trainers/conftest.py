@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from foldwise.search_spaces.settings import DEFAULTS
+from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.trainers.config import TrainConfig
-from foldwise.trainers.data import Inputs, Targets
-from foldwise.trainers.feed import Workbench
-from foldwise.trainers.metrics import Metric
-from foldwise.trainers.problem import Problem
-from foldwise.trainers.splits import Scheme, make_splits
-from foldwise.trainers.training import Training
+from foldwise.trainers.data.types import Inputs, Targets
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.trainer import Trainer
 
 
 @pytest.fixture(autouse=True, scope="package")
@@ -64,9 +64,9 @@ def make_config():
 @pytest.fixture
 def make_training(make_config):
     def make(problem, deadline=np.inf, device="cpu", start=None, checkpoint=None, **settings):
-        is_bench = isinstance(problem, Workbench)
-        bench = problem if is_bench else Workbench(problem, torch.device(device))
-        return Training(bench, make_config(**settings), deadline, start, checkpoint)
+        is_bench = isinstance(problem, ProblemCache)
+        cache = problem if is_bench else ProblemCache(problem, torch.device(device))
+        return Trainer(cache, make_config(**settings), deadline, start, checkpoint)
 
     return make
 

@@ -1,0 +1,78 @@
+"""The `auto` preset: the best use that we know of some data and a time."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..distributions import Choice, Config, Distribution, Value
+from ..samplers.base import InitialConfig
+from ..space import Space
+from .base import Strategy
+from .cost_model import DatasetProfile
+from .custom import CustomModelStrategy
+from .image import ImageStrategy
+from .tabular import TableStrategy
+from .text import TextStrategy
+
+__all__ = [
+    "DatasetProfile",
+    "RefitBudget",
+    "auto_entries",
+    "auto_first",
+    "auto_folds",
+    "auto_last_fit",
+]
+
+# The first trials differ on purpose and are all wanted for the blend, so no scheduler stops them.
+PROTECTED_TRIALS = 8
+
+
+@dataclass(frozen=True)
+class RefitBudget:
+    share: float  # of the job's time
+    turns: int  # how many trials each slot refits, one after another
+
+
+def auto_folds(profile: DatasetProfile) -> int:
+    return _strategy(profile).folds
+
+
+def auto_refit(profile: DatasetProfile) -> RefitBudget:
+    """With few folds or little time, the last fit is the better part of the training."""
+    strategy = _strategy(profile)
+    is_short = strategy.affordable_trials(strategy.folds) < 12
+    return RefitBudget(0.4, 1) if is_short else RefitBudget(0.35, 3)
+
+
+def auto_entries(profile: DatasetProfile) -> dict[str, Any]:
+    return _strategy(profile).entries()
+
+
+def auto_first(profile: DatasetProfile, space: Space) -> list[InitialConfig]:
+    """Configurations worth trying before any search, cheapest first, as near as `space` allows."""
+    strategy = _strategy(profile)
+
+    def opening(wanted: Config, ranked: list[Config]) -> Config:
+        wanted = strategy.informed(wanted, ranked)
+        return space.build(lambda name, distribution: _nearest(wanted.get(name), distribution))
+
+    return [partial(opening, wanted) for wanted in strategy.first()]
+
+
+def _strategy(profile: DatasetProfile) -> Strategy:
+    if profile.custom_models:
+        return CustomModelStrategy(profile)
+    if profile.image:
+        return ImageStrategy(profile)
+    return TextStrategy(profile) if profile.texts else TableStrategy(profile)
+
+
+def _nearest(wanted: Value, distribution: Distribution) -> Value:
+    if wanted is not None and distribution.position(wanted) is not None:
+        return wanted
+    if isinstance(wanted, int | float):
+        if not isinstance(distribution, Choice):
+            return distribution.low if wanted < distribution.low else distribution.high
+        if numbers := [each for each in distribution.options if isinstance(each, int | float)]:
+            return min(numbers, key=lambda number: abs(number - wanted))
+    return distribution.at(0.5)

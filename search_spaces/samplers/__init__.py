@@ -1,0 +1,1 @@
+"""Samplers propose the next configuration to try: grid, random and TPE."""

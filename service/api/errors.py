@@ -1,0 +1,104 @@
+"""Every error leaves as RFC 9457 problem details."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from anyio import to_thread
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..resources.call_limits import refusal_of
+from ..resources.disk import is_disk_full
+from ..schemas.responses import ProblemDetails
+from ..schemas.validation import describe
+from ..store.database import is_outage
+
+logger = logging.getLogger(__name__)
+DISK_FULL = "The service's disk is full."
+MEDIA_TYPE = "application/problem+json"
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = ProblemDetails.model_construct(
+        title=HTTPStatus(status).phrase, status=status, detail=detail
+    )
+    return Response(json.dumps(dict(body)), status, headers, MEDIA_TYPE)
+
+
+def documented(**meanings: str) -> dict[int | str, dict[str, Any]]:
+    """OpenAPI responses, from keywords such as `e404="No such job."`."""
+    content = {MEDIA_TYPE: {"schema": ProblemDetails.model_json_schema()}}
+    return {
+        int(code[1:]): {"description": text, "content": content} for code, text in meanings.items()
+    }
+
+
+def handle_errors(app: FastAPI) -> None:
+    # FastAPI would answer these two itself. All others reach `ErrorMiddleware`.
+    for kind in (RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _answer)
+    app.add_middleware(ErrorMiddleware)
+
+
+class ErrorMiddleware:
+    """Lies inside the middleware that counts and logs, unlike Starlette's handler for a 500."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        async def noting(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        except Exception as error:
+            if has_begun or scope["type"] != "http":
+                raise
+            await (await _answer(Request(scope), error))(scope, receive, send)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    # A refusal's words may be the user's own, and say nothing of our disk.
+    is_refusal = isinstance(error, RequestValidationError) or refusal_of(error)
+    if not is_refusal and is_disk_full(error):
+        return problem(507, f"{DISK_FULL} Delete jobs or datasets, then retry.")
+    if refusal := refusal_of(error):
+        return problem(refusal.status, str(refusal))
+    match error:
+        case RequestValidationError(body=bytes()):
+            return problem(422, "The body must be JSON, sent with Content-Type: application/json.")
+        case RequestValidationError():
+            return problem(422, describe(error.errors()))
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case ClientDisconnect():
+            return problem(400, "The request ended before its body did.")
+    if is_outage(error):
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        return problem(503, f"The database cannot be used: {cause}")
+    if await to_thread.run_sync(_was_deleted, request):
+        return problem(404, "The job was deleted during this call.")
+    fields = {"route": getattr(request.scope.get("route"), "name", None)}
+    logger.error("A request failed", exc_info=error, extra={"fields": fields})
+    return problem(500, "The service met a fault of its own. Its log has the details.")
+
+
+def _was_deleted(request: Request) -> bool:
+    """Files that vanish under a reader can make it fail in any way."""
+    if not request.scope["path"].startswith("/v1/jobs/"):
+        return False
+    with contextlib.suppress(Exception):
+        return request.app.state.service.store.job(request.path_params["id"]) is None
+    return False

@@ -1,0 +1,196 @@
+"""What the commands print. Everything that users wrote is shown as plain text."""
+
+import json
+import math
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from ..report.formatting import (
+    METHODS,
+    metric_name,
+    number,
+    population_text,
+    setting_text,
+    split_text,
+    target_name,
+)
+
+Json = dict[str, Any]
+LOG_SECONDS = 5
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def plain(text: object) -> str:
+    """Without control characters, which could drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_warnings(console: Console, warnings: Iterable[Json]) -> None:
+    for warning in warnings:
+        console.print(
+            Text.assemble((f"warning [{warning['code']}] ", "yellow"), plain(warning["message"]))
+        )
+
+
+def follow(updates: Iterable[Json]) -> Json:
+    """Show a job's progress on standard error, and return it as it last stood."""
+    columns = (SpinnerColumn(), BarColumn(24), TextColumn("{task.description}", markup=False))
+    logged = -math.inf
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        for job in updates:
+            line = _progress_line(job)
+            bar.update(task, description=line, completed=min(0.99, _share_done(job)))
+            if (
+                not err.is_terminal
+                and time.monotonic() - logged > LOG_SECONDS
+                and job["state"] == "running"
+            ):
+                err.print(line)
+                logged = time.monotonic()
+    err.print(_progress_line(job))
+    return job
+
+
+def print_result(result: Json, job: Json) -> None:
+    best, estimate, metric = result["best"], result["estimate"], result["metric"]
+    headline = f"Expected {metric} on {population_text(job['spec'])}: {number(estimate['value'])}"
+    out.print(headline, style="bold")
+    interval = f"{number(estimate['low'])} to {number(estimate['high'])}"
+    out.print(f"  95% interval {interval}, measured {METHODS[estimate['method']]}")
+    out.print(plain(f"  {split_text(job['spec'])}"))
+    if baselines := result["baselines"]:
+        out.print(
+            "  Baselines: "
+            + ", ".join(f"{name} {number(b['value'])}" for name, b in baselines.items())
+        )
+    if threshold := result["threshold"]:
+        reached = (
+            "no row reached it"
+            if threshold["ppv"] is None
+            else f"precision {number(threshold['ppv'])}"
+        )
+        label, least = plain(threshold["label"]), number(threshold["value"])
+        out.print(f"  Predicts {label} from a probability of {least} ({reached})")
+    if len(result["ensemble"]) > 1:
+        out.print(
+            "  The model blends trials "
+            + ", ".join(str(share["trial"]) for share in result["ensemble"])
+        )
+
+    out.print(f"\nBest trial: {best['id']} of {_finished(job)}", style="bold")
+    parts = (
+        f"{part} {number(best[part]['mean'])} +/- {number(best[part]['std'])}"
+        for part in ("train", "validation", "test")
+    )
+    out.print("  " + ", ".join(parts))
+    settings = (
+        f"{name}={setting_text(v)}"
+        for name, v in best["config"].items()
+        if isinstance(job["spec"]["space"][name], list | dict)
+    )
+    out.print("  " + (", ".join(settings) or "Every setting was fixed."))
+    if result["warnings"]:
+        out.print()
+        print_warnings(out, result["warnings"])
+    out.print(f"\nPredict: foldwise predict {result['job']} FILE")
+    out.print(f"Report:  foldwise report {result['job']}")
+    if links := result["mlflow"]:
+        out.print(f"Model:   {links['model_uri']}")
+        if links["url"]:
+            out.print(f"MLflow:  {links['url']}")
+
+
+def print_plan(plan: Json) -> None:
+    spec, split = plan["spec"], plan["split"]
+    out.print(
+        plain(f"Predict {target_name(spec)} ({spec['task']}), judged on {metric_name(spec)}"),
+        style="bold",
+    )
+    held = f", {split['holdout']:,} held out" if split["holdout"] else ""
+    out.print(plain(f"  {split['rows']:,} rows{held}; {split['method']}"))
+    trials = f"{plan['trials']:,} trial(s)" if plan["trials"] else "as many trials as fit"
+    out.print(
+        f"  {spec['search']['algorithm']} search, scheduler {spec['scheduler']}: "
+        f"{trials}, about {number(plan['estimated_seconds'])} s"
+    )
+    out.print(f"Space (preset {spec['preset']})", style="bold")
+    for name, entry in spec["space"].items():
+        out.print(f"  {name}: {json.dumps(entry)}")
+    print_warnings(out, plan["warnings"])
+
+
+def print_comparison(comparison: Json) -> None:
+    better, (first, second) = comparison["better"], comparison["jobs"]
+    value, low, high = (number(comparison["difference"][end]) for end in ("value", "low", "high"))
+    out.print(f"Job {better} is better." if better else "Neither is clearly better.", style="bold")
+    out.print(
+        f"  {comparison['metric']} of {first} less {second}: {value} (95% interval {low} to {high})"
+    )
+
+
+def print_jobs(jobs: list[Json]) -> None:
+    if not jobs:
+        out.print("No jobs yet. Start one with `foldwise submit FILE --target COLUMN`.")
+        return
+    table = Table(box=None, pad_edge=False)
+    for heading in ("job", "state", "target", "trials", "best validation", "submitted"):
+        table.add_column(heading, no_wrap=heading != "target", overflow="fold")
+    for job in jobs:
+        best = job["progress"]["best"]
+        score = "" if best is None else f"{number(best)} {metric_name(job['spec'])}"
+        when = datetime.fromisoformat(job["created_at"]).astimezone().strftime("%Y-%m-%d %H:%M")
+        cells = (
+            job["id"],
+            job["state"],
+            plain(target_name(job["spec"])),
+            _trials(job),
+            score,
+            when,
+        )
+        table.add_row(*map(Text, cells))
+    out.print(table, soft_wrap=False)
+
+
+def _progress_line(job: Json) -> str:
+    progress = job["progress"]
+    line = f"Job {job['id']} {job['state']}: {_trials(job)} trials"
+    counts = [
+        f"{progress[state]} {state}"
+        for state in ("running", "stopped", "failed")
+        if progress[state]
+    ]
+    line += f" ({', '.join(counts)})" if counts else ""
+    if progress["best"] is not None:
+        line += f", best validation {metric_name(job['spec'])} {number(progress['best'])}"
+    return f"{line}, {progress['seconds']:.0f} s"
+
+
+def _share_done(job: Json) -> float:
+    progress, seconds = job["progress"], job["spec"]["search"]["time"]
+    return max(
+        _finished(job) / (progress["trials"] or math.inf),
+        progress["seconds"] / (seconds or math.inf),
+    )
+
+
+def _finished(job: Json) -> int:
+    return sum(job["progress"][state] for state in ("completed", "stopped", "failed"))
+
+
+def _trials(job: Json) -> str:
+    planned = job["progress"]["trials"]
+    return f"{_finished(job)}/{planned}" if planned else str(_finished(job))

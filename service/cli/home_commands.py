@@ -1,0 +1,81 @@
+"""The commands that work on the home folder, with no service behind them."""
+
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+
+from ..config import Settings
+from ..errors import NotFound
+from ..jobs.local_search import POLL_SECONDS, LocalSearch, as_invalid
+from ..jobs.service import require_result
+from ..processes.imports import quick_imports
+from ..resources.scratch import temporary_files_in_home
+from ..schemas.requests import ReadRequest
+from ..schemas.validation import parse
+from ..store.rows import StoredJob
+from ..store.store import Store
+from . import display
+from .display import Json
+
+
+class Run:
+    """A first Ctrl-C cancels the search and keeps its best; a second just ends it."""
+
+    def __init__(self, search: LocalSearch) -> None:
+        self._search, self.was_interrupted = search, False
+
+    def to_the_end(self) -> tuple[Json, Json]:
+        """The result and the job."""
+        jobs, job = self._search.jobs, self._search.submit()
+        display.print_warnings(display.err, job.model_dump()["warnings"])
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._interrupt)
+        try:
+            ended = display.follow(self._updates(job.id))
+        finally:
+            jobs.cancel(job.id)
+        while (result := jobs.result(job.id)).mlflow is None and not self.was_interrupted:
+            if self._search.engine.tracking_error(job.id):
+                display.err.print("MLflow is behind. `foldwise serve` will catch it up.")
+                break
+            time.sleep(POLL_SECONDS)
+        return result.model_dump(mode="json"), ended
+
+    def _updates(self, job_id: str) -> Iterator[Json]:
+        is_cancelled = False
+        for job in self._search.updates(job_id):
+            if self.was_interrupted and not is_cancelled:
+                display.err.print("Cancelling; the best model so far is kept.")
+                self._search.jobs.cancel(job_id)
+                is_cancelled = True
+            yield job.model_dump(mode="json")
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if self.was_interrupted:
+            raise KeyboardInterrupt
+        self.was_interrupted = True
+
+
+def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator[bytes]:
+    version = require_result(_find(Store(settings), settings, job)).version
+    with quick_imports():
+        from ..serving.predict import predict_file
+    with as_invalid(), temporary_files_in_home(settings):
+        yield from predict_file(
+            settings.model_folder(job, version), file, parse(ReadRequest, reading)
+        )
+
+
+def report(settings: Settings, job: str) -> bytes:
+    from ..report.pages import report_page
+
+    store = Store(settings)
+    return report_page(_find(store, settings, job), store, settings).encode()
+
+
+def _find(store: Store, settings: Settings, job: str) -> StoredJob:
+    if found := store.job(job):
+        return found
+    raise NotFound(f"There is no job {job!r} in {settings.home}.")

@@ -1,0 +1,71 @@
+"""From a command's options to the body of a job."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import Invalid
+from ..schemas.shorthand import with_search
+
+MAX_SPEC_BYTES = 2**20
+MAX_SPEC_VALUES = 200_000
+
+
+def job_body(
+    spec: Path | None,
+    target: list[str] | None,
+    time: float | None,
+    trials: int | None,
+    seed: int | None,
+) -> dict[str, Any]:
+    """Options win over the file. The dataset is added once it has been read."""
+    body = _read_spec(spec) if spec else {}
+    if target:
+        body["target"] = target[0] if len(target) == 1 else target
+    if "target" not in body:
+        raise Invalid("Name the column to predict with --target, or with `target` in --spec.")
+    search = with_search(
+        {"search": body.get("search"), "time": time, "trials": trials, "seed": seed}
+    )
+    return body | search
+
+
+def with_model(body: dict[str, Any], model: str | None) -> dict[str, Any]:
+    """Naming only the model leaves the rest to `auto`, as if there were no space."""
+    space = body.get("space")
+    if not model or not isinstance(space, dict | None):
+        return body
+    preset = body.get("preset") or ("auto" if space is None else None)
+    return body | {"preset": preset, "space": (space or {}) | {"model": model}}
+
+
+def read_options(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise Invalid(f"--read {pair} must be KEY=VALUE, as in --read decimal=,")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def _read_spec(file: Path) -> dict[str, Any]:
+    import yaml
+
+    if file.stat().st_size > MAX_SPEC_BYTES:
+        raise Invalid(f"--spec {file} is over the limit of 1 MiB. Is it the table, not the job?")
+    try:
+        body = yaml.safe_load(file.read_bytes())
+        _count_values(body, [MAX_SPEC_VALUES])
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise Invalid(f"--spec {file} is not YAML that can be read: {error}") from None
+    if body is not None and not isinstance(body, dict):
+        raise Invalid(f"--spec {file} must hold a job's fields, as in `search: {{trials: 20}}`.")
+    return body or {}
+
+
+def _count_values(value: Any, allowance: list[int]) -> None:
+    """A few lines of YAML aliases can stand for billions of values."""
+    allowance[0] -= 1
+    if allowance[0] < 0:
+        raise ValueError(f"it expands to more than {MAX_SPEC_VALUES:,} values")
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        _count_values(item, allowance)

@@ -1,0 +1,1 @@
+"""From an uploaded file to the arrays that a job trains on."""

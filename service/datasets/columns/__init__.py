@@ -1,0 +1,1 @@
+"""Inferring what each column holds, and how a model should use it."""

@@ -1,0 +1,1 @@
+"""File formats. `formats.py` recognises a file and calls its reader."""

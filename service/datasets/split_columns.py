@@ -1,0 +1,153 @@
+"""The columns that could date a table's rows, or name an entity that several rows describe.
+
+These are only candidates: planning tests whether they make a random split flatter.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foldwise.trainers.data.cell_parsing import SECONDS_PER_DAY
+from foldwise.trainers.data.columns import Column, Values, match_names
+from foldwise.trainers.data.types import Rows
+
+from .columns import name_hints
+from .columns.categories import find_categories
+from .columns.features import ColumnOverride
+from .ingest import Table
+from .load import Examples
+from .readers.chunked import ChunkedTable
+
+# An entity that is not named as one is looked for only among the first columns.
+MAX_UNNAMED_COLUMNS = 30
+MAX_BLANK_SHARE = 0.2
+# Three rotations by time need five times; three by group leave one group to train on.
+MIN_TIMES, MIN_NAMED_ENTITIES, MIN_ENTITIES = 5, 5, 15
+MIN_ROWS_PER_NAMED_ENTITY, MIN_ROWS_PER_ENTITY = 1.1, 3
+MAX_ROWS_FOR_ATTRIBUTES, MAX_PAIRS_FOR_ATTRIBUTES = 3_000, 300
+# Of the steps from one row to the next. A panel sorted by entity steps back once for each.
+MIN_ORDERED_SHARE = 0.75
+MIN_SECONDS_OF_BIRTHS = 30 * 365 * SECONDS_PER_DAY
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    name: str
+    times: Values  # for each example; NaN is missing
+
+
+@dataclass(frozen=True)
+class EntityColumn:
+    name: str
+    groups: Rows  # for each example, numbered from 0; blanks are one group
+    is_code: bool  # its values only tell entities apart, unlike the names of towns
+
+
+def find_split_columns(
+    table: Table, examples: Examples, overrides: Mapping[str, ColumnOverride]
+) -> tuple[list[TimeColumn], list[EntityColumn]]:
+    """The likeliest come first. A dropped column counts: its rows are related all the same."""
+    columns = {
+        position: column
+        for position, column in enumerate(table.info.columns)
+        if column.name not in examples.schema.targets
+        and column.kind not in ("text", "image")
+        and column.missing <= MAX_BLANK_SHARE * table.info.rows
+        and (
+            position < MAX_UNNAMED_COLUMNS
+            or column.kind == "date"
+            or name_hints.names_time(column.name)
+            or name_hints.names_entity(column.name)
+        )
+    }
+    spellings = match_names(overrides, [column.name for column in table.info.columns])
+    dates = {name for asked, name in spellings.items() if overrides[asked].kind == "date"}
+    rows = examples.source_rows
+    times: list[tuple[bool, TimeColumn]] = []
+    repeated: list[EntityColumn] = []
+    first_rows = []
+    for column, cells in zip(
+        columns.values(), ChunkedTable(table.file).columns(list(columns)), strict=True
+    ):
+        if column.kind == "category":
+            categories = find_categories(column, cells)
+            values = np.where(categories.codes < 0, np.nan, categories.codes)[rows]
+            is_code = all(any(map(str.isdigit, str(each))) for each in categories.values[:100])
+        else:
+            values, is_code = column.values(cells)[rows], True
+        first_rows.append(np.nan_to_num(values[:MAX_ROWS_FOR_ATTRIBUTES], nan=-np.inf))
+        read_as = replace(column, kind="date") if column.name in dates else column
+        if column.kind != "category" and _dates_rows(read_as, values):
+            times.append((column.kind != "date", TimeColumn(column.name, values)))
+        elif _could_be_entity(read_as, values):
+            groups = np.unique(values, return_inverse=True)[1]
+            is_code = is_code or name_hints.names_entity(column.name)
+            repeated.append(EntityColumn(column.name, groups, is_code))
+    entities = [
+        each
+        for each in repeated
+        if name_hints.names_entity(each.name)
+        or _lie_together(each.groups)
+        or _has_attributes(each.groups[:MAX_ROWS_FOR_ATTRIBUTES], np.column_stack(first_rows))
+    ]
+    # Dates before numbers, then the finest, such as a timestamp before its day.
+    times.sort(key=lambda each: (each[0], -len(np.unique(each[1].times))))
+    entities.sort(key=lambda each: (not name_hints.entity_noun(each.name), -each.groups.max()))
+    return [column for _, column in times], entities
+
+
+def _dates_rows(column: Column, values: Values) -> bool:
+    """Whether it says when a row was recorded, and not how old its subject is."""
+    is_named = name_hints.names_time(column.name)
+    if not (column.kind == "date" or is_named) or name_hints.names_origin(column.name):
+        return False
+    known = values[~np.isnan(values)]
+    distinct, counts = np.unique(known, return_counts=True)
+    if len(distinct) < MIN_TIMES:
+        return False
+    steps = np.sign(np.diff(known))
+    ordered = max((steps > 0).sum(), (steps < 0).sum()) / np.count_nonzero(steps)
+    is_unix_time = 6e8 < distinct[0] <= distinct[-1] < 4e9 or 6e11 < distinct[0] < 4e12
+    if column.kind == "date":
+        # Dates of birth are scattered over decades, at uneven gaps and in no order.
+        gaps = np.diff(distinct)
+        is_scattered = gaps.sum() > MIN_SECONDS_OF_BIRTHS and gaps.std() > gaps.mean() / 2
+        return bool(ordered >= MIN_ORDERED_SHARE or not is_scattered)
+    if 1_800 < distinct[0] <= distinct[-1] < 2_200:
+        # A panel has as many rows in every year; a car's year of make is neither that nor in order.
+        return bool(ordered >= MIN_ORDERED_SHARE or counts.min() == counts.max())
+    # Any other count must run through the whole file. One that restarts is each entity's own clock.
+    return bool(is_unix_time or ordered == 1)
+
+
+def _could_be_entity(column: Column, values: Values) -> bool:
+    name = column.name
+    is_named = name_hints.names_entity(name)
+    is_measure = column.kind == "number" and (
+        name_hints.names_amount(name) or name_hints.names_time(name)
+    )
+    if column.kind == "date" or (is_measure and not is_named) or name_hints.names_kind(name):
+        return False
+    known = values[~np.isnan(values)]
+    fewest = MIN_NAMED_ENTITIES if name_hints.entity_noun(name) else MIN_ENTITIES
+    most = len(known) / (MIN_ROWS_PER_NAMED_ENTITY if is_named else MIN_ROWS_PER_ENTITY)
+    return bool((known == np.floor(known)).all() and fewest <= len(np.unique(known)) <= most)
+
+
+def _lie_together(groups: Rows) -> bool:
+    """Whether the file has each group's rows in a run or two."""
+    return bool(np.count_nonzero(np.diff(groups)) < 2 * (groups.max() + 1))
+
+
+def _has_attributes(groups: Rows, table: Values) -> bool:
+    """Whether a column fixes two others, as a patient does age and sex, yet not all of them."""
+    order = np.argsort(groups, kind="stable")
+    same = np.flatnonzero(groups[order][1:] == groups[order][:-1])
+    if len(same) < MIN_ENTITIES:
+        return False
+    same = same[:: max(1, len(same) // MAX_PAIRS_FOR_ATTRIBUTES)]
+    a, b = table[order[same]], table[order[same + 1]]
+    is_fixed = (a == b).all(axis=0)
+    varies = (a != np.roll(a, len(a) // 2, axis=0)).mean(axis=0) > 0.2
+    return bool(3 <= (is_fixed & varies).sum() < varies.sum())  # the column itself is among them

@@ -1,0 +1,1 @@
+"""Submitting, planning, extending and deleting jobs."""

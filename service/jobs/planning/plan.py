@@ -1,0 +1,164 @@
+"""Resolving a job against its table, before anything is trained."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.search_spaces.auto import DatasetProfile, auto_folds
+from foldwise.search_spaces.parsing import models_named
+from foldwise.search_spaces.presets import ALGORITHM_OF_PRESET
+from foldwise.trainers.data.types import DataError
+from foldwise.trainers.evaluation.metrics import TASKS_OF_METRIC, Metric
+from foldwise.trainers.evaluation.splits import Splits
+
+from ...datasets.embeddings.cache_keys import requests_of
+from ...datasets.ingest import Table
+from ...datasets.leakage import find_leaks
+from ...datasets.load import Examples, load_examples
+from ...errors import Invalid
+from ...resources.cluster import Cluster
+from ...schemas.requests import JobSpec, Validation, metric_of
+from ...schemas.responses import Plan
+from ...schemas.warnings import JobWarning
+from .space import planned_trials, resolve_budget, resolve_space, space_warnings, usual_seconds
+from .split_choice import stricter_splits, unfilled_warning
+from .splits import Splitter
+from .trial_cost import check_size, guess_trial_seconds, trial_shape
+
+DEFAULT_FOLDS = 10
+MAX_LEVELS_COUNTED = 256
+DEFAULT_EMBEDDING_WIDTH = 384
+SHARE_TRAINED_UNDER_A_SCHEDULER = 0.4
+
+
+def make_plan(
+    asked: JobSpec, table: Table, cluster: Cluster, text_models: tuple[str, ...] = ()
+) -> Plan:
+    """`asked.models` must already describe the own models that its space names."""
+    examples = job_examples(asked, table)
+    task, rows = examples.targets.task, len(examples.inputs)
+    choice = asked.metric or ("rmse" if task == "regression" else "log_loss")
+    metric = metric_of(choice)
+    if task not in TASKS_OF_METRIC[metric.name]:
+        usable = ", ".join(name for name, tasks in TASKS_OF_METRIC.items() if task in tasks)
+        raise Invalid(
+            f"metric={metric.name} does not apply to a {task} task. Use one of: {usable}."
+        )
+
+    preset = asked.preset or ("auto" if asked.space is None else "plain")
+    is_auto, given = preset == "auto", asked.space or {}
+    algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "tpe")
+    search = asked.search.model_copy(update={"algorithm": algorithm})
+    slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
+    seconds = search.time or (None if search.trials else usual_seconds(rows))
+    folds = auto_folds(profile_of(asked, examples, seconds, slots)) if is_auto else DEFAULT_FOLDS
+    splitter, validation, splits, doubts = _choose_split(asked, table, examples, metric, folds)
+    examples = splitter.examples
+    profile = replace(profile_of(asked, examples, seconds, slots), folds=len(splits.folds))
+    space = resolve_space(preset, given, profile, search)
+    requests_of(examples.schema, space, text_models)
+    size = space.size()
+    search = resolve_budget(search, size, is_auto, rows)
+    check_size(space, profile, splits)
+    shape, advice = trial_shape(asked.resources, space, profile, splits, cluster)
+    cluster.check(shape, advice)
+    slots = cluster.slots(shape)
+
+    trials = planned_trials(search, size)
+    expected = search.time or np.inf
+    if trials:
+        share = 1 if asked.scheduler == "none" else SHARE_TRAINED_UNDER_A_SCHEDULER
+        rounds = max(1, share * trials / slots)
+        expected = min(expected, rounds * guess_trial_seconds(space, profile, splits))
+    resolved = {
+        "task": task,
+        "metric": choice,
+        "search": search,
+        "validation": validation,
+        "preset": preset,
+        "space": space.to_json(),
+        "ensemble": is_auto if asked.ensemble is None else asked.ensemble,
+    }
+    return Plan(
+        spec=asked.model_copy(update=resolved).model_dump(mode="json"),
+        trials=trials,
+        split=splitter.describe(splits),
+        warnings=[
+            *doubts,
+            *find_leaks(examples),
+            *table.info.warnings,
+            *examples.warnings,
+            *splitter.warnings(validation, splits),
+            *space_warnings(space, given, profile, search, size),
+        ],
+        slots=slots,
+        estimated_seconds=round(max(0.1, expected), 1),
+    )
+
+
+def _choose_split(
+    asked: JobSpec, table: Table, examples: Examples, metric: Metric, folds: int
+) -> tuple[Splitter, Validation, Splits, list[JobWarning]]:
+    """The first split that the evidence calls for and the rows can fill, or else the one asked."""
+    as_asked, seed = Splitter(examples, asked.validation, metric), asked.search.seed
+    doubts: list[JobWarning] = []
+    for stricter in stricter_splits(
+        asked.validation, table, examples, asked.columns, as_asked.copies
+    ):
+        try:
+            spec = asked.model_copy(update={"validation": stricter})
+            splitter = Splitter(job_examples(spec, table), stricter, metric)
+            return splitter, *splitter.settle(folds, seed), []
+        except (Invalid, DataError) as error:
+            doubts = doubts or [unfilled_warning(stricter, error)]
+    return as_asked, *as_asked.settle(folds, seed), doubts
+
+
+def load_job(spec: JobSpec, table: Table) -> tuple[Examples, Splits]:
+    """The rows and splits of a resolved job: the same that its plan described."""
+    examples = job_examples(spec, table)
+    return examples, job_splits(spec, examples)
+
+
+def job_splits(spec: JobSpec, examples: Examples) -> Splits:
+    splitter = Splitter(examples, spec.validation, metric_of(spec.metric))
+    return splitter.split(spec.validation, spec.search.seed)
+
+
+def profile_of(
+    spec: JobSpec, examples: Examples, seconds: float | None, slots: int
+) -> DatasetProfile:
+    inputs, targets = examples.inputs, examples.targets
+    levels = np.minimum(inputs.categories.max(axis=0) + 1, MAX_LEVELS_COUNTED)
+    return DatasetProfile(
+        rows=len(inputs),
+        numbers=inputs.numbers.shape[1],
+        levels=int(levels.sum()),
+        outputs=targets.outputs,
+        is_regression=targets.task == "regression",
+        core_seconds=seconds and seconds * slots,
+        image=None if inputs.images is None else inputs.images.shape[1:],
+        texts=len(inputs.texts),
+        characters=sum(len(each.characters.values) for each in inputs.texts) / len(inputs),
+        embedded=DEFAULT_EMBEDDING_WIDTH * sum(bool(f.embedding) for f in examples.schema.features),
+        models=tuple(models_named(spec.space or {})),
+        custom_models=spec.models,
+    )
+
+
+def job_examples(spec: JobSpec, table: Table, keeps_undated: bool = True) -> Examples:
+    # A metric of amounts settles whether a few small integers are classes.
+    implied = spec.metric and TASKS_OF_METRIC[metric_of(spec.metric).name] == ("regression",)
+    has_amounts = any(c.name == spec.target and c.kind == "number" for c in table.info.columns)
+    examples = load_examples(
+        table.file,
+        table.info,
+        target=spec.target,
+        task=spec.task or ("regression" if implied and has_amounts else None),
+        overrides=spec.columns,
+        group=spec.validation.group,
+        time=spec.validation.time,
+        keeps_undated=keeps_undated,
+    )
+    is_test = table.holdout()
+    return examples if is_test is None else replace(examples, is_test=is_test[examples.source_rows])

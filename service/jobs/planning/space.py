@@ -1,0 +1,133 @@
+"""Settling a job's `space` and `search` blocks."""
+
+from typing import Any
+
+from foldwise.search_spaces.auto import DatasetProfile
+from foldwise.search_spaces.distributions import Choice
+from foldwise.search_spaces.hyperparameters import IMAGE_SETTINGS, TEXT_SETTINGS
+from foldwise.search_spaces.parsing import parse_space, shown
+from foldwise.search_spaces.presets import Preset, preset_entries
+from foldwise.search_spaces.space import MAX_GRID_POINTS, Space
+
+from ...errors import Invalid
+from ...schemas.requests import Search
+from ...schemas.warnings import JobWarning
+
+# With neither trials nor time, a space up to this size is searched whole.
+MAX_CONFIGS_UNASKED = 100
+GRID_POSITIONS = (1 / 6, 1 / 2, 5 / 6)
+# What happens where these settings are ignored. Asking for just that deserves no warning.
+_IN_EFFECT = {"batch_size": "full", "loss": "squared_error"}
+
+
+def usual_seconds(rows: int) -> float:
+    """A minute for a small table, rising to ten from 500,000 rows."""
+    return float(min(600, max(60, round(rows * 0.0012))))
+
+
+def resolve_space(
+    preset: Preset, given: dict[str, Any], profile: DatasetProfile, search: Search
+) -> Space:
+    _check_models(profile)
+    models = profile.custom_models
+    entries = _of_the_data(profile) | preset_entries(preset, profile) | given
+    if unsuited := _unsuited(given, profile):
+        parse_space(entries, models)  # an entry that is ignored must still make sense
+        entries = {name: entries[name] for name in entries if name not in unsuited}
+    space = parse_space(entries, models)
+    if search.algorithm != "grid":
+        return space
+    for name, distribution in space.searched.items():
+        if name in given and name in space.continuous:
+            raise Invalid(
+                f"space.{name}={shown(given[name])} is continuous, so a grid cannot list it. "
+                "Give a list of values, or set search.algorithm to random or tpe."
+            )
+        if name not in given and not isinstance(distribution, Choice):
+            # The preset's ranges are ours, so we choose their points.
+            entries[name] = [distribution.at(position) for position in GRID_POSITIONS]
+    return parse_space(entries, models)
+
+
+def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -> Search:
+    is_unlimited = search.trials is None and search.time is None
+    if search.algorithm == "grid" and size is None and not is_auto:
+        raise Invalid(
+            f"space has more than {MAX_GRID_POINTS:,} configurations, the limit for a grid. "
+            "List fewer values, or set search.algorithm to random or tpe."
+        )
+    is_listed = size is not None and (search.algorithm == "grid" or size <= MAX_CONFIGS_UNASKED)
+    if is_unlimited and (is_auto or not is_listed):
+        return search.model_copy(update={"time": usual_seconds(rows)})
+    return search
+
+
+def planned_trials(search: Search, size: int | None) -> int | None:
+    return min(filter(None, (search.trials, size)), default=None)
+
+
+def space_warnings(
+    space: Space, given: dict[str, Any], profile: DatasetProfile, search: Search, size: int | None
+) -> list[JobWarning]:
+    ignored = {
+        name: need.text
+        for name in given
+        if (need := space.settings[name].need)
+        and name in space.entries
+        and not space.is_ever_used(name)
+    } | _unsuited(given, profile)
+    warnings = [
+        JobWarning(
+            code="ignored_setting",
+            message=f"space.{name} is ignored: it has an effect only when {condition}.",
+        )
+        for name, condition in ignored.items()
+        if given[name] not in (space.settings[name].default, _IN_EFFECT.get(name, ...))
+    ]
+    if search.algorithm == "grid" and search.trials and size and search.trials < size:
+        message = (
+            f"search.trials={search.trials} covers only the start of a grid of {size:,}. "
+            "Random search spreads the same trials over all of it."
+        )
+        warnings.append(JobWarning(code="partial_grid", message=message))
+    return warnings
+
+
+def _check_models(profile: DatasetProfile) -> None:
+    for name in profile.models:
+        own = profile.custom_models.get(name)
+        if (name == "cnn" or (own and own.reads_image)) and not profile.image:
+            raise Invalid(
+                f"space.model={shown(name)} reads images, and the dataset has none. Upload an "
+                ".npz file or a zip of images, or use mlp."
+            )
+        has_more = profile.numbers or profile.levels or profile.texts
+        if own and not own.reads_inputs and has_more:
+            raise Invalid(
+                f"space.model={shown(name)} reads only images, and the dataset has other columns. "
+                "Set `drop` for them under `columns`, or give its factory `inputs`."
+            )
+
+
+def _of_the_data(profile: DatasetProfile) -> dict[str, Any]:
+    """The defaults of the settings for images and text, where there are any."""
+    settings = [*IMAGE_SETTINGS * bool(profile.image), *TEXT_SETTINGS * bool(profile.texts)]
+    entries = {each.name: each.default for each in settings if each.name not in _declared(profile)}
+    return entries | ({"model": "mlp"} if profile.image else {})
+
+
+def _unsuited(given: dict[str, Any], profile: DatasetProfile) -> dict[str, str]:
+    """The given settings that this data has no use for, each with when it would have."""
+    if profile.is_regression:
+        conditions = {"loss": "the target is a class"}
+    else:
+        conditions = dict.fromkeys(["target_encoding", "target_bins"], "the task is regression")
+    if not profile.image:
+        conditions |= {each.name: "a column holds images" for each in IMAGE_SETTINGS}
+    if not profile.texts:
+        conditions |= {each.name: "a column holds free text" for each in TEXT_SETTINGS}
+    return {n: conditions[n] for n in given if n in conditions and n not in _declared(profile)}
+
+
+def _declared(profile: DatasetProfile) -> set[str]:
+    return {each.name for model in profile.custom_models.values() for each in model.settings}

@@ -1,0 +1,161 @@
+"""Whether a random split flatters: a quick model is scored on it, and on a stricter split."""
+
+import numpy as np
+
+from foldwise.trainers.data.types import Floats, Rows
+
+from ...datasets.columns.name_hints import names_entity
+from ...datasets.load import Examples
+from ...datasets.split_columns import EntityColumn, TimeColumn
+
+MAX_ROWS, MAX_VALUES, MIN_ROWS = 4_000, 80_000, 1_000
+MAX_CLASSES = 10
+TREES, FOLDS = 8, 3
+# A sample is made of runs of rows in time, or of groups, since scattered rows would hide how
+# alike neighbours are.
+ROWS_PER_RUN, MIN_SAMPLED_GROUPS = 20, 100
+# Where the forward tests begin. On average they train on as many rows as the random folds do.
+ORIGINS = (0.55, 0.7, 0.85)
+# How much larger the stricter split's squared error must be, as a ratio and against chance.
+MIN_ERROR_RATIO, MIN_STANDARD_ERRORS = 1.1, 2.5
+# A column of words may be an ordinary category, whose new values are always harder. It is an entity
+# only if the other columns give it away, so that new values are this much harder even without it.
+MIN_ERROR_RATIO_OF_WORDS = 1.5
+MIN_ERROR_RATIO_OF_MEASUREMENT = 1.5
+# So that a few wild targets do not decide the matter.
+CLIPPED_SHARE = 0.005
+
+
+class SplitEvidence:
+    """It has a seed of its own, so that jobs on one table answer one question."""
+
+    def __init__(self, examples: Examples, copies: Rows) -> None:
+        self._examples, self._copies = examples, copies
+        width = examples.inputs.numbers.shape[1] + len(examples.inputs.ordered)
+        self._max_rows = int(np.clip(MAX_VALUES // max(1, width), MIN_ROWS, MAX_ROWS))
+
+    def later_rows_are_harder(self, column: TimeColumn) -> bool:
+        random = np.random.default_rng(0)
+        dated = random.permutation(np.flatnonzero(~np.isnan(column.times)))
+        dated = dated[column.times[dated].argsort(kind="stable")]
+        runs = _shuffled(np.arange(len(dated)) // ROWS_PER_RUN)
+        rows = dated[np.sort(runs.argsort(kind="stable")[: self._max_rows])]
+        x, y, times = self._inputs(rows), self._targets(rows), column.times[rows]
+        # Rows of one time stay on one side, and the first time is never tested.
+        starts = np.maximum(
+            np.quantile(times, ORIGINS, method="lower"), np.nextafter(times[0], np.inf)
+        )
+        blocks = starts.searchsorted(times, "right")
+        is_late = blocks > 0
+        if not is_late.any():
+            return False
+        shuffled = _losses(_out_of_fold(x, y, self._copies[rows]))
+
+        def is_harder(x: Floats) -> bool:
+            forward = [
+                _residuals(x, y, blocks < block, blocks == block)
+                for block in np.unique(blocks[is_late])
+            ]
+            late = _losses(np.concatenate(forward))
+            # Late rows may also be harder whoever predicts them, as where sales grow.
+            return _exceeds(late, shuffled[is_late]) or _exceeds(late, shuffled, are_paired=False)
+
+        # Trees predict a little worse past the last date even if dates mean nothing. Then they
+        # do as well without the column, which they cannot if time has moved the target.
+        return is_harder(x) and is_harder(self._inputs(rows, without=column.name))
+
+    def new_groups_are_harder(self, column: EntityColumn) -> bool:
+        rows = self._sample_groups(column.groups)
+        groups = np.unique(column.groups[rows], return_inverse=True)[1]
+        x, y = self._inputs(rows), self._targets(rows)
+        others = self._inputs(rows, without=column.name)
+
+        def shuffled(x: Floats) -> Floats:
+            return _losses(_out_of_fold(x, y, self._copies[rows]))
+
+        if not column.is_code:
+            grouped, seen = _losses(_out_of_fold(others, y, groups)), shuffled(others)
+            is_marked = grouped.mean() > MIN_ERROR_RATIO_OF_WORDS * seen.mean()
+            return bool(is_marked) and _exceeds(grouped, seen)
+        residuals = _out_of_fold(x, y, groups)
+        grouped = _losses(residuals)
+        if not names_entity(column.name):
+            # A number that helps to predict its own unseen values is a measurement.
+            without = _losses(_out_of_fold(others, y, groups))
+            if without.mean() > MIN_ERROR_RATIO_OF_MEASUREMENT * grouped.mean():
+                return False
+        # A network learns each code's own level, which a few trees seldom have the depth for.
+        sums = np.stack([np.bincount(groups, each) for each in residuals.T], axis=1)
+        levels = (sums[groups] - residuals) / np.bincount(groups)[groups, None]
+        return _exceeds(grouped, _losses(residuals - levels)) or _exceeds(grouped, shuffled(x))
+
+    def _sample_groups(self, groups: Rows) -> Rows:
+        ranks = _shuffled(groups)
+        rows = np.lexsort((np.random.default_rng(0).random(len(groups)), ranks))
+        if len(rows) <= self._max_rows:
+            return rows
+        place_in_group = np.arange(len(rows)) - ranks[rows].searchsorted(ranks[rows])
+        most = self._max_rows // min(MIN_SAMPLED_GROUPS, groups.max() + 1)
+        return rows[place_in_group < most][: self._max_rows]
+
+    def _inputs(self, rows: Rows, without: str | None = None) -> Floats:
+        schema, inputs = self._examples.schema, self._examples.inputs
+        table = np.hstack([inputs.numbers[rows], inputs.categories[rows]], dtype=np.float32)
+        is_kept = [name != without for name in (*schema.number_names, *schema.category_names)]
+        # A constant, since no other column may be left.
+        parts: list[Floats] = [np.zeros((len(rows), 1)), table[:, np.array(is_kept, dtype=bool)]]
+        if inputs.images is not None or inputs.texts:
+            from ...evaluation.baseline_features import Summary
+
+            summary = Summary(inputs, self._examples.targets)
+            parts += [part(rows) for part in summary.fit(rows, for_trees=True)]
+        return np.hstack(parts, dtype=np.float32)
+
+    def _targets(self, rows: Rows) -> Floats:
+        """(rows, outputs): numbers scaled to a range of 1, or the commonest classes one-hot."""
+        values = self._examples.targets.values[rows]
+        if self._examples.targets.classes:
+            commonest = np.argsort(-np.bincount(values), kind="stable")[:MAX_CLASSES]
+            return (values[:, None] == commonest).astype(np.float64)
+        values = values.clip(*np.quantile(values, [CLIPPED_SHARE, 1 - CLIPPED_SHARE], axis=0))
+        spans = np.ptp(values, axis=0)
+        return (values - values.min(axis=0)) / np.where(spans > 0, spans, 1)
+
+
+def _shuffled(units: Rows) -> Rows:
+    """The same units, numbered from 0 in a random order."""
+    distinct, numbers = np.unique(units, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(distinct))[numbers]
+
+
+def _out_of_fold(x: Floats, y: Floats, units: Rows) -> Floats:
+    """Each row's residuals, from folds that part no unit."""
+    folds, residuals = _shuffled(units) % FOLDS, np.zeros_like(y)
+    for fold in np.unique(folds) if folds.any() else ():
+        residuals[folds == fold] = _residuals(x, y, folds != fold, folds == fold)
+    return residuals
+
+
+def _residuals(x: Floats, y: Floats, train: np.ndarray, test: np.ndarray) -> Floats:
+    # scikit-learn takes a second to import, and most tables have no candidate to test.
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    tried = min(x.shape[1], max(10, round(x.shape[1] ** 0.5)))
+    forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, max_features=tried, random_state=0)
+    forest.fit(x[train], y[train, 0] if y.shape[1] == 1 else y[train])
+    return y[test] - forest.predict(x[test]).reshape(-1, y.shape[1])
+
+
+def _losses(residuals: Floats) -> Floats:
+    return np.square(residuals).sum(axis=1)
+
+
+def _exceeds(strict: Floats, shuffled: Floats, are_paired: bool = True) -> bool:
+    def is_beyond_chance(a: Floats, b: Floats) -> bool:
+        variance = (a - b).var() / len(a) if are_paired else a.var() / len(a) + b.var() / len(b)
+        return bool(a.mean() - b.mean() > MIN_STANDARD_ERRORS * variance**0.5)
+
+    # A few large errors, as on holidays, hide a difference in squares that absolute errors show.
+    return bool(strict.mean() > MIN_ERROR_RATIO * shuffled.mean()) and (
+        is_beyond_chance(strict, shuffled) or is_beyond_chance(strict**0.5, shuffled**0.5)
+    )

@@ -1,0 +1,101 @@
+"""The own models that a job may name."""
+
+import hashlib
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from foldwise.search_spaces.custom_models import CustomModel
+from foldwise.search_spaces.hyperparameters import BUILT_IN_MODELS
+from foldwise.search_spaces.parsing import shown, suggest
+from foldwise.trainers.models.custom_loader import description_of
+
+from ..config import Settings
+from ..errors import Invalid
+from ..resources.scratch import scratch_folder
+
+GROUP = "foldwise.models"
+MAX_IMPORT_SECONDS = 120
+
+
+class ModelRegistry:
+    """Installed models, and any file that the command line names. Each is read once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._files: dict[str, str] = {}
+        self._known: dict[str, CustomModel] = {}
+
+    def add_file(self, reference: str) -> str:
+        """The name by which a job selects `file.py:factory`."""
+        file, _, factory = reference.rpartition(":")
+        if not Path(file).is_file():
+            raise Invalid(f"--model {reference} must be FILE.py:FACTORY, and {file!r} is no file.")
+        name = f"{Path(file).stem}_{factory}" if factory in BUILT_IN_MODELS else factory
+        self._files[name] = f"{Path(file).absolute()}:{factory}"
+        return name
+
+    @property
+    def references(self) -> dict[str, str]:
+        installed = {each.name: f"{each.module}:{each.attr}" for each in entry_points(group=GROUP)}
+        return {n: r for n, r in (installed | self._files).items() if n not in BUILT_IN_MODELS}
+
+    def find(self, names: Iterable[str]) -> dict[str, CustomModel]:
+        """Those of them that are not built in."""
+        return {name: self._find(name) for name in names if name not in BUILT_IN_MODELS}
+
+    def _find(self, name: str) -> CustomModel:
+        with self._lock:
+            # Its archive is deleted with the last job that used it.
+            known = self._known.get(name)
+            if not (known and self._settings.code_file(known.digest).exists()):
+                references = self.references
+                if name not in references:
+                    raise Invalid(
+                        f"space.model={shown(name)} is not installed. "
+                        f"{suggest(name, [*BUILT_IN_MODELS, *references])} An operator adds a "
+                        f"model by installing a package with an entry point in {GROUP}."
+                    )
+                self._known[name] = self._read(name, references[name])
+            return self._known[name]
+
+    def _read(self, name: str, reference: str) -> CustomModel:
+        """In another process, since the code loads torch and may do anything."""
+        with scratch_folder(self._settings) as scratch:
+            draft, complaint = scratch / "model.zip", scratch / "complaint"
+            command = [
+                sys.executable,
+                "-BP",
+                "-m",
+                f"{__package__}.archive",
+                reference,
+                str(scratch),
+            ]
+            try:
+                subprocess.run(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=MAX_IMPORT_SECONDS,
+                )
+            except subprocess.TimeoutExpired:
+                raise Invalid(
+                    f"The model {name!r} took more than {MAX_IMPORT_SECONDS} s to import. Move "
+                    "what its file runs under `if __name__ == '__main__':`."
+                ) from None
+            if complaint.exists() or not draft.exists():
+                cause = (
+                    complaint.read_text("utf-8") if complaint.exists() else "Its import crashed."
+                )
+                raise Invalid(f"The model {name!r} cannot be used. {cause}")
+            archive = draft.read_bytes()
+            digest = hashlib.sha256(archive).hexdigest()[:16]
+            draft.replace(self._settings.code_file(digest))
+        return TypeAdapter(CustomModel).validate_python(
+            description_of(archive) | {"digest": digest}
+        )

@@ -1,0 +1,77 @@
+"""Reading a model's settings from the signature of its factory."""
+
+import inspect
+import types
+import typing
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from foldwise.search_spaces.custom_models import SHARED_NAMES, CustomModel, FactoryParameter
+from foldwise.search_spaces.distributions import SpaceError, Value
+from foldwise.search_spaces.hyperparameters import SETTINGS
+from foldwise.search_spaces.parsing import parse_space
+
+SIZES = ("inputs", "image", "outputs")
+
+
+class Unusable(Exception):
+    """The message names the cause and the fix."""
+
+
+def describe(factory: Callable[..., Any]) -> dict[str, Any]:
+    """The fields of an `CustomModel`, but for its digest."""
+    parameters = inspect.signature(factory, eval_str=True).parameters
+    if "outputs" not in parameters or not {"inputs", "image"} & parameters.keys():
+        raise Unusable(
+            f"Its factory takes ({', '.join(parameters)}). It needs `outputs`, and `inputs` or "
+            "`image` or both."
+        )
+    settings = tuple(
+        _declared(each)
+        for each in parameters.values()
+        if each.name not in SIZES and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    )
+    model = CustomModel("", "image" in parameters, "inputs" in parameters, settings)
+    searches = {each.name: each.search for each in settings if each.search is not None}
+    try:
+        for entries in ({}, searches):
+            parse_space(entries | {"model": "own"}, {"own": model})
+    except SpaceError as error:
+        raise Unusable(f"A default or a range of its factory does not fit: {error}") from None
+    return asdict(model)
+
+
+def _declared(parameter: inspect.Parameter) -> FactoryParameter:
+    name, kind, notes = parameter.name, parameter.annotation, []
+    if name in SETTINGS and name not in SHARED_NAMES:
+        raise Unusable(f"Its parameter {name!r} has the name of a training setting. Rename it.")
+    if parameter.default is parameter.empty:
+        raise Unusable(f"Its parameter {name!r} has no default. Give it one.")
+    if kind is parameter.empty:
+        kind = type(parameter.default)
+    if get_origin(kind) is Annotated:
+        kind, *notes = get_args(kind)
+
+    number: Literal["integer", "real"] | None = None
+    words: list[Value] = []
+    for each in get_args(kind) if get_origin(kind) in (typing.Union, types.UnionType) else [kind]:
+        options = {bool: (False, True), type(None): (None,)}.get(each)
+        options = get_args(each) if get_origin(each) is Literal else options
+        if each in (int, float):
+            number = "real" if each is float or number == "real" else "integer"
+        elif options and all(isinstance(option, Value) for option in options):
+            words += options
+        else:
+            raise Unusable(
+                f"Its parameter {name!r} is of type {inspect.formatannotation(each)}. Annotate it "
+                "as int, float, bool, None or Literal[...], or a union of those."
+            )
+    return FactoryParameter(
+        name,
+        parameter.default,
+        number,
+        tuple(words),
+        search=next((note for note in notes if isinstance(note, dict | list)), None),
+        meaning=next((note for note in notes if isinstance(note, str)), ""),
+    )

@@ -1,0 +1,131 @@
+"""The processes that run jobs, for one `foldwise serve` or one `foldwise run`."""
+
+import secrets
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..config import Settings
+from ..errors import Conflict, Unavailable
+from ..resources.cluster import Cluster, ResourceSpec
+from ..tracking import MLFLOW_PATH
+from .supervised import SupervisedProcess
+
+SERVICE = "serve"
+MAX_FAILED_STARTS = 5
+
+
+class ProcessGroup:
+    """Each job belongs to one engine. An engine is alive while it holds its lock file."""
+
+    def __init__(self, settings: Settings, is_service: bool, is_tracked: bool = True) -> None:
+        self._is_tracked = is_tracked
+        self._settings, self._is_service = settings, is_service
+        self.id = SERVICE if is_service else f"run-{secrets.token_hex(4)}"
+        self._lock = FileLock(settings.folder("engines") / self.id, thread_local=False)
+        self._children: dict[str, SupervisedProcess] = {}
+
+    def __enter__(self) -> "ProcessGroup":
+        try:
+            self._lock.acquire(timeout=1)
+        except Timeout:
+            raise Conflict(
+                f"Another `foldwise serve` is using {self._settings.home}. Stop it, or set "
+                "FOLDWISE_HOME to another folder."
+            ) from None
+        modules = {"runner": "runner.main"}
+        if self._is_tracked:
+            modules["tracker"] = "tracking.main"
+        for name, module in modules.items():
+            self._children[name] = SupervisedProcess(
+                name, f"foldwise.service.{module}", self._settings, self.id, self._is_service
+            )
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        for child in self._children.values():
+            child.stop()
+        self._lock.release()
+        if not self._is_service:
+            Path(self._lock.lock_file).unlink(missing_ok=True)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a job would start at once."""
+        return self._children["runner"].is_ready
+
+    @property
+    def has_settled(self) -> bool:
+        """Whether every process has come up or failed to."""
+        return all(child.is_ready or child.failed_starts for child in self._children.values())
+
+    @property
+    def dashboard_url(self) -> str | None:
+        return self._settings.dashboard_link or self._children["runner"].status.get("url")
+
+    @property
+    def has_mlflow_login(self) -> bool:
+        """Whether MLflow is reached only through the API."""
+        return bool(self._settings.users) and not self._settings.mlflow_uri
+
+    def mlflow_url(self, service_url: str = "") -> str | None:
+        """`service_url` is the address by which the caller knows the API."""
+        own = self._tracker_status.get("url")
+        if self.has_mlflow_login:
+            own = service_url.rstrip("/") + MLFLOW_PATH
+        return self._settings.mlflow_link or self._settings.public_mlflow_url or own
+
+    @property
+    def mlflow_socket(self) -> str | None:
+        return self._tracker_status.get("socket")
+
+    def tracking_error(self, job: str | None = None) -> str | None:
+        """Why MLflow is behind on that job, or on any."""
+        tracker = self._children.get("tracker")
+        if tracker and tracker.failed_starts and not tracker.is_ready:
+            return tracker.last_error
+        errors: dict[str, str] = self._tracker_status.get("errors", {})
+        return errors.get(job) or errors.get("") if job else next(iter(errors.values()), None)
+
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps jobs from running, other than an ordinary start."""
+        runner = self._children["runner"]
+        if runner.failed_starts and not runner.is_ready:
+            return f"Ray has not started yet: {runner.last_error}."
+        return runner.status.get("waiting")
+
+    @property
+    def known_cluster(self) -> Cluster | None:
+        runner = self._children.get("runner")
+        nodes = runner.status.get("nodes") if runner else None
+        return None if nodes is None else Cluster(tuple(ResourceSpec(**node) for node in nodes))
+
+    def wake(self) -> None:
+        for child in self._children.values():
+            child.wake()
+
+    def check_starting(self) -> None:
+        """Raise if the runner keeps failing to start."""
+        runner = self._children["runner"]
+        if runner.failed_starts >= MAX_FAILED_STARTS and not runner.is_ready:
+            # The log's own words, since an estimator's home is gone by the time this is read.
+            ending = runner.log_file.read_bytes()[-1500:].decode(errors="replace").strip()
+            raise Unavailable(
+                f"Ray did not start in {runner.failed_starts} tries: {runner.last_error}. "
+                f"Its log ends:\n{self._settings.redact(ending)}"
+            )
+
+    @property
+    def _tracker_status(self) -> dict[str, Any]:
+        return self._children["tracker"].status if "tracker" in self._children else {}
+
+
+def is_alive(settings: Settings, engine: str) -> bool:
+    try:
+        with FileLock(settings.folder("engines") / engine, blocking=False):
+            return False
+    except Timeout:
+        return True

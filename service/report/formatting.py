@@ -1,0 +1,59 @@
+"""Words and figures that the terminal and the pages share."""
+
+from typing import Any, Literal
+
+from ..datasets.columns.name_hints import entity_noun
+
+FILE_FORMATS = "CSV, TSV, gzip, Parquet, xlsx, JSON Lines, .npz, or a zip of images."
+PARQUET = "application/vnd.apache.parquet"
+METHODS = {
+    "holdout": "on rows held out from the whole search",
+    "nested": "on each fold's test rows, with the choice made inside the fold",
+    "fixed_test": "on the test rows",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 10_000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def metric_name(spec: dict[str, Any]) -> str:
+    return spec["metric"] if isinstance(spec["metric"], str) else next(iter(spec["metric"]))
+
+
+def target_name(spec: dict[str, Any]) -> str:
+    return spec["target"] if isinstance(spec["target"], str) else ", ".join(spec["target"])
+
+
+def population(spec: dict[str, Any]) -> Literal["new_rows", "later_rows", "new_groups"]:
+    """What a resolved job's estimate describes."""
+    validation = spec["validation"]
+    return (
+        "later_rows" if validation["time"] else "new_groups" if validation["group"] else "new_rows"
+    )
+
+
+def population_text(spec: dict[str, Any]) -> str:
+    """The same, to follow "on"."""
+    if group := spec["validation"]["group"]:
+        return f"new {entity_noun(group) or 'group'}s"
+    return "later dates" if spec["validation"]["time"] else "new rows"
+
+
+def split_text(spec: dict[str, Any]) -> str:
+    """How the rows were split, and the field that asks another question."""
+    validation, field = spec["validation"], "use validation: {split: random}"
+    if time := validation["time"]:
+        return f"Rows were split in order of {time!r}. For more rows of the same period, {field}."
+    if group := validation["group"]:
+        return f"Rows were split by {group!r}. For more rows of the same ones, {field}."
+    how = (
+        "The test folder was held out"
+        if validation["holdout"] == "test_folder"
+        else "Rows were split at random"
+    )
+    return f"{how}. For later dates or new groups, set validation.time or validation.group."
+
+
+def setting_text(value: Any) -> str:
+    return number(value) if isinstance(value, float) else "null" if value is None else str(value)

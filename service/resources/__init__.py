@@ -1,0 +1,1 @@
+"""Cores, memory and disk: what there is, and the limits on using it."""

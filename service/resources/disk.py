@@ -1,0 +1,91 @@
+"""Writing files whole, and keeping room to delete and cancel when the disk is full."""
+
+import contextlib
+import errno
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, TypeVar
+
+from .memory import MIB
+
+# Below this much free space, the disk counts as full.
+MIN_FREE_BYTES = 4 * MIB
+RESERVE_BYTES, RESERVE_STEP_BYTES = 8 * MIB, MIB // 2
+# SQLite, PostgreSQL, Polars and DuckDB say so in words only.
+_DISK_FULL_WORDS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "or disk is full")
+
+Returned = TypeVar("Returned")
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A reader, or a restart after a crash, finds the old file or the new one and never a part."""
+    draft = path.with_suffix(".draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def flush_to_disk(*paths: Path) -> None:
+    """These files and folders, so that a power cut cannot lose what the database says is there."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether that caused the error, however many libraries have wrapped it since."""
+    while error:
+        # SQLite reports a shared-memory file that cannot grow as an I/O error.
+        if getattr(error, "sqlite_errorname", None) == "SQLITE_IOERR_SHMSIZE":
+            return True
+        if any(words in str(getattr(error, "orig", error)) for words in _DISK_FULL_WORDS):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def has_room(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free >= MIN_FREE_BYTES
+
+
+class Reserve:
+    """A file that holds some of the disk. Recording a deletion needs room before it frees any."""
+
+    def __init__(self, home: Path) -> None:
+        self._file = home / "reserve"
+
+    def refill(self) -> None:
+        """Unless the room is needed."""
+        missing = RESERVE_BYTES - self._size
+        if missing > 0 and shutil.disk_usage(self._file.parent).free > missing + MIN_FREE_BYTES:
+            with contextlib.suppress(OSError), self._file.open("ab") as file:
+                # Random, since a compressing file system would keep no room for zeros.
+                file.write(os.urandom(missing))
+
+    def release(self) -> bool:
+        """Give up a part. False if none was left."""
+        if size := self._size:
+            os.truncate(self._file, max(0, size - RESERVE_STEP_BYTES))
+        return size > 0
+
+    def run(self, action: Callable[[], Returned]) -> Returned:
+        """Repeat `action`, with more room each time, for as long as it finds the disk full."""
+        while True:
+            try:
+                return action()
+            except Exception as error:
+                if not (is_disk_full(error) and self.release()):
+                    raise
+
+    @property
+    def _size(self) -> int:
+        return self._file.stat().st_size if self._file.exists() else 0

@@ -1,0 +1,143 @@
+"""Loading a stored job into everything that running it needs."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from foldwise.search_spaces.auto import PROTECTED_TRIALS, DatasetProfile, auto_first
+from foldwise.search_spaces.hyperparameters import DEFAULTS
+from foldwise.search_spaces.samplers.base import GridSampler, RandomSampler, Sampler
+from foldwise.search_spaces.samplers.tpe import TpeSampler
+from foldwise.search_spaces.space import Space
+from foldwise.trainers.config import Precision
+from foldwise.trainers.data.schema import Schema
+from foldwise.trainers.data.types import Rows
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.splits import Splits
+from foldwise.trainers.models.custom_loader import configure
+
+from ..config import Settings
+from ..datasets.embeddings.cache import prepare, supplied
+from ..datasets.embeddings.cache_keys import requests_of
+from ..datasets.load import Examples
+from ..datasets.service import Datasets
+from ..jobs.planning.plan import job_examples, job_splits, profile_of
+from ..jobs.planning.trial_cost import trial_shape
+from ..resources.cluster import Cluster, ResourceSpec
+from ..schemas.requests import JobSpec, metric_of
+from ..schemas.responses import Trial
+from ..store.rows import StoredJob
+from ..store.store import Store
+from .ray.coordinator import JobObjectRefs
+from .ray.messages import TrainTask
+from .stored_folds import load_folds, save_folds
+
+SAMPLERS: dict[str | None, type[Sampler]] = {
+    "grid": GridSampler,
+    "random": RandomSampler,
+    "tpe": TpeSampler,
+}
+
+
+@dataclass(frozen=True)
+class JobContext:
+    job: StoredJob
+    spec: JobSpec
+    folder: Path
+    schema: Schema
+    problem: Problem
+    source_rows: Rows
+    files: list[str]  # by row of the source, if that was a zip of images
+    profile: DatasetProfile
+    space: Space
+    sampler: Sampler
+    n_protected_trials: int  # how many of the first trials no scheduler may stop
+    shape: ResourceSpec
+    slots: int
+    notes: JobObjectRefs
+    problem_key: str
+
+    def work_fields(self, name: str, deadline: float) -> dict[str, Any]:
+        own = {"title": f"job {self.job.id} {name}", "deadline": deadline}
+        return own | {"shape": self.shape, "job": self.job.id, "problem": self.problem_key}
+
+    def training(self, name: str, trial: Trial, deadline: float) -> TrainTask:
+        config = configure(DEFAULTS | trial.config, self.problem.code)
+        return TrainTask(**self.work_fields(name, deadline), trial=trial.id, config=config)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    examples: Examples
+    splits: Splits
+    files: list[str]
+    began: float  # when the job's clock started
+
+
+def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
+    began, spec = time.time(), JobSpec.model_validate(job.spec)
+    table = Datasets(settings, store, job.owner).table(job.dataset)
+    # Jobs of 0.1.0 and 0.2.0, which have no `split`, set aside the rows without a time.
+    examples = job_examples(spec, table, keeps_undated="split" in job.spec["validation"])
+    folder = settings.folder("jobs", job.id)
+    if not (splits := load_folds(folder, examples, spec.validation)):
+        splits = job_splits(spec, examples)
+        save_folds(folder, examples, splits)
+    requests = requests_of(examples.schema, spec.parsed_space(), settings.text_models)
+
+    # What a pretrained model computes belongs to the dataset, and not to the job's time.
+    paused = time.time()
+    for request in requests:
+        prepare(
+            request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
+        )
+    began += time.time() - paused
+    prepared = {request: request.file(settings, job.dataset) for request in requests}
+    return Loaded(supplied(examples, prepared), splits, table.files(), began)
+
+
+def load_context(
+    job: StoredJob,
+    loaded: Loaded,
+    store: Store,
+    settings: Settings,
+    cluster: Cluster,
+    precision: Precision,
+    notes: JobObjectRefs,
+) -> JobContext:
+    spec, examples, splits = JobSpec.model_validate(job.spec), loaded.examples, loaded.splits
+    spec.precision = precision if spec.precision == "auto" else spec.precision
+    metric, seed = metric_of(spec.metric), spec.search.seed
+    code = {name: settings.code_file(own.digest).read_bytes() for name, own in spec.models.items()}
+    problem = Problem(examples.inputs, examples.targets, splits, metric, seed, spec.precision, code)
+    store.update_job(job.id, spec=job.spec | {"precision": spec.precision})
+
+    space, folds = spec.parsed_space(), len(splits.folds)
+
+    def profile_with(slots: int) -> DatasetProfile:
+        return replace(profile_of(spec, examples, spec.search.time, max(1, slots)), folds=folds)
+
+    shape, _ = trial_shape(spec.resources, space, profile_with(1), splits, cluster)
+    slots = cluster.slots(shape)
+    profile = profile_with(slots)
+    starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
+    first = auto_first(profile, space) if starts_from_list else []
+    key = notes.post("problem", problem)
+    return JobContext(
+        job=job,
+        spec=spec,
+        folder=settings.job_folder(job.id),
+        schema=examples.schema,
+        problem=notes.read(key),  # so that this process keeps no copy of its own
+        source_rows=examples.source_rows,
+        files=loaded.files,
+        profile=profile,
+        space=space,
+        sampler=SAMPLERS[spec.search.algorithm](space, seed, first),
+        n_protected_trials=min(len(first), PROTECTED_TRIALS),
+        shape=shape,
+        slots=slots,
+        notes=notes,
+        problem_key=key,
+    )

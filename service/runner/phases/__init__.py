@@ -1,0 +1,1 @@
+"""The phases of a job: the search, the baselines and the refit."""

@@ -1,0 +1,167 @@
+"""A job as the user writes it. Planning fills in the blanks and gives back the same shape."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, ValidationError, WrapValidator, field_validator
+from pydantic_core.core_schema import ValidatorFunctionWrapHandler
+
+from foldwise.search_spaces.custom_models import CustomModel
+from foldwise.search_spaces.parsing import parse_space
+from foldwise.search_spaces.presets import Preset
+from foldwise.search_spaces.space import Space
+from foldwise.trainers.data.types import TaskType
+from foldwise.trainers.evaluation.metrics import TASKS_OF_METRIC, Metric
+
+from ..datasets.columns.features import ColumnOverride
+from ..datasets.readers.options import ReadOptions
+from .validation import Strict
+
+MAX_TRIALS = 100_000
+MAX_SECONDS = 30 * 24 * 3600
+MAX_FOLDS = 100
+MAX_PREDICTED_ROWS = 1_000_000
+
+Algorithm = Literal["grid", "random", "tpe"]
+Scheduler = Literal["asha", "median", "hyperband", "none"]
+TrialCount = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+
+
+def _explained(rule: str) -> WrapValidator:
+    """One rule in place of a complaint from each member of a union."""
+
+    def check(raw: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(raw)
+        except ValidationError:
+            raise ValueError(f"it should be {rule}") from None
+
+    return WrapValidator(check)
+
+
+class Search(Strict):
+    algorithm: Algorithm | None = Field(None, description="`tpe`, unless the preset names one.")
+    trials: TrialCount | None = Field(None, description="The most configurations to train.")
+    time: Seconds | None = Field(
+        None, description="Seconds from the job's start to its model. Alone, it allows any trials."
+    )
+    seed: int = Field(0, ge=0, lt=2**32, description="Decides folds, draws and initial weights.")
+
+
+class Validation(Strict):
+    split: Literal["auto", "random"] = Field(
+        "auto",
+        description="`auto` sets `time` or `group` where a random split would flatter the model. "
+        "`random` declares the rows independent.",
+    )
+    folds: Annotated[
+        Annotated[int, Field(ge=3, le=MAX_FOLDS)] | Literal["leave_one_out"] | None,
+        _explained(f"a whole number from 3 to {MAX_FOLDS}, or leave_one_out"),
+    ] = Field(None, description="Rotation i tests on fold i and stops on the next. Usually 10.")
+    fixed: float | None = Field(
+        None, gt=0, lt=0.5, description="One rotation, with this share to validate and to test."
+    )
+    group: str | None = Field(
+        None, description="Rows that share this column's value stay together."
+    )
+    time: str | None = Field(
+        None, description="Train on earlier rows than are scored, by this column."
+    )
+    holdout: Annotated[
+        Literal["auto", "test_folder"] | Annotated[float, Field(ge=0, le=0.9)],
+        _explained("auto, test_folder, or a share from 0 to 0.9"),
+    ] = Field("auto", description="The share of rows kept from the search, or a zip's test folder.")
+
+
+class Resources(Strict):
+    cpus: float = Field(1, ge=0.01, le=100_000, description="Cores for each trial.")
+    gpus: float | None = Field(
+        None, ge=0, le=100_000, description="GPUs for each trial. By default, a share of any."
+    )
+
+    @field_validator("cpus", "gpus")
+    @classmethod
+    def _whole_above_one(cls, amount: float | None) -> float | None:
+        if amount and (amount < 0.01 or (amount > 1 and not amount.is_integer())):
+            raise ValueError("it should be a whole number, or a fraction from 0.01 to 1")
+        return amount
+
+
+class ColumnChoice(Strict, ColumnOverride):
+    pass
+
+
+class ReadRequest(Strict, ReadOptions):
+    pass
+
+
+class TprAtPpv(Strict):
+    tpr_at_ppv: float = Field(gt=0, le=1, description="The precision at which recall is measured.")
+
+
+MetricChoice = Literal["log_loss", "accuracy", "auroc", "rmse", "mae", "r2"] | TprAtPpv
+_METRICS = ", ".join(name for name in TASKS_OF_METRIC if name != "tpr_at_ppv")
+
+
+class JobSpec(Strict):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"dataset": "3f9c1a7be204", "target": "default", "search": {"time": 30}}]
+        }
+    )
+
+    dataset: str = Field(description="The id that the upload returned.")
+    target: Annotated[
+        str | Annotated[list[str], Field(min_length=1)],
+        _explained("a column's name as text, or a list of names"),
+    ] = Field(description="The column to predict, or several numeric ones.")
+    task: TaskType | None = Field(None, description="Inferred when absent.")
+    metric: Annotated[
+        MetricChoice | None,
+        _explained(f"one of {_METRICS}, or {{tpr_at_ppv: P}} with P above 0 and at most 1"),
+    ] = Field(None, description="`log_loss` by default, and `rmse` for regression.")
+    columns: dict[str, ColumnChoice] = Field({}, description="Kinds, orders and columns to drop.")
+    search: Search = Search()
+    scheduler: Scheduler = Field("asha", description="What stops poor trials early.")
+    validation: Validation = Validation()
+    preset: Preset | None = Field(None, description="`auto`, or `plain` if `space` is given.")
+    space: dict[str, Any] | None = Field(
+        None,
+        description="A scalar is fixed, a list is a choice, and `{uniform | log_uniform | int | "
+        "log_int: [low, high]}` is a range. `GET /v1/hyperparameters` lists the settings.",
+    )
+    models: dict[str, CustomModel] = Field(
+        {}, description="What the own models of `space` declare. Planning always fills it afresh."
+    )
+    ensemble: bool | None = Field(None, description="Blend several trials. On in `auto`.")
+    baselines: bool = Field(True, description="Also score a constant, a linear model and trees.")
+    resources: Resources = Resources()
+    precision: Literal["auto", "float32", "mixed", "bfloat16"] = Field(
+        "auto", description="`mixed` multiplies in bfloat16 where the network is large enough."
+    )
+
+    def parsed_space(self) -> Space:
+        return parse_space(self.space or {}, self.models)
+
+    @field_validator("scheduler", mode="before")
+    @classmethod
+    def _null_is_none(cls, scheduler: Any) -> Any:
+        return "none" if scheduler is None else scheduler
+
+
+class Extension(Strict):
+    trials: TrialCount | None = Field(None, description="How many more trials.")
+    time: Seconds | None = Field(None, description="How many more seconds.")
+
+
+class PredictRequest(Strict):
+    rows: list[dict[str, Any]] = Field(
+        max_length=MAX_PREDICTED_ROWS, description="Each maps column names to raw values."
+    )
+
+
+def metric_of(choice: MetricChoice | None) -> Metric:
+    if isinstance(choice, TprAtPpv):
+        return Metric("tpr_at_ppv", choice.tpr_at_ppv)
+    assert choice is not None, "planning resolves the metric"
+    return Metric(choice)

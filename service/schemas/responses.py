@@ -1,0 +1,205 @@
+"""What the service answers with."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from .warnings import JobWarning
+
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+TrialState = Literal["running", "completed", "stopped", "failed"]
+Population = Literal["new_rows", "later_rows", "new_groups"]
+ENDED: tuple[JobState, ...] = ("succeeded", "failed", "cancelled")
+
+
+class Pickled(BaseModel):
+    """Users pickle these inside fitted estimators. Fields added since then get their defaults."""
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in self.__dict__:
+                self.__dict__[name] = field.get_default(call_default_factory=True)
+
+
+class DatasetColumn(BaseModel):
+    name: str
+    kind: Literal["number", "category", "date", "text", "image"]
+    missing: int = Field(description="How many cells are empty.")
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str = Field(description="The uploaded file's name.")
+    rows: int
+    columns: list[DatasetColumn]
+    warnings: list[JobWarning]
+
+
+class Progress(BaseModel):
+    trials: int | None = Field(None, description="How many are planned, if that is known.")
+    running: int = 0
+    completed: int = 0
+    stopped: int = 0
+    failed: int = 0
+    seconds: float = Field(0, description="Since the job's start, without time spent waiting.")
+    best: float | None = Field(None, description="The best mean validation score so far.")
+    best_trial: int | None = None
+
+    @property
+    def finished(self) -> int:
+        return self.completed + self.stopped + self.failed
+
+
+class Job(BaseModel):
+    id: str
+    state: JobState
+    spec: dict[str, Any] = Field(description="The job with all that was resolved.")
+    progress: Progress
+    error: str | None
+    warnings: list[JobWarning]
+    created_at: datetime
+
+
+class Scores(BaseModel):
+    mean: float
+    std: float
+    folds: list[float | None] = Field(description="null where a fold cannot define the metric.")
+
+
+class Trial(BaseModel):
+    id: int
+    state: TrialState = Field(description="`stopped` is by the scheduler, a deadline or a cancel.")
+    config: dict[str, Any]
+    epochs: int = Field(0, description="The most that any member trained.")
+    seconds: float = 0
+    error: str | None = None
+    train: Scores | None = None
+    validation: Scores | None = None
+    test: Scores | None = None
+
+
+class TrialPage(BaseModel):
+    items: list[Trial]
+    next: str | None = Field(description="The cursor of the next page, or null after the last.")
+
+
+class JobPage(BaseModel):
+    items: list[Job] = Field(description="Newest first.")
+    next: str | None = Field(description="The cursor of the next page, or null after the last.")
+
+
+class Estimate(Pickled):
+    value: float
+    low: float = Field(description="With `high`, a 95% interval.")
+    high: float
+    method: str
+    of: Population = Field("new_rows", description="What the estimate describes.")
+
+
+class Weights(BaseModel):
+    total: int
+    remaining: int
+
+
+class Threshold(Pickled):
+    value: float = Field(description="The least probability that the model calls positive.")
+    label: Any = Field(description="The positive label.")
+    ppv: float | None = Field(description="Its precision on the rows of the estimate.")
+
+
+class Share(BaseModel):
+    trial: int
+    weight: float
+
+
+class MlflowLinks(BaseModel):
+    run_id: str
+    model_uri: str | None
+    url: str | None
+
+
+class Result(Pickled):
+    job: str
+    version: int = Field(1, description="Of the model. Each extension delivers the next.")
+    metric: str
+    best: Trial = Field(description="Chosen on validation scores alone.")
+    estimate: Estimate = Field(description="The delivered model on the rows that `of` names.")
+    baselines: dict[str, Estimate] | None = Field(description="`constant`, `linear` and `trees`.")
+    ensemble: list[Share] = Field(description="The trials that make up the delivered model.")
+    threshold: Threshold | None = Field(description="Only with the metric `tpr_at_ppv`.")
+    weights: Weights = Field(description="Of one network of the best trial, biases included.")
+    warnings: list[JobWarning]
+    mlflow: MlflowLinks | None = Field(None, description="null until MLflow has caught up.")
+
+
+class HardExample(BaseModel):
+    row: int = Field(description="In the user's file, counting data rows from 1.")
+    file: str | None = Field(None, description="Its path, if that was a zip of images.")
+    target: Any
+    prediction: Any
+    loss: float = Field(description="Log loss, or squared error.")
+
+
+class HardExamplePage(BaseModel):
+    items: list[HardExample] = Field(description="Worst first.")
+    next: str | None = Field(description="The cursor of the next page, or null after the last.")
+
+
+class Comparison(BaseModel):
+    jobs: list[str]
+    metric: str
+    difference: Estimate = Field(description="The first estimate less the second, paired by row.")
+    better: str | None = Field(description="A job's id, or null if the interval covers 0.")
+    folds: list[float | None] = Field(description="The same for the best trials' test scores.")
+
+
+class Split(BaseModel):
+    """Row counts. Those of `train`, `validation` and `test` are for each rotation."""
+
+    method: str
+    rows: int
+    holdout: int
+    train: list[int]
+    validation: list[int]
+    test: list[int]
+
+
+class Plan(BaseModel):
+    spec: dict[str, Any] = Field(description="The job with all that was resolved.")
+    trials: int | None = Field(description="null when only the time limits them.")
+    split: Split
+    warnings: list[JobWarning]
+    slots: int = Field(1, description="How many trials the cores and the memory allow at once.")
+    estimated_seconds: float = Field(description="The time limit, or a rough guess.")
+
+
+class PredictResponse(BaseModel):
+    predictions: list[Any] = Field(description="Labels, numbers, or a list of numbers a row.")
+    probabilities: list[dict[str, float]] | None = Field(None, description="Not for regression.")
+
+
+class HyperparameterInfo(BaseModel):
+    name: str
+    meaning: str
+    default: Any = Field(description="Its value in the `plain` preset.")
+    range: str
+    applies_when: str | None
+
+
+class Health(BaseModel):
+    ray_dashboard: str | None
+    mlflow: str | None
+    mlflow_error: str | None = Field(
+        None, description="Why MLflow is behind, if it is.", exclude_if=lambda error: not error
+    )
+
+
+class ProblemDetails(BaseModel):
+    """RFC 9457 problem details."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str

@@ -1,0 +1,1 @@
+"""The Python client and the scikit-learn estimators."""

@@ -1,0 +1,178 @@
+"""scikit-learn estimators. Each fit is a whole search in a temporary home, with no server."""
+
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from foldwise.trainers.data.columns import name_key
+from foldwise.trainers.data.frame_columns import columns_of_frame, named_columns
+from foldwise.trainers.inference.prediction import Prediction
+from foldwise.trainers.inference.saved_model import SavedModel
+
+from ..config import Settings
+from ..errors import Invalid
+from ..jobs.local_search import LocalSearch
+from ..processes.group import ProcessGroup
+from ..schemas.responses import Result
+from ..schemas.shorthand import with_search
+from .frames import are_records, as_frame, to_file
+
+if TYPE_CHECKING:
+    from foldwise.trainers.inference.predictor import EnsemblePredictor
+
+
+class _Search(BaseEstimator):  # type: ignore[misc]
+    """The parameters are a job's fields. After `fit`, `result_` holds the estimate and warnings."""
+
+    def __init__(
+        self,
+        *,
+        time: float | None = None,
+        trials: int | None = None,
+        algorithm: str | None = None,
+        seed: int = 0,
+        metric: str | dict[str, float] | None = None,
+        preset: str | None = None,
+        space: dict[str, Any] | None = None,
+        scheduler: str = "asha",
+        validation: dict[str, Any] | None = None,
+        columns: dict[str, Any] | None = None,
+        ensemble: bool | None = None,
+        baselines: bool = True,
+        resources: dict[str, float] | None = None,
+        precision: str = "auto",
+    ) -> None:
+        self.time, self.trials, self.algorithm, self.seed = time, trials, algorithm, seed
+        self.metric, self.preset, self.space, self.scheduler = metric, preset, space, scheduler
+        self.validation, self.columns, self.ensemble = validation, columns, ensemble
+        self.baselines, self.resources, self.precision = baselines, resources, precision
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _search(self, X: Any, targets: pd.DataFrame, task: str) -> Self:
+        check_consistent_length(X, targets)
+        frame = _frame(X)
+        validate_data(self, frame if hasattr(X, "columns") else X, skip_check_array=True)
+        self._names = list(named_columns(frame))
+        targets = targets.set_axis(frame.index).rename(columns=str)
+        while {*map(name_key, targets.columns)} & {*map(name_key, self._names)}:
+            targets = targets.add_prefix("target ")
+        targets = targets.set_axis(list(named_columns(targets)), axis=1)
+        fields = {name: value for name, value in self.get_params().items() if value is not None}
+        body = with_search(fields) | {"target": list(targets.columns), "task": task}
+        with tempfile.TemporaryDirectory() as home:
+            file, usual = Path(home) / "table", Settings.from_environment()
+            file.write_bytes(to_file(pd.concat([frame, targets], axis=1)))
+            settings = Settings(Path(home), cpus=usual.cpus, text_models=usual.text_models)
+            with ProcessGroup(settings, is_service=False, is_tracked=False) as engine:
+                try:
+                    result = LocalSearch(settings, engine, file, {}, body).run_quietly()
+                except Invalid as error:
+                    raise ValueError(str(error)) from None
+            self.result_: Result = result
+            self._saved = SavedModel.load(settings.model_folder(result.job))
+        self.__dict__.pop("_model", None)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+
+    @cached_property
+    def _model(self) -> "EnsemblePredictor":
+        from foldwise.trainers.inference.predictor import EnsemblePredictor
+
+        return EnsemblePredictor(self._saved)
+
+    def _answer(self, X: Any) -> Prediction:
+        check_is_fitted(self)
+        schema = self._saved.schema
+        if are_records(X):
+            return self._model.predict(schema.inputs_from_rows(X))
+        frame = _frame(X)
+        if not (hasattr(self, "feature_names_in_") and hasattr(X, "columns")):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            frame = frame.set_axis(self._names, axis=1)
+        return self._model.predict(schema.inputs_from_columns(columns_of_frame(frame)))
+
+
+class Classifier(ClassifierMixin, _Search):  # type: ignore[misc]
+    __doc__ = _Search.__doc__
+
+    def fit(self, X: Any, y: Any) -> Self:
+        (name,) = _target_names(y, 1)
+        y = column_or_1d(np.asarray(y), warn=True)
+        check_classification_targets(y)
+        self.classes_, positions = np.unique(y, return_inverse=True)
+        # The job gets the labels themselves, and so the positive class that the command chooses.
+        labels = self.classes_ if self.classes_.dtype.kind in "biuf" else map(str, self.classes_)
+        categories = pd.Categorical.from_codes(positions, list(labels))
+        task = "binary" if len(self.classes_) == 2 else "multiclass"
+        self._search(X, pd.DataFrame({name: categories}), task)
+        self._positions = categories.categories.get_indexer(list(self._saved.schema.labels))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        positions = self._answer(X).predictions
+        return self.classes_[self._class_positions[positions]]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        probabilities = self._answer(X).probabilities
+        assert probabilities is not None
+        # A class is absent only if the split set all its rows aside.
+        ordered = np.zeros((len(probabilities), len(self.classes_)))
+        ordered[:, self._class_positions] = probabilities
+        return ordered
+
+    @property
+    def _class_positions(self) -> np.ndarray:
+        """Of the model's labels in `classes_`. In pickles of 0.2.0, the labels are those."""
+        return np.asarray(getattr(self, "_positions", self._saved.schema.labels))
+
+
+class Regressor(RegressorMixin, _Search):  # type: ignore[misc]
+    __doc__ = _Search.__doc__
+
+    def fit(self, X: Any, y: Any) -> Self:
+        values = np.asarray(y)
+        if values.dtype.kind == "m":
+            values = values / np.timedelta64(1, "s")
+        self._is_flat = values.ndim == 1
+        targets = pd.DataFrame(values.astype(float))
+        return self._search(
+            X, targets.set_axis(_target_names(y, targets.shape[1]), axis=1), "regression"
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        predictions = self._answer(X).predictions
+        return predictions[:, 0] if self._is_flat else predictions
+
+
+def _target_names(y: Any, count: int) -> list[str]:
+    """What warnings call the targets: their own names, if they have any."""
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    are_usable = len(names) == count and all(isinstance(name, str) and name for name in names)
+    return names if are_usable else ["y"] * count
+
+
+def _frame(X: Any) -> pd.DataFrame:
+    """An encoder earlier in a pipeline may hand on a sparse matrix."""
+    frame = as_frame(X.toarray() if hasattr(X, "toarray") else X)
+    # scikit-learn refuses names that repeat, or of which only some are text.
+    has_names = any(isinstance(name, str) for name in frame.columns)
+    is_refused = not (frame.columns.is_unique and frame.columns.inferred_type == "string")
+    return frame.set_axis(list(named_columns(frame)), axis=1) if has_names and is_refused else frame

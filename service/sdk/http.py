@@ -1,0 +1,134 @@
+"""Calls to a running service."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import httpx
+
+from ..errors import Conflict, FoldwiseError, Invalid, NotFound, Unavailable
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+ERRORS = {kind.status: kind for kind in (Conflict, Invalid, NotFound, Unavailable)}
+# 502 and 504 come from a proxy whose service is down.
+OUTAGE_STATUSES = (502, 503, 504)
+RETRY_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 900
+# An event stream has a sign of life every 15 s.
+EVENTS_TIMEOUT = httpx.Timeout(60, connect=10)
+Json = dict[str, Any]
+
+
+class HttpClient:
+    def __init__(self, url: str | None, token: str | None = None) -> None:
+        self._url = url or DEFAULT_URL
+        self._has_answered, self._down_since = False, math.inf
+        token = token or os.environ.get("FOLDWISE_TOKEN")
+        address = httpx.URL(self._url if "://" in self._url else f"http://{self._url}")
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(None, connect=10),
+            # A proxy that is set for the internet cannot reach this machine's loopback.
+            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+        )
+
+    def call(self, method: str, path: str, **options: Any) -> Json:
+        with self._stream(method, path, **options) as response:
+            return json.loads(response.read() or b"{}")
+
+    def download(self, path: str, params: Json | None = None) -> bytes:
+        with self._stream("GET", path, params=params) as response:
+            return response.read()
+
+    def upload(self, file: Path, reading: Json) -> Json:
+        with file.open("rb") as content:
+            return self.call(
+                "POST", "/v1/datasets", files={"file": (file.name, content)}, data=reading
+            )
+
+    def events(self, job: str) -> Iterator[Json]:
+        """Until the job ends, through any restart of the service."""
+        while True:
+            try:
+                for update in self._read_events(job):
+                    yield update
+                    if update["state"] not in ("queued", "running"):
+                        return
+                time.sleep(RETRY_SECONDS)  # a service that is stopping ends its streams
+            except FoldwiseError as error:
+                self._wait_out(error)
+
+    def awaited_result(self, job: str) -> Json:
+        """For a job whose end has just been seen."""
+        while True:
+            try:
+                return self.call("GET", f"/v1/jobs/{job}/result")
+            except FoldwiseError as error:
+                self._wait_out(error)
+
+    def predict(
+        self,
+        job: str,
+        content: IO[bytes],
+        reading: Json,
+        form: str = "text/csv",
+        params: Json | None = None,
+    ) -> Iterator[bytes]:
+        request = {"files": {"file": content}, "data": reading, "headers": {"Accept": form}}
+        with self._stream(
+            "POST", f"/v1/jobs/{job}/predict-file", params=params, **request
+        ) as response:
+            yield from response.iter_bytes()
+
+    def _read_events(self, job: str) -> Iterator[Json]:
+        with self._stream("GET", f"/v1/jobs/{job}/events", timeout=EVENTS_TIMEOUT) as response:
+            pending = b""
+            # Not `iter_lines`, which also breaks at Unicode separators inside a column's name.
+            for chunk in response.iter_bytes():
+                *lines, pending = (pending + chunk).split(b"\n")
+                yield from (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+
+    def _wait_out(self, error: FoldwiseError) -> None:
+        """An address that has never answered is more likely wrong than restarting."""
+        self._down_since = min(self._down_since, time.monotonic())
+        is_brief = time.monotonic() < self._down_since + MAX_OUTAGE_SECONDS
+        if not (error.status in OUTAGE_STATUSES and self._has_answered and is_brief):
+            self._down_since = math.inf
+            raise error
+        time.sleep(RETRY_SECONDS)
+
+    @contextmanager
+    def _stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **options) as response:
+                self._has_answered = True
+                if not response.is_success:
+                    refusal = ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
+                    refusal.status = response.status_code
+                    raise refusal
+                self._down_since = math.inf
+                yield response
+        except httpx.TransportError as error:
+            raise Unavailable(
+                f"No service answers at {self._url} ({error}). Start one with `foldwise serve`, "
+                "or name it with --url or FOLDWISE_URL."
+            ) from None
+
+
+def checked_id(given: str) -> str:
+    """It becomes part of a path or an address."""
+    if not (given.isascii() and given.isalnum()):
+        raise Invalid(f"{given!r} is not an id. `foldwise jobs` lists the jobs' ids.")
+    return given
+
+
+def _detail(response: httpx.Response) -> str:
+    response.read()
+    if response.headers.get("content-type", "").startswith("application/problem+json"):
+        return response.json()["detail"]
+    return f"{response.url} answered {response.status_code}. Is it a Foldwise service?"

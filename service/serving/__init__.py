@@ -1,0 +1,1 @@
+"""Predicting with a job's model, and exporting it."""

@@ -1,0 +1,183 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from foldwise.trainers.evaluation.ensemble_fit import MAX_TRIALS
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.selection import Candidate, refit_order, select, shortlist
+from foldwise.trainers.evaluation.trial_result import Predictions, score_folds
+
+SCHEMES = {
+    "nested": {"folds": 4},
+    "holdout": {"folds": 4, "holdout": 0.2},
+    "fixed": {"fixed": 0.2},
+    "leave one out": {"folds": "leave_one_out"},
+}
+each_scheme = pytest.mark.parametrize("scheme", SCHEMES.values(), ids=SCHEMES)
+
+
+def guesses(problem, count, sharpness=1.0, noise=1.0):
+    """For each stand-in trial, a prediction of every row: the truth plus its own noise."""
+    targets, random = problem.targets, np.random.default_rng(1)
+    if targets.task == "regression":
+        return targets.values + noise * random.normal(size=(count, *targets.values.shape))
+    logits = np.eye(targets.classes)[targets.values]
+    logits = logits + noise * random.normal(size=(count, *logits.shape))
+    powers = np.exp(sharpness * logits)
+    return powers / powers.sum(axis=2, keepdims=True)
+
+
+def candidates_of(problem, predicted):
+    folds, made = problem.splits.folds, {}
+    for trial, each in enumerate(predicted):
+        predictions = Predictions(
+            [each[fold.validation] for fold in folds],
+            [each[fold.test] for fold in folds],
+            each[problem.splits.holdout],
+        )
+        made[trial] = Candidate(score_folds(problem, predictions)[0], predictions)
+    return made
+
+
+def unseen_score(problem, selection):
+    unseen = selection.unseen
+    truth = problem.targets.values[unseen.rows]
+    return problem.metric.score(truth, unseen.predicted, unseen.thresholds)
+
+
+@pytest.mark.parametrize(
+    ("task", "metric"),
+    [
+        ("binary", Metric("log_loss")),
+        ("binary", Metric("tpr_at_ppv", 0.95)),
+        ("multiclass", Metric("accuracy")),
+        ("multiclass", Metric("auroc")),
+        ("regression", Metric("rmse")),
+        ("regression", Metric("mae")),
+        ("regression", Metric("r2")),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+@each_scheme
+def test_an_ensemble_of_independent_errors_beats_the_best(task, metric, scheme, make_problem):
+    problem = make_problem(task, rows=100, metric=metric, **scheme)
+    candidates = candidates_of(problem, guesses(problem, 8))
+
+    single, blended = (select(problem, candidates, ensemble) for ensemble in (False, True))
+
+    assert len(single.blend.shares) == 1 < len(blended.blend.shares) <= MAX_TRIALS
+    assert sum(blended.blend.shares.values()) == pytest.approx(1)
+    assert metric.sign * (unseen_score(problem, blended) - unseen_score(problem, single)) < 0
+
+
+def test_poor_trials_get_no_weight_and_the_last_turn(make_problem):
+    problem = make_problem("regression")
+    predicted = [*guesses(problem, 1, noise=30), *guesses(problem, 3)[1:]]
+    candidates = candidates_of(problem, predicted)
+
+    assert set(select(problem, candidates, True).blend.shares) == {1, 2}
+    assert refit_order(problem, candidates, True)[-1] == 0
+
+
+@pytest.mark.parametrize("sharpness", [0.6, 1.0, 2.5])
+def test_calibration_undoes_a_wrong_confidence(sharpness, make_problem):
+    problem = make_problem("multiclass", rows=4000)
+    candidates = candidates_of(problem, guesses(problem, 1, sharpness))
+
+    blend = select(problem, candidates, True).blend
+
+    assert blend.sharpness * sharpness == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+@each_scheme
+def test_no_unseen_row_helps_to_make_its_own_prediction(scheme, ensemble, make_problem):
+    problem = make_problem(rows=60, metric=Metric("tpr_at_ppv", 0.7), **scheme)
+    predicted, splits = guesses(problem, 20), problem.splits
+    rows = splits.holdout if len(splits.holdout) else splits.folds[0].test
+
+    def unseen():
+        every = candidates_of(problem, predicted)
+        kept = shortlist(problem, {t: each.validation for t, each in every.items()}, ensemble)
+        pooled = select(problem, {trial: every[trial] for trial in kept}, ensemble).unseen
+        return pooled.predicted[: len(rows)]
+
+    before = unseen()
+    problem.targets.values[rows] ^= 1
+
+    np.testing.assert_equal(unseen(), before)
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_shortlisting_as_trials_arrive_loses_nothing(ensemble, make_problem):
+    problem = make_problem(folds=3)
+    every, kept = candidates_of(problem, guesses(problem, 60)), {}
+    for trial, candidate in every.items():
+        kept[trial] = candidate
+        scores = {t: each.validation for t, each in kept.items()}
+        kept = {t: kept[t] for t in shortlist(problem, scores, ensemble)}
+
+    from_kept, from_every = select(problem, kept, ensemble), select(problem, every, ensemble)
+
+    assert len(kept) < len(every)
+    assert from_kept.blend == from_every.blend
+    np.testing.assert_equal(from_kept.unseen.predicted, from_every.unseen.predicted)
+
+
+@pytest.mark.parametrize(("holdout", "is_seen"), [(0.0, False), (0.2, True)])
+def test_only_a_holdout_may_score_a_refit(holdout, is_seen, make_problem):
+    problem = make_problem("regression", folds=4, holdout=holdout)
+    candidates = candidates_of(problem, guesses(problem, 3))
+    perfect = candidates_of(problem, guesses(problem, 1, noise=0))[0]
+
+    selection = select(problem, candidates, True, refits={2: perfect})
+
+    assert selection.blend.shares == {2: 1.0}
+    assert (unseen_score(problem, selection) == 0) is is_seen
+
+
+@each_scheme
+def test_estimate_is_of_the_threshold_that_is_shipped(scheme, make_problem):
+    problem = make_problem(metric=Metric("tpr_at_ppv", 0.9), **scheme)
+    candidates = candidates_of(problem, guesses(problem, 4))
+
+    selection = select(problem, candidates, True, refits={0: candidates[1]})
+
+    assert set(selection.unseen.thresholds) == {selection.threshold}
+
+
+def test_by_time_no_test_row_or_later_one_helps_to_make_its_prediction(make_problem):
+    problem = make_problem(times=np.arange(150.0), folds=4)
+    predicted, tested = guesses(problem, 20), problem.splits.folds[1].test
+
+    def unseen():
+        pooled = select(problem, candidates_of(problem, predicted), True).unseen
+        return pooled.predicted[np.isin(pooled.rows, tested)]
+
+    before = unseen()
+    problem.targets.values[tested.min() :] ^= 1
+
+    np.testing.assert_equal(unseen(), before)
+
+
+def test_by_time_refits_are_delivered_but_never_scored_on_the_past(make_problem):
+    problem = make_problem("regression", times=np.arange(150.0), folds=4)
+    good, fair, poor, perfect = (guesses(problem, 1, noise=noise)[0] for noise in (1, 2, 30, 0))
+    candidates, seen = candidates_of(problem, [good, fair, poor]), candidates_of(problem, [perfect])
+
+    selection = select(problem, candidates, True, refits={1: candidates[2], 2: seen[0]})
+
+    assert selection.blend.shares == {1: 1.0}
+    np.testing.assert_equal(vars(selection.unseen), vars(select(problem, candidates, True).unseen))
+
+
+def test_choosing_needs_no_torch():
+    modules = ", ".join(
+        f"foldwise.trainers.{m}"
+        for m in ("evaluation.selection", "training.rungs", "training.refit")
+    )
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
+
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from foldwise.trainers.data.types import Inputs, Targets
+from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.refit import delivered_members, refit_rows
+
+
+def trend(holdout=0.0):
+    """400 days. A second shop opens on day 340, and sells 20 more."""
+    day = np.arange(400)
+    shop = ((day >= 340) & (day % 2 == 1)).astype(np.int32)
+    targets = Targets("regression", np.c_[day / 100 + 20.0 * shop], 0)
+    splits = make_splits(targets, day, day, Scheme(3, holdout=holdout), 0)
+    inputs = Inputs(np.c_[day].astype(np.float32), np.c_[shop], (False,))
+    return Problem(inputs, targets, splits, Metric("rmse"), seed=0)
+
+
+def test_refit_learns_the_newest_category_and_all_its_members_are_delivered(train):
+    problem = trend(holdout=0.05)
+    # As if every member had gone on improving.
+    first = train(problem, epochs=30)
+    first.networks["best/epoch"][:] = 30
+
+    last = train(problem, start=first.networks, epochs=30)
+
+    truth = problem.targets.values[problem.splits.holdout]
+    assert problem.metric.score(truth, first.predictions.holdout) > 10
+    assert problem.metric.score(truth, last.predictions.holdout) < 1
+    assert last.networks["encoder/width"].tolist() == [3, 3, 3]
+    assert delivered_members(problem.splits, first.networks) == slice(-1, None)
+    assert delivered_members(problem.splits, last.networks) == slice(None)
+
+
+@pytest.mark.parametrize(("holdout", "rows"), [(0.0, 400), (0.1, 360)])
+def test_every_member_of_a_refit_has_every_row_before_the_holdout(holdout, rows):
+    assert [each.tolist() for each in refit_rows(trend(holdout).splits)] == [[*range(rows)]] * 3
+
+
+def test_refit_goes_on_from_a_checkpoint(train, make_training):
+    problem = trend()
+    start = train(problem).networks
+    start["best/epoch"][:] = 4
+    broken = make_training(problem, start=start)
+    next(broken.run())
+
+    resumed = train(problem, start=start, checkpoint=broken.checkpoint())
+
+    np.testing.assert_equal(resumed.networks, train(problem, start=start).networks)
+
+
+def test_pruned_network_keeps_its_shape_through_a_refit(train, make_problem):
+    problem = make_problem("regression", times=np.arange(150.0), folds=3)
+    first = train(problem, pruning="magnitude", epochs=20)
+
+    last = train(problem, start=first.networks, pruning="magnitude")
+
+    assert last.remaining_weights <= first.remaining_weights < first.weights
+
+
+@pytest.mark.parametrize("encoding", ["standard", "robust", "piecewise_linear"])
+def test_inputs_follow_a_trend_a_little_way_and_then_level_off(encoding, make_config):
+    problem, coding = trend(), make_config(number_encoding=encoding).coding
+    later = Inputs(np.float32([[399], [450], [500], [1e6]]), np.zeros((4, 1), np.int32), (False,))
+
+    def encoded(problem):
+        encoder = ProblemCache(problem, torch.device("cpu")).for_refit().encoder(coding)
+        return encoder.encode(later, np.arange(4)[None], np.arange(1))[0, :, 0].tolist()
+
+    last, near, far, farthest = encoded(problem)
+    assert last < near < far == farthest
+    unordered = replace(problem, splits=replace(problem.splits, by_time=False))
+    assert len(set(encoded(unordered))) == 4

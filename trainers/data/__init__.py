@@ -1,0 +1,1 @@
+"""Raw cells, and the arrays that they become before anything is fitted."""

@@ -1,0 +1,48 @@
+"""Rows as arrays, before anything has been fitted to them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .text import Texts
+
+TaskType = Literal["binary", "multiclass", "regression"]
+Floats = NDArray[np.floating]
+Rows = NDArray[np.integer]
+
+
+class DataError(ValueError):
+    """The user's rows cannot be used. The message names the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    numbers: NDArray[np.float32]  # (rows, number features); NaN is missing
+    categories: NDArray[np.int32]  # (rows, category features); -1 is missing or unseen
+    ordered: tuple[bool, ...]  # for each category feature, whether its codes are ranks
+    images: NDArray[Any] | None = None  # (rows, height, width, channels)
+    texts: tuple[Texts, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: Rows | slice) -> "Inputs":
+        images = None if self.images is None else self.images[rows]
+        texts = tuple(each.take(rows) for each in self.texts)
+        return Inputs(self.numbers[rows], self.categories[rows], self.ordered, images, texts)
+
+
+@dataclass(frozen=True)
+class Targets:
+    task: TaskType
+    values: NDArray[np.int64] | NDArray[np.float64]  # (rows,) class positions or (rows, targets)
+    classes: int  # 0 for regression
+
+    @property
+    def outputs(self) -> int:
+        """How many output units a network needs."""
+        if self.task == "regression":
+            return self.values.shape[1]
+        return 1 if self.task == "binary" else self.classes

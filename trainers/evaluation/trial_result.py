@@ -1,0 +1,107 @@
+"""What training one configuration leaves behind, as plain arrays that need no torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.npz import Arrays, section
+from ..data.types import Floats, Rows
+from .magnitudes import deviation
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    mean: float
+    std: float
+    folds: list[float | None]  # None where a fold's rows cannot define the metric
+
+    @classmethod
+    def over(cls, values: Sequence[float], mean: float | None = None) -> "FoldScores":
+        defined = [value for value in values if not math.isnan(value)]
+        return cls(
+            mean=float(np.mean(defined)) if mean is None else mean,
+            std=float(deviation(np.array(defined))) if defined else 0.0,
+            folds=[None if math.isnan(value) else float(value) for value in values],
+        )
+
+
+@dataclass(frozen=True)
+class Predictions:
+    validation: list[Floats]  # for each rotation, by its own member
+    test: list[Floats]
+    holdout: Floats  # the mean over the members
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    train: FoldScores
+    validation: FoldScores
+    test: FoldScores
+    predictions: Predictions
+    networks: Arrays  # every array's first axis is the member
+    weights: int  # of one network, biases included
+    remaining_weights: int  # after pruning or growth, in the rotation that has the most
+
+    def to_arrays(self) -> Arrays:
+        """The predictions and networks, flat enough for `numpy.savez`."""
+        predictions = self.predictions
+        return {
+            "holdout": predictions.holdout,
+            **{f"validation/{i}": part for i, part in enumerate(predictions.validation)},
+            **{f"test/{i}": part for i, part in enumerate(predictions.test)},
+            **{f"networks/{name}": array for name, array in self.networks.items()},
+        }
+
+
+def predictions_from(arrays: Arrays) -> Predictions:
+    validation, test = (list(section(arrays, part).values()) for part in ("validation", "test"))
+    return Predictions(validation, test, arrays["holdout"])
+
+
+@dataclass(frozen=True)
+class PooledPredictions:
+    """Predictions for rows, each with its cut-off if the metric has one."""
+
+    rows: Rows
+    predicted: Floats
+    thresholds: Floats | None
+
+    def at_threshold(self, threshold: float | None) -> "PooledPredictions":
+        thresholds = None if threshold is None else np.full(len(self.rows), threshold)
+        return PooledPredictions(self.rows, self.predicted, thresholds)
+
+
+def pool_tests(problem: Problem, predictions: Predictions) -> PooledPredictions:
+    folds = problem.splits.folds
+    cuts = _thresholds(problem, predictions)
+    return PooledPredictions(
+        np.concatenate([fold.test for fold in folds]),
+        np.concatenate(predictions.test),
+        None if cuts[0] is None else np.repeat(np.array(cuts), [len(r.test) for r in folds]),
+    )
+
+
+def score_folds(problem: Problem, predictions: Predictions) -> tuple[FoldScores, FoldScores]:
+    """Validation and test scores; a cut-off is chosen on the first and applied to the second."""
+    truth, metric, splits = problem.targets.values, problem.metric, problem.splits
+    validation, test = [], []
+    for i, cut in enumerate(_thresholds(problem, predictions)):
+        fold = splits.folds[i]
+        validation.append(metric.score(truth[fold.validation], predictions.validation[i], cut))
+        test.append(metric.score(truth[fold.test], predictions.test[i], cut))
+    test_mean = None
+    if splits.kind == "leave_one_out":
+        # One row defines no AUROC or R2, and the mean of its RMSEs would be the MAE.
+        pooled = pool_tests(problem, predictions)
+        test_mean = metric.score(truth[pooled.rows], pooled.predicted, pooled.thresholds)
+    return FoldScores.over(validation), FoldScores.over(test, test_mean)
+
+
+def _thresholds(problem: Problem, predictions: Predictions) -> list[float | None]:
+    return [
+        problem.metric.threshold(problem.targets.values[fold.validation], predicted)
+        for fold, predicted in zip(problem.splits.folds, predictions.validation, strict=True)
+    ]

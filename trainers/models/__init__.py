@@ -1,0 +1,1 @@
+"""The networks: the stacked MLP, the CNN and any `nn.Module`."""

@@ -1,0 +1,79 @@
+"""Loading a user's own model from the archive of its source.
+
+A job trains, stores and exports the code as it stood at submission, so its model outlives any
+change to the file or package that it came from. Archives are made only from what is installed on
+the machine or named on its command line, never from anything that arrives over REST.
+"""
+
+import atexit
+import functools
+import io
+import json
+import pkgutil
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..config import TrainConfig
+
+DESCRIPTION = "foldwise-model.json"
+
+
+def description_of(archive: bytes) -> dict[str, Any]:
+    with zipfile.ZipFile(io.BytesIO(archive)) as files:
+        return json.loads(files.read(DESCRIPTION))
+
+
+def configure(settings: Mapping[str, Any], code: Mapping[str, bytes]) -> TrainConfig:
+    """`code` holds the archives of own models, by name."""
+    archive = code.get(settings.get("model", "mlp"))
+    declared = description_of(archive)["settings"] if archive else []
+    return TrainConfig.of(settings, [each["name"] for each in declared])
+
+
+@functools.lru_cache(maxsize=32)
+def load_factory(archive: bytes) -> Callable[..., Any]:
+    folder = Path(tempfile.mkdtemp(prefix="foldwise-model-"))
+    # Kept until then, for tracebacks and for any data files beside the code.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with zipfile.ZipFile(io.BytesIO(archive)) as files:
+        files.extractall(folder)
+    modules: dict[str, ModuleType] = {}
+    with _apart(folder, modules):
+        factory = pkgutil.resolve_name(description_of(archive)["factory"])
+
+    @functools.wraps(factory, updated=())
+    def build(**arguments: Any) -> Any:
+        with _apart(folder, modules):
+            return factory(**arguments)
+
+    return build
+
+
+@contextmanager
+def _apart(folder: Path, modules: dict[str, ModuleType]) -> Iterator[None]:
+    """Let the folder's `modules` have their names for a while, then give the names back.
+
+    The program may have a `model.py` of its own, or another version of the same package.
+    """
+    tops = {path.name.partition(".")[0] for path in folder.iterdir()}
+
+    def withdraw() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] in tops]
+        return {name: sys.modules.pop(name) for name in names}
+
+    others = withdraw()
+    sys.modules.update(modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        modules.update(withdraw())
+        sys.modules.update(others)

@@ -1,0 +1,1 @@
+"""The training loop, which trains all of a trial's fold models at once."""
