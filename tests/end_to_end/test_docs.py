@@ -60,14 +60,14 @@ def test_images_page_works_word_for_word(follow):
     assert (header[:15], row[:2]) == ("y,probability_0", "3,")
 
 
-def test_own_models_page_works_word_for_word(follow):
-    (shown,) = blocks(ROOT / "docs" / "own-models.md", "python")
-    (registration,) = blocks(ROOT / "docs" / "own-models.md", "toml")
+def test_custom_models_page_works_word_for_word(follow):
+    (shown,) = blocks(ROOT / "docs" / "custom-models.md", "python")
+    (registration,) = blocks(ROOT / "docs" / "custom-models.md", "toml")
 
     assert shown == (ROOT / "examples" / "plugin" / "residual.py").read_text()
     assert registration == (ROOT / "examples" / "plugin" / "pyproject.toml").read_text()
     assert len((shown + registration).splitlines()) < 30
-    assert follow("own-models.md", "sh").count("width=") == 2
+    assert follow("custom-models.md", "sh").count("width=") == 2
 
 
 def test_rest_page_works_word_for_word(follow):
