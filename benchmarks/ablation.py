@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.search_spaces.auto import auto_entries, auto_first, auto_folds
+from foldwise.search_spaces.auto import auto_entries, auto_folds, auto_initial_configs
 from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.service.datasets.ingest import ReadOptions, ingest
@@ -74,7 +74,7 @@ class Study:
         self._new_inputs, self._truth = examples.inputs.take(new), examples.targets.values[new]
 
         profile = profile_of(job, SECONDS, SLOTS)
-        first = auto_first(profile, parse_space(auto_entries(profile)))[0]([])
+        first = auto_initial_configs(profile, parse_space(auto_entries(profile)))[0]([])
         self.recipe: dict[str, Any] = DEFAULTS | first
         scheme = Scheme(auto_folds(profile), holdout=0.1 * (len(seen) >= 2_000))
         splits = make_splits(targets, np.arange(len(seen)), None, scheme, seed=0)
@@ -88,11 +88,11 @@ class Study:
         problem, config = self._problem, TrainConfig(**self.recipe | change)
         began = time.process_time()
         training = Trainer(
-            ProblemCache(problem, self._device), config, start=start and start.networks
+            ProblemCache(problem, self._device), config, refit_from=start and start.artifacts
         )
         for _ in training.run():
             pass
-        networks = training.outcome().networks
+        networks = training.result().artifacts
         seconds = time.process_time() - began + (start.seconds if start else 0)
         model = TrialNetworks(config, networks, problem.targets.task)
         error = problem.metric.score(self._truth, model.predict(self._new_inputs))

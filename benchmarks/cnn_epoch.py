@@ -70,7 +70,7 @@ def compare(problem: Problem, device: torch.device, depth: int, channels: int) -
     shape = {"model": "cnn", "depth": depth, "channels": channels, "layers": 1}
     config = TrainConfig.of(DEFAULTS | shape | {"patience": None, "batch_size": 64})
     training = Trainer(ProblemCache(problem, device), config)
-    assert training.outcome().weights == sum(p.numel() for p in same_network(config).parameters())
+    assert training.result().weights == sum(p.numel() for p in same_network(config).parameters())
     loops = {
         "foldwise": filter(None, training.run()),
         "by hand": by_hand(problem, config),

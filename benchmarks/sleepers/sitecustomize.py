@@ -26,7 +26,7 @@ def note(*words: object) -> None:
 
 
 class Training:
-    was_cut = is_over = False
+    timed_out = is_over = False
     seconds_to_score = 0.0
 
     def __init__(self, cache: Any, config: Any, *others: Any) -> None:
@@ -44,7 +44,7 @@ class Training:
     def checkpoint(self) -> bytes:
         return b"asleep"
 
-    def outcome(self) -> Any:
+    def result(self) -> Any:
         import numpy as np
 
         from foldwise.trainers.evaluation.trial_result import FoldScores, Predictions, TrialResult

@@ -18,9 +18,9 @@ __all__ = [
     "DatasetProfile",
     "RefitBudget",
     "auto_entries",
-    "auto_first",
     "auto_folds",
-    "auto_last_fit",
+    "auto_initial_configs",
+    "auto_refit",
 ]
 
 # The first trials differ on purpose and are all wanted for the blend, so no scheduler stops them.
@@ -30,7 +30,7 @@ PROTECTED_TRIALS = 8
 @dataclass(frozen=True)
 class RefitBudget:
     share: float  # of the job's time
-    turns: int  # how many trials each slot refits, one after another
+    per_slot: int  # how many trials each slot refits, one after another
 
 
 def auto_folds(profile: DatasetProfile) -> int:
@@ -48,7 +48,7 @@ def auto_entries(profile: DatasetProfile) -> dict[str, Any]:
     return _strategy(profile).entries()
 
 
-def auto_first(profile: DatasetProfile, space: Space) -> list[InitialConfig]:
+def auto_initial_configs(profile: DatasetProfile, space: Space) -> list[InitialConfig]:
     """Configurations worth trying before any search, cheapest first, as near as `space` allows."""
     strategy = _strategy(profile)
 

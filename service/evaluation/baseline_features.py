@@ -9,7 +9,7 @@ from scipy import sparse
 
 from foldwise.trainers.data.ragged import Ragged
 from foldwise.trainers.data.types import Floats, Inputs, Rows, Targets
-from foldwise.trainers.encoding.ngrams import LENGTH, Vocabulary
+from foldwise.trainers.encoding.ngrams import ROW_NORM, Vocabulary
 
 MAX_PIXELS = 200
 LINEAR_NGRAMS, TREE_NGRAMS = 50_000, 300
@@ -60,7 +60,9 @@ def _bag(texts: Ragged, vocabulary: Vocabulary, for_trees: bool, rows: Rows) -> 
     for piece in _pieces(rows):
         owners, places, values = vocabulary.entries(texts.take(piece), np.zeros(1, int), len(piece))
         shape = (len(piece), max(1, vocabulary.width))
-        pieces.append(sparse.csr_array((values * LINEAR_LENGTH / LENGTH, (owners, places)), shape))
+        pieces.append(
+            sparse.csr_array((values * LINEAR_LENGTH / ROW_NORM, (owners, places)), shape)
+        )
     bag = sparse.vstack(pieces, format="csr")
     return bag.sign().toarray() if for_trees else bag
 

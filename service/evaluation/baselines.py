@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from foldwise.trainers.data.types import Floats, Rows
 from foldwise.trainers.evaluation.magnitudes import SAFE_IN_FLOAT32, safe_scale
 from foldwise.trainers.evaluation.problem import Problem
-from foldwise.trainers.evaluation.selection import unseen_rows
+from foldwise.trainers.evaluation.selection import held_out_predictions
 from foldwise.trainers.evaluation.splits import Fold, Scheme, make_splits
 from foldwise.trainers.evaluation.trial_result import PooledPredictions, Predictions
 
@@ -97,7 +97,7 @@ class Baselines:
             predicted = predict(fold.test)
             test.append(predicted if self._scale is None else predicted * self._scale)
         # Any holdout is the one rotation's test rows.
-        return unseen_rows(self._problem, Predictions(validation, test, test[0]))[1]
+        return held_out_predictions(self._problem, Predictions(validation, test, test[0]))[1]
 
     def _constant(self, train: Rows, stop: Rows, end: float) -> Fit:
         yield

@@ -9,7 +9,7 @@ import numpy as np
 
 from foldwise.trainers.data.npz import load_arrays
 from foldwise.trainers.data.types import Floats, Rows
-from foldwise.trainers.evaluation.magnitudes import deviation
+from foldwise.trainers.evaluation.magnitudes import safe_std
 from foldwise.trainers.evaluation.metrics import Metric, Truth
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.trial_result import PooledPredictions
@@ -78,7 +78,7 @@ class HeldOutPredictions:
         if (count := len(left_out)) < 2:
             # Nothing is known of the spread; say so with an interval as wide as the value.
             return max(1.0, abs(statistic(slice(None))))
-        margin = t_95(count - 1) * math.sqrt(count - 1) * float(deviation(np.array(left_out)))
+        margin = t_95(count - 1) * math.sqrt(count - 1) * float(safe_std(np.array(left_out)))
         if of_one_block:
             return margin * math.sqrt(1 + count)
         return margin * (NESTED_WIDENING if self.method == "nested" else 1)

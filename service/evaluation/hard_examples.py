@@ -8,9 +8,9 @@ import numpy as np
 from foldwise.trainers.data.npz import Arrays, load_arrays
 from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.magnitudes import safe_scale
-from foldwise.trainers.evaluation.metrics import MIN_PROBABILITY, called_classes
+from foldwise.trainers.evaluation.metrics import MIN_PROBABILITY, predicted_classes
 from foldwise.trainers.evaluation.problem import Problem
-from foldwise.trainers.evaluation.trial_result import Predictions, pool_tests
+from foldwise.trainers.evaluation.trial_result import Predictions, pool_test_predictions
 
 from ..schemas.responses import HardExample, HardExamplePage
 
@@ -25,14 +25,14 @@ def save_hard_examples(
     source_rows: Rows,
     files: list[str],
 ) -> None:
-    tested = pool_tests(problem, predictions)
+    tested = pool_test_predictions(problem, predictions)
     rows = np.concatenate([tested.rows, problem.splits.holdout])
     predicted = np.concatenate([tested.predicted, predictions.holdout])
     truth = problem.targets.values[rows]
     if problem.targets.classes:
         chance = predicted[np.arange(len(rows)), truth].astype(np.float64)
         loss = -np.log(np.maximum(chance, MIN_PROBABILITY))
-        predicted = called_classes(predicted, threshold)
+        predicted = predicted_classes(predicted, threshold)
     else:
         # Only the squares of targets such as 1e160, which no float holds, are scaled.
         loss = np.square((truth - predicted) / safe_scale(truth)).mean(axis=1)

@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from foldwise.trainers.models.custom_loader import DESCRIPTION
+from foldwise.trainers.models.custom_loader import MANIFEST
 
 from .signature import Unusable, describe
 
@@ -41,7 +41,7 @@ def pack(reference: str, destination: Path) -> None:
     description |= {"factory": factory, "requirements": sorted(requirements)}
     contents = {name: file.read_bytes() for name, file in sorted(files.items())}
     with zipfile.ZipFile(destination, "w") as archive:
-        for name, content in (contents | {DESCRIPTION: json.dumps(description).encode()}).items():
+        for name, content in (contents | {MANIFEST: json.dumps(description).encode()}).items():
             # With no date, the same code makes the same archive.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 

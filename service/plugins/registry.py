@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from foldwise.search_spaces.custom_models import CustomModel
 from foldwise.search_spaces.hyperparameters import BUILT_IN_MODELS
 from foldwise.search_spaces.parsing import shown, suggest
-from foldwise.trainers.models.custom_loader import description_of
+from foldwise.trainers.models.custom_loader import read_manifest
 
 from ..config import Settings
 from ..errors import Invalid
@@ -96,6 +96,4 @@ class ModelRegistry:
             archive = draft.read_bytes()
             digest = hashlib.sha256(archive).hexdigest()[:16]
             draft.replace(self._settings.code_file(digest))
-        return TypeAdapter(CustomModel).validate_python(
-            description_of(archive) | {"digest": digest}
-        )
+        return TypeAdapter(CustomModel).validate_python(read_manifest(archive) | {"digest": digest})

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.search_spaces.distributions import Range
 from foldwise.trainers.data.types import Floats
-from foldwise.trainers.evaluation.magnitudes import deviation
+from foldwise.trainers.evaluation.magnitudes import safe_std
 
 from ..evaluation.estimate import t_95
 from ..schemas.requests import JobSpec, metric_of
@@ -48,7 +48,7 @@ class SearchAnalysis:
         gaps = (own - best)[~np.isnan(own - best)]
         if len(gaps) < 2:
             return not gaps.any()
-        margin = t_95(len(gaps) - 1) * deviation(gaps) / np.sqrt(len(gaps) - 1)
+        margin = t_95(len(gaps) - 1) * safe_std(gaps) / np.sqrt(len(gaps) - 1)
         return bool(abs(gaps.mean()) <= margin)
 
     def importance(self) -> dict[str, float]:

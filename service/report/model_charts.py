@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from foldwise.trainers.evaluation.metrics import called_classes
+from foldwise.trainers.evaluation.metrics import predicted_classes
 
 from ..evaluation.estimate import HeldOutPredictions
 from .charts import BLUE, Chart, axis, diagonal, label, line, points, ticks
@@ -14,7 +14,7 @@ CALIBRATION_BINS, ROWS_PER_BIN = 10, 20
 
 
 def of_classes(evidence: HeldOutPredictions, labels: Sequence[object]) -> Iterator[Chart]:
-    called = called_classes(evidence.predicted, evidence.thresholds)
+    called = predicted_classes(evidence.predicted, evidence.thresholds)
     yield _confusion(evidence.truth, called, labels)
     yield _calibration(evidence, labels)
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from foldwise.search_spaces.hyperparameters import DEFAULTS
-from foldwise.trainers.evaluation.metrics import called_classes
+from foldwise.trainers.evaluation.metrics import predicted_classes
 from foldwise.trainers.evaluation.selection import Selection, select
 from foldwise.trainers.inference.saved_model import SavedModel
-from foldwise.trainers.training.refit import delivered_members
+from foldwise.trainers.training.refit import final_artifacts
 
 from ..errors import Invalid
 from ..evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions, estimate
@@ -37,7 +37,7 @@ def finalize_job(search: JobRun, folder: Path) -> Result | None:
         search.trials.candidate_store.refits(best_id),
     )
     _save_model(search, selection, folder / "model")
-    evidence = HeldOutPredictions.of(problem, selection.unseen)
+    evidence = HeldOutPredictions.of(problem, selection.held_out)
     evidence.save(folder / EVIDENCE_FILE)
     predictions = candidates[best_id].predictions
     save_hard_examples(
@@ -62,7 +62,7 @@ def finalize_job(search: JobRun, folder: Path) -> Result | None:
         estimate=expected,
         baselines=baselines
         and {name: b.model_copy(update=described) for name, b in baselines.items()},
-        ensemble=[Share(trial=t, weight=share) for t, share in selection.blend.shares.items()],
+        ensemble=[Share(trial=t, weight=share) for t, share in selection.ensemble.shares.items()],
         threshold=threshold,
         weights=Weights(total=best.weights, remaining=best.remaining_weights or 0),
         warnings=result_warnings(search, best, expected, threshold, selection),
@@ -70,16 +70,15 @@ def finalize_job(search: JobRun, folder: Path) -> Result | None:
 
 
 def _save_model(search: JobRun, selection: Selection, folder: Path) -> None:
-    context, chosen = search.context, selection.blend.shares
+    context, chosen = search.context, selection.ensemble.shares
     networks = {}
     for trial in chosen:
         arrays = search.trials.candidate_store.networks(trial)
-        members = delivered_members(context.problem.splits, arrays)
-        networks[trial] = {name: array[members] for name, array in arrays.items()}
+        networks[trial] = final_artifacts(context.problem.splits, arrays)
     models = {search.trial_log.trials[trial].config.get("model") for trial in chosen}
     model = SavedModel(
         context.schema,
-        selection.blend,
+        selection.ensemble,
         selection.threshold,
         configs={trial: DEFAULTS | search.trial_log.trials[trial].config for trial in chosen},
         networks=networks,
@@ -89,10 +88,10 @@ def _save_model(search: JobRun, selection: Selection, folder: Path) -> None:
 
 
 def _threshold(context: JobContext, selection: Selection) -> Threshold | None:
-    unseen = selection.unseen
+    unseen = selection.held_out
     if selection.threshold is None or unseen.thresholds is None:
         return None
-    is_called = called_classes(unseen.predicted, unseen.thresholds) == 1
+    is_called = predicted_classes(unseen.predicted, unseen.thresholds) == 1
     called = context.problem.targets.values[unseen.rows][is_called]
     ppv = float(np.mean(called)) if len(called) else None
     return Threshold(value=selection.threshold, label=context.schema.labels[1], ppv=ppv)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from foldwise.search_spaces.auto import PROTECTED_TRIALS, DatasetProfile, auto_first
+from foldwise.search_spaces.auto import PROTECTED_TRIALS, DatasetProfile, auto_initial_configs
 from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.samplers.base import GridSampler, RandomSampler, Sampler
 from foldwise.search_spaces.samplers.tpe import TpeSampler
@@ -15,7 +15,7 @@ from foldwise.trainers.data.schema import Schema
 from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Splits
-from foldwise.trainers.models.custom_loader import configure
+from foldwise.trainers.models.custom_loader import build_config
 
 from ..config import Settings
 from ..datasets.embeddings.cache import prepare, supplied
@@ -23,7 +23,7 @@ from ..datasets.embeddings.cache_keys import requests_of
 from ..datasets.load import Examples
 from ..datasets.service import Datasets
 from ..jobs.planning.plan import job_examples, job_splits, profile_of
-from ..jobs.planning.trial_cost import trial_shape
+from ..jobs.planning.trial_cost import trial_resources
 from ..resources.cluster import Cluster, ResourceSpec
 from ..schemas.requests import JobSpec, metric_of
 from ..schemas.responses import Trial
@@ -63,7 +63,7 @@ class JobContext:
         return own | {"shape": self.shape, "job": self.job.id, "problem": self.problem_key}
 
     def training(self, name: str, trial: Trial, deadline: float) -> TrainTask:
-        config = configure(DEFAULTS | trial.config, self.problem.code)
+        config = build_config(DEFAULTS | trial.config, self.problem.code)
         return TrainTask(**self.work_fields(name, deadline), trial=trial.id, config=config)
 
 
@@ -118,11 +118,11 @@ def load_context(
     def profile_with(slots: int) -> DatasetProfile:
         return replace(profile_of(spec, examples, spec.search.time, max(1, slots)), folds=folds)
 
-    shape, _ = trial_shape(spec.resources, space, profile_with(1), splits, cluster)
+    shape, _ = trial_resources(spec.resources, space, profile_with(1), splits, cluster)
     slots = cluster.slots(shape)
     profile = profile_with(slots)
     starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
-    first = auto_first(profile, space) if starts_from_list else []
+    first = auto_initial_configs(profile, space) if starts_from_list else []
     key = notes.post("problem", problem)
     return JobContext(
         job=job,

@@ -52,7 +52,7 @@ def _refit_warnings(search: JobRun, selection: Selection) -> Iterator[JobWarning
     splits = search.context.problem.splits
     if (
         splits.by_time
-        and not search.trials.candidate_store.refitted >= selection.blend.shares.keys()
+        and not search.trials.candidate_store.refitted >= selection.ensemble.shares.keys()
     ):
         missed = len(splits.folds[-1].validation) + len(splits.folds[-1].test)
         yield JobWarning(

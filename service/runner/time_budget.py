@@ -4,7 +4,7 @@ import math
 import time
 
 from foldwise.search_spaces.auto import RefitBudget, auto_refit
-from foldwise.trainers.training.refit import wants_refit
+from foldwise.trainers.evaluation.refit import needs_refit
 
 from .job_context import JobContext
 from .ray.messages import TaskUpdate
@@ -12,7 +12,7 @@ from .trial_log import TrialLog
 
 DELIVERY_SECONDS, DELIVERY_SECONDS_PER_VALUE = 0.15, 5e-7
 BASELINE_SHARE, MAX_BASELINE_SECONDS = 0.1, 60
-REFIT_OF_ONE_TRIAL = RefitBudget(share=0.25, turns=1)
+REFIT_OF_ONE_TRIAL = RefitBudget(share=0.25, per_slot=1)
 SCORINGS_PER_TRAINING = 3
 MIN_LEFT_OVER = 0.6
 REFIT_COST = 2  # in the trial's own time
@@ -33,7 +33,7 @@ class JobTimeBudget:
         self._training_seconds = whole - delivery
         self._scoring_seconds = 0.0
         self.refit: RefitBudget | None = None
-        if wants_refit(problem.splits):
+        if needs_refit(problem.splits):
             is_blend = context.spec.ensemble
             self.refit = auto_refit(context.profile) if is_blend else REFIT_OF_ONE_TRIAL
         share = BASELINE_SHARE * min(context.slots, 5)
@@ -66,5 +66,5 @@ class JobTimeBudget:
         kept, progress = self.refit.share * self._seconds, self._trial_log.progress
         if progress.best_trial and progress.finished >= TRIALS_BEFORE_TRUSTING_COST:
             best = self._trial_log.trials[progress.best_trial]
-            kept = min(kept, self.refit.turns * REFIT_COST * best.seconds)
+            kept = min(kept, self.refit.per_slot * REFIT_COST * best.seconds)
         return self.end - kept

@@ -6,8 +6,8 @@ from foldwise.search_spaces import auto
 from foldwise.search_spaces.auto import (
     DatasetProfile,
     auto_entries,
-    auto_first,
     auto_folds,
+    auto_initial_configs,
     auto_refit,
 )
 from foldwise.search_spaces.parsing import parse_space
@@ -42,7 +42,7 @@ def first(profile, **overrides):
 
 
 def opened(profile, space):
-    return [opening([]) for opening in auto_first(profile, space)]
+    return [opening([]) for opening in auto_initial_configs(profile, space)]
 
 
 def work(config):
@@ -78,7 +78,7 @@ def test_images_and_text_get_their_recipes_unchanged(media, rows, core_seconds):
 def test_long_trials_flip_only_once_a_flip_has_helped(flipped_loss, flip):
     profile = replace(TABLE, **MEDIA["images"])
     space = parse_space(auto_entries(profile))
-    sampler = TpeSampler(space, 0, auto_first(profile, space))
+    sampler = TpeSampler(space, 0, auto_initial_configs(profile, space))
     plain, flipped, _ = (sampler.ask() for _ in range(3))
     sampler.tell(plain, 0.1)
     sampler.tell(flipped, flipped_loss)
@@ -114,7 +114,7 @@ def test_overrides_are_respected():
 
 def test_a_space_of_one_configuration_gets_it_once():
     space = parse_space(first(TABLE)[0])
-    sampler = TpeSampler(space, 0, auto_first(TABLE, space))
+    sampler = TpeSampler(space, 0, auto_initial_configs(TABLE, space))
 
     assert [sampler.ask(), sampler.ask()] == [first(TABLE)[0], None]
 
@@ -139,7 +139,7 @@ def test_a_wide_table_gets_no_bins():
 def test_tpe_goes_on_from_the_list():
     space = parse_space(auto_entries(TABLE))
     configs = opened(TABLE, space)
-    sampler, asked = TpeSampler(space, 0, auto_first(TABLE, space)), []
+    sampler, asked = TpeSampler(space, 0, auto_initial_configs(TABLE, space)), []
     for loss in range(len(configs) + 1):
         asked.append(sampler.ask())
         sampler.tell(asked[-1], loss)

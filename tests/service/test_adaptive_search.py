@@ -38,10 +38,10 @@ def accuracies_on_noise(seed):
                 trial, -epoch.best_validation
             ):
                 break
-        outcome = training.outcome()
+        outcome = training.result()
         sampler.tell(settings, -outcome.validation.mean)
         candidates[trial] = Candidate(outcome.validation, outcome.predictions)
-    unseen = select(problem, candidates, ensemble=False).unseen
+    unseen = select(problem, candidates, ensemble=False).held_out
     winner = max(candidate.validation.mean for candidate in candidates.values())
     return problem.metric.score(targets.values[unseen.rows], unseen.predicted), winner
 

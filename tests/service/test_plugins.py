@@ -11,7 +11,7 @@ from foldwise.service.config import Settings
 from foldwise.service.errors import Invalid
 from foldwise.service.plugins.registry import ModelRegistry
 from foldwise.service.plugins.signature import Unusable, describe
-from foldwise.trainers.models.custom_loader import description_of, load_factory
+from foldwise.trainers.models.custom_loader import load_factory, read_manifest
 
 
 def factory(
@@ -109,7 +109,7 @@ def test_a_file_is_packed_with_its_neighbours_and_outlives_them(tmp_path):
 
     assert name == "model_cnn"
     assert zipfile.ZipFile(file).namelist()[:-1] == ["model.py", "parts/sizes.py"]
-    assert description_of(file.read_bytes())["requirements"] == ["PyYAML"]
+    assert read_manifest(file.read_bytes())["requirements"] == ["PyYAML"]
     assert load_factory(file.read_bytes())(inputs=1, outputs=1) == 7
 
 

@@ -104,10 +104,10 @@ def train(folder, frame, task=None, metric=None):
     problem = Problem(examples.inputs, targets, splits, Metric(metric or "log_loss"), seed=0)
     training = Trainer(ProblemCache(problem, torch.device("cpu")), CONFIG, np.inf, None, None)
     list(training.run())
-    outcome = training.outcome()
+    outcome = training.result()
     selection = select(problem, {1: Candidate(outcome.validation, outcome.predictions)}, True)
     saved = SavedModel(
-        examples.schema, selection.blend, None, {1: asdict(CONFIG)}, {1: outcome.networks}
+        examples.schema, selection.ensemble, None, {1: asdict(CONFIG)}, {1: outcome.artifacts}
     )
     saved.save(folder / "model")
     return saved, problem, selection
@@ -226,7 +226,7 @@ def test_the_scale_of_inputs_and_targets_changes_nothing(tmp_path, inputs, targe
         _, problem, selection = train(tmp_path, frame, metric=metric)
         baselines = Baselines(problem, 1e12)
         list(baselines.run())
-        found = [estimate(problem, HeldOutPredictions.of(problem, selection.unseen))]
+        found = [estimate(problem, HeldOutPredictions.of(problem, selection.held_out))]
         found += baselines.estimates.values()
         unit = target if metric == "rmse" else 1
         return [bound / unit for each in found for bound in (each.low, each.value, each.high)]

@@ -63,10 +63,10 @@ def make_config():
 
 @pytest.fixture
 def make_training(make_config):
-    def make(problem, deadline=np.inf, device="cpu", start=None, checkpoint=None, **settings):
+    def make(problem, deadline=np.inf, device="cpu", refit_from=None, checkpoint=None, **settings):
         is_bench = isinstance(problem, ProblemCache)
         cache = problem if is_bench else ProblemCache(problem, torch.device(device))
-        return Trainer(cache, make_config(**settings), deadline, start, checkpoint)
+        return Trainer(cache, make_config(**settings), deadline, refit_from, checkpoint)
 
     return make
 
@@ -76,6 +76,6 @@ def train(make_training):
     def run(problem, **settings):
         training = make_training(problem, **settings)
         list(training.run())
-        return training.outcome()
+        return training.result()
 
     return run

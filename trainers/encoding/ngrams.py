@@ -16,7 +16,7 @@ WEIGHT_OF_A_RUN = 0.5
 # Rows' worth of belief that an n-gram says nothing, and the lift of one that does say nothing.
 PRIOR_ROWS, MIN_LIFT = 2.0, 0.25
 # Of a row's inputs as a vector, however long its text.
-LENGTH = 4.0
+ROW_NORM = 4.0
 
 
 class Vocabulary:
@@ -62,7 +62,7 @@ class Vocabulary:
         owners, readers, places = owners[is_read], readers[is_read], places[is_read]
         weights = self.state["weights"][readers, places]
         lengths = np.sqrt(np.bincount(owners, weights * weights))
-        return owners, places, weights * LENGTH / lengths[owners]
+        return owners, places, weights * ROW_NORM / lengths[owners]
 
 
 def _fit(texts: Ragged, targets: Targets, rows: Rows, most: int) -> tuple[Rows, Floats]:

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from ..data.types import Floats, Rows, Targets
-from ..evaluation.magnitudes import deviation
+from ..evaluation.magnitudes import safe_std
 
 MIN_ROWS_PER_SIDE = 8
 
@@ -45,7 +45,7 @@ def find_cuts(groups: Rows, targets: Targets, most: int) -> Rows:
 def _group_sums(groups: Rows, targets: Targets) -> tuple[Floats, float]:
     """Each group's sums of standardised targets or one-hot classes, and their total variance."""
     if targets.task == "regression":
-        centred, std = targets.values - targets.values.mean(axis=0), deviation(targets.values)
+        centred, std = targets.values - targets.values.mean(axis=0), safe_std(targets.values)
         columns = (centred / np.where(std > 0, std, 1)).T
         return np.stack([np.bincount(groups, column) for column in columns], axis=1), len(columns)
     size = (groups.max() + 1) * targets.classes

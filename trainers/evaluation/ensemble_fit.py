@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.types import Floats, Targets
 from ..inference.ensemble import Ensemble
-from .magnitudes import deviation, root_mean_square
+from .magnitudes import root_mean_square, safe_std
 from .metrics import Metric
 
 MAX_TRIALS, PICKS = 6, 12
@@ -50,7 +50,7 @@ def _objective(
         return errors, lambda means: np.abs(means).mean(axis=(1, 2))
     if metric.name == "rmse":
         return errors, lambda means: root_mean_square(means.T).mean(axis=0)
-    spread = deviation(truth.values)[:, None]
+    spread = safe_std(truth.values)[:, None]
     errors /= np.where(spread > 0, spread, 1)
     return errors, lambda means: np.square(means).mean(axis=(1, 2))
 

@@ -31,6 +31,6 @@ def root_mean_square(values: NDArray[Any]) -> Any:
     return scale * np.sqrt(np.square(values / scale).mean(axis=0))
 
 
-def deviation(values: NDArray[Any]) -> Any:
+def safe_std(values: NDArray[Any]) -> Any:
     """The standard deviation along the first axis."""
     return root_mean_square(values - values.mean(axis=0))

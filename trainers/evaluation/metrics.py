@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.types import Floats, TaskType
-from .magnitudes import deviation, root_mean_square
+from .magnitudes import root_mean_square, safe_std
 
 Truth = NDArray[Any]
 
@@ -60,11 +60,11 @@ class Metric:
             return float(_SCORERS[self.name](truth, predicted))
         if threshold is None:
             threshold = threshold_for_ppv(truth, predicted[:, 1], self.ppv)
-        found = called_classes(predicted, threshold)[truth == 1]
+        found = predicted_classes(predicted, threshold)[truth == 1]
         return float(found.mean()) if len(found) else math.nan
 
 
-def called_classes(predicted: Floats, threshold: float | Floats | None) -> NDArray[np.intp]:
+def predicted_classes(predicted: Floats, threshold: float | Floats | None) -> NDArray[np.intp]:
     """The likeliest class, or with a cut-off, the positive one wherever it is reached."""
     if threshold is None:
         return predicted.argmax(axis=1)
@@ -117,7 +117,7 @@ def _mae(truth: Truth, predicted: Floats) -> float:
 def _r2(truth: Truth, predicted: Floats) -> float:
     if len(truth) < 2:
         return math.nan
-    error, spread = root_mean_square(truth - predicted), deviation(truth)
+    error, spread = root_mean_square(truth - predicted), safe_std(truth)
     return 1 - np.square(np.divide(error, spread, out=1.0 * (error != 0), where=spread > 0)).mean()
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..inference.ensemble import Ensemble
-from ..training.refit import witnesses
 from .ensemble_fit import fit_blend
 from .problem import Problem
-from .trial_result import FoldScores, PooledPredictions, Predictions, pool_tests
+from .refit import holdout_free_folds
+from .trial_result import FoldScores, PooledPredictions, Predictions, pool_test_predictions
 
 # An ensemble is picked from this many of the best trials.
 POOL = 12
@@ -32,9 +32,9 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Selection:
-    blend: Ensemble
+    ensemble: Ensemble
     threshold: float | None
-    unseen: PooledPredictions  # rows that had no part in making their own prediction
+    held_out: PooledPredictions  # rows that had no part in making their own prediction
 
 
 def shortlist(problem: Problem, scores: Mapping[int, FoldScores], ensemble: bool) -> set[int]:
@@ -63,12 +63,14 @@ def select(
     else:
         judged = latest
     (blend,) = _choose(problem, judged, [everywhere], ensemble)
-    threshold, unseen = unseen_rows(problem, _blended(judged, [blend] * len(everywhere), blend))
+    threshold, unseen = held_out_predictions(
+        problem, _blended(judged, [blend] * len(everywhere), blend)
+    )
     if not len(splits.holdout):
         # A rotation's test rows are validation rows of another, so each rotation makes its own
         # choice, and that procedure is what the estimate measures. Last fits have seen those rows.
         own = _choose(problem, candidates, _nested_views(problem), ensemble)
-        unseen = pool_tests(problem, _blended(candidates, own, own[0]))
+        unseen = pool_test_predictions(problem, _blended(candidates, own, own[0]))
     elif splits.by_time:
         unseen = _on_holdout(problem, latest, blend)
     elif refits:
@@ -84,7 +86,7 @@ def refit_order(problem: Problem, candidates: Mapping[int, Candidate], ensemble:
     return list(dict.fromkeys([*blend.shares, *ranking]))
 
 
-def unseen_rows(
+def held_out_predictions(
     problem: Problem, predictions: Predictions
 ) -> tuple[float | None, PooledPredictions]:
     """The cut-off that all validation rows choose, and the rows that an estimate may use."""
@@ -97,7 +99,7 @@ def unseen_rows(
         return threshold, PooledPredictions(splits.holdout, predictions.holdout, None).at_threshold(
             threshold
         )
-    return threshold, pool_tests(problem, predictions).at_threshold(threshold)
+    return threshold, pool_test_predictions(problem, predictions).at_threshold(threshold)
 
 
 def _nested_views(problem: Problem) -> FoldSubsets:
@@ -111,7 +113,7 @@ def _witnessed(
     problem: Problem, latest: Mapping[int, Candidate], ensemble: bool
 ) -> PooledPredictions:
     """The holdout, as the members that never trained on it would choose and predict alone."""
-    (blend,) = _choose(problem, latest, [witnesses(problem.splits)], ensemble)
+    (blend,) = _choose(problem, latest, [holdout_free_folds(problem.splits)], ensemble)
     return _on_holdout(problem, latest, blend)
 
 

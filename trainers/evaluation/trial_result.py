@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.npz import Arrays, section
 from ..data.types import Floats, Rows
-from .magnitudes import deviation
+from .magnitudes import safe_std
 from .problem import Problem
 
 
@@ -23,7 +23,7 @@ class FoldScores:
         defined = [value for value in values if not math.isnan(value)]
         return cls(
             mean=float(np.mean(defined)) if mean is None else mean,
-            std=float(deviation(np.array(defined))) if defined else 0.0,
+            std=float(safe_std(np.array(defined))) if defined else 0.0,
             folds=[None if math.isnan(value) else float(value) for value in values],
         )
 
@@ -41,7 +41,7 @@ class TrialResult:
     validation: FoldScores
     test: FoldScores
     predictions: Predictions
-    networks: Arrays  # every array's first axis is the member
+    artifacts: Arrays  # what the learner needs to predict later; opaque to everything else
     weights: int  # of one network, biases included
     remaining_weights: int  # after pruning or growth, in the rotation that has the most
 
@@ -52,7 +52,7 @@ class TrialResult:
             "holdout": predictions.holdout,
             **{f"validation/{i}": part for i, part in enumerate(predictions.validation)},
             **{f"test/{i}": part for i, part in enumerate(predictions.test)},
-            **{f"networks/{name}": array for name, array in self.networks.items()},
+            **{f"networks/{name}": array for name, array in self.artifacts.items()},
         }
 
 
@@ -74,7 +74,7 @@ class PooledPredictions:
         return PooledPredictions(self.rows, self.predicted, thresholds)
 
 
-def pool_tests(problem: Problem, predictions: Predictions) -> PooledPredictions:
+def pool_test_predictions(problem: Problem, predictions: Predictions) -> PooledPredictions:
     folds = problem.splits.folds
     cuts = _thresholds(problem, predictions)
     return PooledPredictions(
@@ -95,7 +95,7 @@ def score_folds(problem: Problem, predictions: Predictions) -> tuple[FoldScores,
     test_mean = None
     if splits.kind == "leave_one_out":
         # One row defines no AUROC or R2, and the mean of its RMSEs would be the MAE.
-        pooled = pool_tests(problem, predictions)
+        pooled = pool_test_predictions(problem, predictions)
         test_mean = metric.score(truth[pooled.rows], pooled.predicted, pooled.thresholds)
     return FoldScores.over(validation), FoldScores.over(test, test_mean)
 

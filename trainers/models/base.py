@@ -17,7 +17,7 @@ OutputGradFn = Callable[[Tensor, slice | None], Tensor]
 class Network(ABC):
     layout: ParameterLayout
     outputs: int
-    widest: int  # the most values that one row has at any layer
+    max_width: int  # the most values that one row has at any layer
     work: int  # about how many multiplications one row takes
 
     @abstractmethod

@@ -22,18 +22,18 @@ from typing import Any
 
 from ..config import TrainConfig
 
-DESCRIPTION = "foldwise-model.json"
+MANIFEST = "foldwise-model.json"
 
 
-def description_of(archive: bytes) -> dict[str, Any]:
+def read_manifest(archive: bytes) -> dict[str, Any]:
     with zipfile.ZipFile(io.BytesIO(archive)) as files:
-        return json.loads(files.read(DESCRIPTION))
+        return json.loads(files.read(MANIFEST))
 
 
-def configure(settings: Mapping[str, Any], code: Mapping[str, bytes]) -> TrainConfig:
+def build_config(settings: Mapping[str, Any], code: Mapping[str, bytes]) -> TrainConfig:
     """`code` holds the archives of own models, by name."""
     archive = code.get(settings.get("model", "mlp"))
-    declared = description_of(archive)["settings"] if archive else []
+    declared = read_manifest(archive)["settings"] if archive else []
     return TrainConfig.of(settings, [each["name"] for each in declared])
 
 
@@ -46,7 +46,7 @@ def load_factory(archive: bytes) -> Callable[..., Any]:
         files.extractall(folder)
     modules: dict[str, ModuleType] = {}
     with _apart(folder, modules):
-        factory = pkgutil.resolve_name(description_of(archive)["factory"])
+        factory = pkgutil.resolve_name(read_manifest(archive)["factory"])
 
     @functools.wraps(factory, updated=())
     def build(**arguments: Any) -> Any:

@@ -15,7 +15,7 @@ from torch.nn import functional
 from ..config import LossConfig
 from ..data.npz import Arrays
 from ..data.types import Floats, Rows, Targets, TaskType
-from ..evaluation.magnitudes import deviation
+from ..evaluation.magnitudes import safe_std
 
 
 class Head(ABC):
@@ -32,7 +32,7 @@ class Head(ABC):
         """One rotation's state, from its training rows' targets."""
         return {}
 
-    def width(self, outputs: int) -> int:
+    def output_width(self, outputs: int) -> int:
         """Output units, for a task that plainly needs that many."""
         return outputs
 
@@ -137,7 +137,7 @@ class RegressionHead(Head):
 
     @classmethod
     def fit(cls, values: np.ndarray, goal: LossConfig) -> Arrays:
-        mean, std = values.mean(axis=0, keepdims=True), deviation(values)[None]
+        mean, std = values.mean(axis=0, keepdims=True), safe_std(values)[None]
         if goal.target_encoding == "standard":
             return {"mean": mean, "spread": np.where(std > 0, std, 1.0)}
         scale = np.maximum(1.0, mean**2 + std**2)
@@ -176,7 +176,7 @@ class RangesHead(MulticlassHead):
             np.divide(sums, rows, out=centres[target], where=rows > 0)
         return {"edges": edges, "centres": centres}
 
-    def width(self, outputs: int) -> int:
+    def output_width(self, outputs: int) -> int:
         return self.state["edges"][0].size
 
     def encode(self, values: np.ndarray, folds: Rows) -> Tensor:
@@ -209,7 +209,7 @@ class RangesHead(MulticlassHead):
         return outputs.unflatten(2, self.state["edges"].shape[1:])
 
 
-def head_type(task: TaskType, goal: LossConfig) -> type[Head]:
+def head_class(task: TaskType, goal: LossConfig) -> type[Head]:
     if task == "regression":
         return RangesHead if goal.target_encoding == "bins" else RegressionHead
     if goal.loss == "squared_error":
@@ -218,7 +218,7 @@ def head_type(task: TaskType, goal: LossConfig) -> type[Head]:
 
 
 def fit_head(targets: Targets, training_rows: Sequence[Rows], goal: LossConfig) -> Head:
-    kind = head_type(targets.task, goal)
+    kind = head_class(targets.task, goal)
     fitted = [kind.fit(targets.values[rows], goal) for rows in training_rows]
     return kind({name: np.stack([each[name] for each in fitted]) for name in fitted[0]})
 

@@ -46,7 +46,11 @@ class Mlp(Network):
             weights={layer.weight: (fan_in, fan_out) for layer, fan_in, fan_out in shapes},
             biases={**biases, **gains},
         )
-        self.outputs, self.widest, self.work = outputs, max(self.widths), self.layout.weight_count
+        self.outputs, self.max_width, self.work = (
+            outputs,
+            max(self.widths),
+            self.layout.weight_count,
+        )
 
     @cached_property
     def activation(self) -> Activation:

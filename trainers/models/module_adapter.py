@@ -25,7 +25,7 @@ MAX_EXACT_FLOAT = 2**24
 Tensors = dict[str, Tensor]
 
 
-class BadModule(ValueError):
+class InvalidModule(ValueError):
     """The module cannot be trained. The message names the cause and the fix."""
 
 
@@ -55,7 +55,7 @@ class ModuleNetwork(Network):
         module = self._holder
         trained = {name: each for name, each in module.named_parameters() if each.requires_grad}
         if not trained:
-            raise BadModule(f"The model {config.model!r} has no parameters to train.")
+            raise InvalidModule(f"The model {config.model!r} has no parameters to train.")
         self._trained = list(trained)
         self._fixed = [name for name in self._templates if name not in trained]
         self._shared = {
@@ -65,14 +65,14 @@ class ModuleNetwork(Network):
         }
         self.parameter_count = sum(each.numel() for each in module.parameters())
         if config.optimizer == "newton" and self.parameter_count > MAX_NEWTON_WEIGHTS:
-            raise BadModule(
+            raise InvalidModule(
                 f"optimizer=newton takes at most {MAX_NEWTON_WEIGHTS:,} weights, and the model "
                 f"has {self.parameter_count:,}. Use levenberg_marquardt or lbfgs."
             )
         shapes = {name: (1, each.numel()) for name, each in self._templates.items()}
         weights = {name: shapes.pop(name) for name, each in trained.items() if each.dim() > 1}
         self.layout = ParameterLayout(dict(weights), dict(shapes))
-        self.widest, self.work = self._measure()
+        self.max_width, self.work = self._measure()
 
     def parameter_type(self, dtype: torch.dtype) -> torch.dtype:
         return torch.float32
@@ -83,7 +83,7 @@ class ModuleNetwork(Network):
         for name, each in tensors.items():
             is_whole = not each.is_floating_point()
             if each.is_complex() or (is_whole and (each.long().abs() > MAX_EXACT_FLOAT).any()):
-                raise BadModule(
+                raise InvalidModule(
                     f"The model's {name} does not fit in float32, as all its tensors must."
                 )
         return {name: self._flat(each) for name, each in tensors.items()}
@@ -130,7 +130,7 @@ class ModuleNetwork(Network):
     def _check_shared(self) -> None:
         for name, first in self._shared.items():
             if not torch.equal(self._holder.get_buffer(name).nan_to_num(), first):
-                raise BadModule(
+                raise InvalidModule(
                     f"The buffer {name.partition('.')[2]} starts with infinities, so all folds "
                     "share it, but training changes it. Start it at a large finite number."
                 )
@@ -151,7 +151,7 @@ class ModuleNetwork(Network):
         if isinstance(output, Tensor) and wanted in (output.shape, (*output.shape, 1)):
             return output.reshape(wanted)
         found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
-        raise BadModule(
+        raise InvalidModule(
             f"The model {self._config.model!r} answered {rows} rows with {found}. Return a tensor "
             f"of (rows, outputs), here {wanted}, with no softmax or sigmoid."
         )
@@ -180,7 +180,7 @@ class ModuleNetwork(Network):
                 slopes = [self._shaped(name, gradients[name][model]) for name in self._trained]
                 models.append((state, slopes))
             bound.update(views=views, gradients=gradients, models=models)
-        return bound["members"]
+        return bound["models"]
 
     def _own(self, views: Views, model: int) -> Tensors:
         tensors = {name: self._shaped(name, view[model]) for name, view in views.items()}
@@ -215,7 +215,7 @@ class ModuleNetwork(Network):
             torch.default_generator.manual_seed(seed)
             module = self._factory(**self._sizes, **settings)
             if not isinstance(module, nn.Module):
-                raise BadModule(
+                raise InvalidModule(
                     f"The factory of {self._config.model!r} returned {type(module)}. Return a "
                     "torch.nn.Module."
                 )

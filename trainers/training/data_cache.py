@@ -12,8 +12,8 @@ from ..data.types import Inputs, Rows
 from ..encoding.encoder import Augmentation, Encoder, fit_encoder
 from ..encoding.extrapolation import bound_extrapolation
 from ..evaluation.problem import Problem
+from ..evaluation.refit import refit_rows
 from ..models.heads import fit_head
-from .refit import refit_rows
 
 MAX_CACHED_BYTES = 256 * 2**20
 MAX_CACHED_ENCODERS = 16

@@ -4,11 +4,12 @@ import numpy as np
 
 from ..config import TrainConfig
 from ..evaluation.problem import Problem
+from ..evaluation.refit import holdout_free_folds
 from ..evaluation.trial_result import FoldScores, Predictions, TrialResult, score_folds
 from ..pruning.sparsity import count_remaining, without_unheard_units
 from .best_weights import BestWeights
 from .forward import ForwardRunner
-from .refit import UP_TO_DATE, witnesses
+from .refit import UP_TO_DATE
 from .row_sampler import RowSampler
 
 
@@ -24,7 +25,7 @@ def score_fold_models(
     best = best_weights.weights.select(leaders)
     holdout = runner.predict(best, [splits.holdout] * sampler.folds)
     if sampler.is_refit:
-        holdout = [holdout[model] for model in witnesses(splits)]
+        holdout = [holdout[model] for model in holdout_free_folds(splits)]
     elif splits.by_time:
         holdout = holdout[-1:]
     predictions = Predictions(

@@ -52,7 +52,7 @@ class ForwardRunner:
         problem = cache.problem
         self._rotations = len(problem.splits.folds)
         embedded = max((wiring.shape[1] for wiring in self.wirings), default=0)
-        outputs = self.head.width(problem.targets.outputs)
+        outputs = self.head.output_width(problem.targets.outputs)
         self.network = make_network(config, self.encoder, outputs, embedded, problem.code)
         self.weights = self._count_weights()
         self._rows_timed, self._seconds_timed = 0, 0.0
@@ -134,11 +134,11 @@ class ForwardRunner:
         return [predicted[model, : len(part)] for model, part in enumerate(parts)]
 
     def chunk_rows(self, models: int) -> int:
-        by_memory = VALUES_PER_CHUNK // (models * self.network.widest)
+        by_memory = VALUES_PER_CHUNK // (models * self.network.max_width)
         if isinstance(self.network, ModuleNetwork):
             # Its members run in turn, so only their inputs are held together.
             by_memory = VALUES_PER_CHUNK // max(
-                self.network.widest, models * self.encoder.width // 4
+                self.network.max_width, models * self.encoder.width // 4
             )
         return max(1, min(by_memory, MULTIPLICATIONS_PER_CHUNK // (models * self.network.work)))
 

@@ -8,7 +8,7 @@ import torch
 from ..config import MAX_WEIGHTS, TrainConfig
 from ..data.npz import Arrays, section
 from ..data.types import Floats
-from ..models.module_adapter import BadModule, ModuleNetwork
+from ..models.module_adapter import InvalidModule, ModuleNetwork
 from ..models.parameters import StackedParameters
 from .forward import ForwardRunner
 
@@ -20,7 +20,7 @@ def drawn_weights(
     network, widths = runner.network, runner.encoder.widths
     if (total := runner.weights * len(streams)) > MAX_WEIGHTS and config.model != "mlp":
         # Planning cannot know the size of a user's own model.
-        raise BadModule(
+        raise InvalidModule(
             f"The model has {total:,} weights over a trial's {len(streams)} networks, and the "
             f"limit is {MAX_WEIGHTS:,}. Make it smaller, or use fewer folds or restarts."
         )

@@ -53,7 +53,7 @@ class TrainLoop:
         self._random = np.random.default_rng([cache.problem.seed, 0, 1])
         is_augmented = any(config.strengths)
         self._change = Augmentation(config.strengths, self._random) if is_augmented else None
-        self.is_over = self.was_cut = False
+        self.is_over = self.timed_out = False
         self._epochs, self._progress = 0, 0.0
         self._seen = 0  # rows of this epoch
 
@@ -61,13 +61,13 @@ class TrainLoop:
         """Train on one chunk of rows. Whether that ended an epoch."""
         if self._config.epochs:
             self._train_chunk(budget)
-        self.was_cut = budget.used() >= 1
-        if 0 < self._seen < self._sampler.epoch_rows and not self.was_cut:
+        self.timed_out = budget.used() >= 1
+        if 0 < self._seen < self._sampler.epoch_rows and not self.timed_out:
             return False
         self._epochs, self._seen = self._epochs + 1, 0
         self.validate()
         is_done = self._epochs >= self._config.epochs or not len(self._models)
-        self.is_over = is_done or self.was_cut
+        self.is_over = is_done or self.timed_out
         return True
 
     def validate(self) -> None:

@@ -12,24 +12,12 @@ trial's validation settles how long it trains and what weight it gets.
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ..config import TrainConfig
 from ..data.npz import Arrays
-from ..data.types import Rows
 from ..evaluation.splits import Splits
 
 # Among an outcome's networks, this marks members that have trained up to the latest row.
 UP_TO_DATE = "best/is_up_to_date"
-
-
-def wants_refit(splits: Splits) -> bool:
-    """Whether it is worth its time.
-
-    Without a holdout the estimate cannot see the gain, which is small there since the folds are
-    many. A split by time needs it regardless: no rotation has trained on the latest rows.
-    """
-    return splits.by_time or len(splits.holdout) > 0
 
 
 def starts_afresh(splits: Splits, config: TrainConfig) -> bool:
@@ -37,26 +25,15 @@ def starts_afresh(splits: Splits, config: TrainConfig) -> bool:
     return splits.by_time and not config.is_resized
 
 
-def witnesses(splits: Splits) -> range:
-    """The members that never get the holdout's rows, and so can still be scored on them."""
-    last = len(splits.folds) - 1
-    return range(last, -1, -1 if splits.by_time or splits.is_holdout_reserved else -2)
+def final_artifacts(splits: Splits, artifacts: Arrays) -> Arrays:
+    """Return the part of a trial's artifacts that goes into the final model.
 
-
-def delivered_members(splits: Splits, networks: Arrays) -> slice:
-    """By time and without a last fit, only the last rotation: the others know less of the past."""
-    return slice(-1, None) if splits.by_time and UP_TO_DATE not in networks else slice(None)
-
-
-def refit_rows(splits: Splits) -> list[Rows]:
-    """For each member, the rows that it trains on."""
-    allowed = np.ones((len(splits.folds), len(splits.groups)), dtype=bool)
-    if not splits.by_time:
-        for model, fold in enumerate(splits.folds):
-            allowed[model, fold.validation] = False
-    for model in witnesses(splits):
-        allowed[model, splits.holdout] = False
-    return [np.flatnonzero(each).astype(np.int32) for each in allowed]
+    That is every fold model, except in a split by time with no refit. There only the last fold's
+    is kept, since the others trained on less of the history.
+    """
+    if splits.by_time and UP_TO_DATE not in artifacts:
+        return {name: array[-1:] for name, array in artifacts.items()}
+    return artifacts
 
 
 def refit_config(splits: Splits, config: TrainConfig, networks: Arrays) -> TrainConfig:

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..config import MAX_SAMPLED_TRAINING_ROWS, MAX_STOPPING_ROWS, TrainConfig
 from ..data.types import Rows
+from ..evaluation.refit import refit_rows
 from .data_cache import ProblemCache
 from .forward import padded
-from .refit import refit_rows
 
 
 class RowSampler:

@@ -41,9 +41,8 @@ class Epoch:
 class Trainer:
     """Iterate over `run()` to train; call `outcome()` or `checkpoint()` after any of its items.
 
-    The schedule runs out by `deadline`, a `time.time()`, even if the epochs do not. Given `start`,
-    an earlier outcome's networks, this is their last fit (see `last_fit`). Given `checkpoint` with
-    the same `config` and `start`, it goes on from there; `is_resumed` says whether it could.
+    The schedule runs out by `deadline`, a `time.time()`, even if the epochs do not. Given
+    `refit_from`, a result's artifacts, this is its refit. Given `checkpoint`, it resumes.
     """
 
     def __init__(
@@ -51,19 +50,19 @@ class Trainer:
         cache: ProblemCache,
         config: TrainConfig,
         deadline: float = math.inf,
-        start: Arrays | None = None,
+        refit_from: Arrays | None = None,
         checkpoint: bytes | None = None,
     ) -> None:
-        splits, is_refit = cache.problem.splits, start is not None
-        self._config = config if start is None else refit_config(splits, config, start)
+        splits, is_refit = cache.problem.splits, refit_from is not None
+        self._config = config if refit_from is None else refit_config(splits, config, refit_from)
         if is_refit and starts_afresh(splits, config):
-            cache, start = cache.for_refit(), None
+            cache, refit_from = cache.for_refit(), None
         self._cache, self._purpose = cache, f"{self._config} {is_refit}"
         saved = checkpoints.load(checkpoint, cache, self._purpose) if checkpoint else None
         if saved:
             vars(self).update(saved)
         else:
-            self._begin(start, is_refit)
+            self._begin(refit_from, is_refit)
         self._deadline, self.is_resumed = deadline, bool(saved)
         if deadline < math.inf and not self._runner.seconds_a_row:
             self._time_scoring()
@@ -71,7 +70,7 @@ class Trainer:
 
     @property
     def is_over(self) -> bool:
-        return self.was_cut or (self._round.is_over and not self._resizers)
+        return self.timed_out or (self._round.is_over and not self._resizers)
 
     @property
     def seconds_to_score(self) -> float:
@@ -87,7 +86,7 @@ class Trainer:
             self._budget.reserve(self.seconds_to_score)
             if self._round.is_over:
                 self._resize()
-                yield self._epoch() if self.was_cut else None
+                yield self._epoch() if self.timed_out else None
             elif self._round.advance(self._budget):
                 self.epochs += 1
                 if self._round.is_over:
@@ -96,7 +95,7 @@ class Trainer:
             else:
                 yield None
 
-    def outcome(self) -> TrialResult:
+    def result(self) -> TrialResult:
         return score_fold_models(
             self._cache.problem, self._config, self._runner, self._sampler, self._kept
         )
@@ -104,17 +103,19 @@ class Trainer:
     def checkpoint(self) -> bytes:
         return checkpoints.save(vars(self), self._cache, self._purpose)
 
-    def _begin(self, start: Arrays | None, is_refit: bool) -> None:
+    def _begin(self, refit_from: Arrays | None, is_refit: bool) -> None:
         cache, config = self._cache, self._config
         self._sampler = sampler = RowSampler(cache, config, is_refit)
         self._runner = runner = ForwardRunner(cache, config, sampler.batch_rows)
-        self.epochs, self.was_cut, self._budget = 0, False, TrialTimeBudget(math.inf)
+        self.epochs, self.timed_out, self._budget = 0, False, TrialTimeBudget(math.inf)
         self._resizers: list[Resizer] = []  # those still to finish, in order
-        weights = self._first_weights() if start is None else earlier_weights(runner, start)
+        weights = (
+            self._first_weights() if refit_from is None else earlier_weights(runner, refit_from)
+        )
         # What would be delivered now. A later round changes it only once it has been judged.
         self._kept = BestWeights(weights)
         self._begin_round(config, self._kept, sampler.models)
-        if start is not None:
+        if refit_from is not None:
             self._round.validate()
 
     def _first_weights(self) -> StackedParameters:
@@ -134,8 +135,8 @@ class Trainer:
         )
 
     def _end_round(self) -> None:
-        self.was_cut, resizers, tried = (
-            self._round.was_cut,
+        self.timed_out, resizers, tried = (
+            self._round.timed_out,
             self._resizers,
             self._round.best_weights,
         )
@@ -151,8 +152,8 @@ class Trainer:
     def _resize(self) -> None:
         resizer = self._resizers[0]
         weights = resizer.propose(self._kept)
-        self.was_cut = self._budget.used() >= 1
-        if weights and not self.was_cut:
+        self.timed_out = self._budget.used() >= 1
+        if weights and not self.timed_out:
             models = resizer.models
             self._begin_round(resizer.config, self._kept.reopened(models, weights), models)
             self._round.validate()  # retraining may only overfit

@@ -20,10 +20,10 @@ from ...resources.cluster import Cluster
 from ...schemas.requests import JobSpec, Validation, metric_of
 from ...schemas.responses import Plan
 from ...schemas.warnings import JobWarning
-from .space import planned_trials, resolve_budget, resolve_space, space_warnings, usual_seconds
+from .space import default_seconds, planned_trials, resolve_budget, resolve_space, space_warnings
 from .split_choice import stricter_splits, unfilled_warning
 from .splits import Splitter
-from .trial_cost import check_size, guess_trial_seconds, trial_shape
+from .trial_cost import check_size, estimate_trial_seconds, trial_resources
 
 DEFAULT_FOLDS = 10
 MAX_LEVELS_COUNTED = 256
@@ -50,7 +50,7 @@ def make_plan(
     algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "tpe")
     search = asked.search.model_copy(update={"algorithm": algorithm})
     slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
-    seconds = search.time or (None if search.trials else usual_seconds(rows))
+    seconds = search.time or (None if search.trials else default_seconds(rows))
     folds = auto_folds(profile_of(asked, examples, seconds, slots)) if is_auto else DEFAULT_FOLDS
     splitter, validation, splits, doubts = _choose_split(asked, table, examples, metric, folds)
     examples = splitter.examples
@@ -60,7 +60,7 @@ def make_plan(
     size = space.size()
     search = resolve_budget(search, size, is_auto, rows)
     check_size(space, profile, splits)
-    shape, advice = trial_shape(asked.resources, space, profile, splits, cluster)
+    shape, advice = trial_resources(asked.resources, space, profile, splits, cluster)
     cluster.check(shape, advice)
     slots = cluster.slots(shape)
 
@@ -69,7 +69,7 @@ def make_plan(
     if trials:
         share = 1 if asked.scheduler == "none" else SHARE_TRAINED_UNDER_A_SCHEDULER
         rounds = max(1, share * trials / slots)
-        expected = min(expected, rounds * guess_trial_seconds(space, profile, splits))
+        expected = min(expected, rounds * estimate_trial_seconds(space, profile, splits))
     resolved = {
         "task": task,
         "metric": choice,

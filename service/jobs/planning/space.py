@@ -20,7 +20,7 @@ GRID_POSITIONS = (1 / 6, 1 / 2, 5 / 6)
 _IN_EFFECT = {"batch_size": "full", "loss": "squared_error"}
 
 
-def usual_seconds(rows: int) -> float:
+def default_seconds(rows: int) -> float:
     """A minute for a small table, rising to ten from 500,000 rows."""
     return float(min(600, max(60, round(rows * 0.0012))))
 
@@ -58,7 +58,7 @@ def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -
         )
     is_listed = size is not None and (search.algorithm == "grid" or size <= MAX_CONFIGS_UNASKED)
     if is_unlimited and (is_auto or not is_listed):
-        return search.model_copy(update={"time": usual_seconds(rows)})
+        return search.model_copy(update={"time": default_seconds(rows)})
     return search
 
 

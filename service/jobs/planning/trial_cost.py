@@ -57,7 +57,7 @@ def check_size(space: Space, profile: DatasetProfile, splits: Splits) -> None:
             _check_memory(config, profile, models, rows)
 
 
-def trial_shape(
+def trial_resources(
     resources: Resources, space: Space, profile: DatasetProfile, splits: Splits, cluster: Cluster
 ) -> tuple[ResourceSpec, str]:
     """What to reserve for each trial, so that the largest fits, and how to need less memory."""
@@ -73,7 +73,7 @@ def trial_shape(
     return shape, max(parts, key=parts.__getitem__)
 
 
-def guess_trial_seconds(space: Space, profile: DatasetProfile, splits: Splits) -> float:
+def estimate_trial_seconds(space: Space, profile: DatasetProfile, splits: Splits) -> float:
     """The mean for a trial that nothing stops early."""
     folds, rows = len(splits.folds), len(splits.folds[-1].train)
     drawn = itertools.islice(iter(RandomSampler(space, 0).ask, None), SAMPLED_CONFIGS)

@@ -63,7 +63,7 @@ class RefitPhase(JobPhase[TrainTask]):
         if not self._waiting:
             return None
         trial = self._trial_log.trials[self._waiting.popleft()]
-        turns_left = time_budget.refit.turns - self._started // max(1, context.slots)
+        turns_left = time_budget.refit.per_slot - self._started // max(1, context.slots)
         turns_left = min(turns_left, math.ceil((1 + len(self._waiting)) / max(1, context.slots)))
         self._started += 1
         deadline = time.time() + (time_budget.end - time.time()) / max(1, turns_left)

@@ -13,7 +13,7 @@ from ray._raylet import setproctitle  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 
 from foldwise.trainers.evaluation.trial_result import TrialResult
-from foldwise.trainers.models.module_adapter import BadModule
+from foldwise.trainers.models.module_adapter import InvalidModule
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.device import best_precision, prepare_device
 from foldwise.trainers.training.trainer import Diverged, Trainer
@@ -85,9 +85,9 @@ class TaskExecutor:
             if epoch:
                 report.epochs.append(asdict(epoch))
                 if training.is_over or epoch.number in work.rungs:
-                    report.outcome = _finite(training.outcome())
+                    report.outcome = _finite(training.result())
                     report.scoring_seconds = training.seconds_to_score
-                    report.is_over, report.was_cut = training.is_over, training.was_cut
+                    report.is_over, report.was_cut = training.is_over, training.timed_out
             now = time.monotonic()
             if now > checkpoint_due and not report.is_over:
                 report.checkpoint = training.checkpoint()
@@ -131,7 +131,7 @@ def _finite(outcome: TrialResult) -> TrialResult:
 
 
 def _explain(error: BaseException) -> str:
-    if isinstance(error, Diverged | BadModule):
+    if isinstance(error, Diverged | InvalidModule):
         return str(error)
     # On a CPU, torch's error has no class of its own.
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):

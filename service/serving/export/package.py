@@ -13,7 +13,7 @@ from mlflow.types.schema import AnyType
 from foldwise import trainers
 from foldwise.trainers.data.schema import Feature
 from foldwise.trainers.inference.saved_model import SavedModel
-from foldwise.trainers.models.custom_loader import description_of
+from foldwise.trainers.models.custom_loader import read_manifest
 
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "polars", "torch")
 
@@ -78,5 +78,5 @@ def _requirements(saved: SavedModel) -> list[str]:
     if any(feature.embedding for feature in saved.schema.features):
         names.add("sentence-transformers")
     for archive in saved.code.values():
-        names.update(description_of(archive)["requirements"])
+        names.update(read_manifest(archive)["requirements"])
     return sorted(names)

@@ -137,11 +137,11 @@ def test_a_level_is_one_hot_or_a_thermometer_and_an_unseen_one_is_zeros():
 def test_an_embedding_gives_each_level_one_short_vector(make_problem, train):
     outcome = train(make_problem(rows=400), category_encoding="embedding", embedding_size=3)
 
-    links = np.count_nonzero(outcome.networks["parameters/embedding"][0], axis=1)
+    links = np.count_nonzero(outcome.artifacts["parameters/embedding"][0], axis=1)
 
     # Four numbers and a blank's flag, twelve levels, and a thermometer of four.
     assert links.tolist() == [1] * 5 + [3] * 12 + [1] * 4
-    assert outcome.networks["parameters/weight0"].shape[1] == 5 + 3 + 4
+    assert outcome.artifacts["parameters/weight0"].shape[1] == 5 + 3 + 4
 
 
 @pytest.mark.parametrize("encoding", ["standard", "none", "bins"])

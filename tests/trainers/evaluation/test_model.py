@@ -26,13 +26,13 @@ def test_a_saved_model_predicts_what_training_scored(
     selection = select(problem, candidates, ensemble=True)
     SavedModel(
         Schema(task, ("y",), tuple(range(problem.targets.classes)), ()),
-        selection.blend,
+        selection.ensemble,
         selection.threshold,
-        {trial: asdict(make_config(**TRIALS[trial])) for trial in selection.blend.shares},
-        {trial: outcomes[trial].networks for trial in selection.blend.shares},
+        {trial: asdict(make_config(**TRIALS[trial])) for trial in selection.ensemble.shares},
+        {trial: outcomes[trial].artifacts for trial in selection.ensemble.shares},
     ).save(tmp_path)
 
-    answer = EnsemblePredictor(tmp_path).predict(problem.inputs.take(selection.unseen.rows))
+    answer = EnsemblePredictor(tmp_path).predict(problem.inputs.take(selection.held_out.rows))
 
     predicted = answer.predictions if task == "regression" else answer.probabilities
-    np.testing.assert_allclose(predicted, selection.unseen.predicted, rtol=1e-4)
+    np.testing.assert_allclose(predicted, selection.held_out.predicted, rtol=1e-4)

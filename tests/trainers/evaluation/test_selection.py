@@ -42,7 +42,7 @@ def candidates_of(problem, predicted):
 
 
 def unseen_score(problem, selection):
-    unseen = selection.unseen
+    unseen = selection.held_out
     truth = problem.targets.values[unseen.rows]
     return problem.metric.score(truth, unseen.predicted, unseen.thresholds)
 
@@ -67,8 +67,8 @@ def test_an_ensemble_of_independent_errors_beats_the_best(task, metric, scheme, 
 
     single, blended = (select(problem, candidates, ensemble) for ensemble in (False, True))
 
-    assert len(single.blend.shares) == 1 < len(blended.blend.shares) <= MAX_TRIALS
-    assert sum(blended.blend.shares.values()) == pytest.approx(1)
+    assert len(single.ensemble.shares) == 1 < len(blended.ensemble.shares) <= MAX_TRIALS
+    assert sum(blended.ensemble.shares.values()) == pytest.approx(1)
     assert metric.sign * (unseen_score(problem, blended) - unseen_score(problem, single)) < 0
 
 
@@ -77,7 +77,7 @@ def test_poor_trials_get_no_weight_and_the_last_turn(make_problem):
     predicted = [*guesses(problem, 1, noise=30), *guesses(problem, 3)[1:]]
     candidates = candidates_of(problem, predicted)
 
-    assert set(select(problem, candidates, True).blend.shares) == {1, 2}
+    assert set(select(problem, candidates, True).ensemble.shares) == {1, 2}
     assert refit_order(problem, candidates, True)[-1] == 0
 
 
@@ -86,7 +86,7 @@ def test_calibration_undoes_a_wrong_confidence(sharpness, make_problem):
     problem = make_problem("multiclass", rows=4000)
     candidates = candidates_of(problem, guesses(problem, 1, sharpness))
 
-    blend = select(problem, candidates, True).blend
+    blend = select(problem, candidates, True).ensemble
 
     assert blend.sharpness * sharpness == pytest.approx(1, abs=0.15)
 
@@ -101,7 +101,7 @@ def test_no_unseen_row_helps_to_make_its_own_prediction(scheme, ensemble, make_p
     def unseen():
         every = candidates_of(problem, predicted)
         kept = shortlist(problem, {t: each.validation for t, each in every.items()}, ensemble)
-        pooled = select(problem, {trial: every[trial] for trial in kept}, ensemble).unseen
+        pooled = select(problem, {trial: every[trial] for trial in kept}, ensemble).held_out
         return pooled.predicted[: len(rows)]
 
     before = unseen()
@@ -122,8 +122,8 @@ def test_shortlisting_as_trials_arrive_loses_nothing(ensemble, make_problem):
     from_kept, from_every = select(problem, kept, ensemble), select(problem, every, ensemble)
 
     assert len(kept) < len(every)
-    assert from_kept.blend == from_every.blend
-    np.testing.assert_equal(from_kept.unseen.predicted, from_every.unseen.predicted)
+    assert from_kept.ensemble == from_every.ensemble
+    np.testing.assert_equal(from_kept.held_out.predicted, from_every.held_out.predicted)
 
 
 @pytest.mark.parametrize(("holdout", "is_seen"), [(0.0, False), (0.2, True)])
@@ -134,7 +134,7 @@ def test_only_a_holdout_may_score_a_refit(holdout, is_seen, make_problem):
 
     selection = select(problem, candidates, True, refits={2: perfect})
 
-    assert selection.blend.shares == {2: 1.0}
+    assert selection.ensemble.shares == {2: 1.0}
     assert (unseen_score(problem, selection) == 0) is is_seen
 
 
@@ -145,7 +145,7 @@ def test_estimate_is_of_the_threshold_that_is_shipped(scheme, make_problem):
 
     selection = select(problem, candidates, True, refits={0: candidates[1]})
 
-    assert set(selection.unseen.thresholds) == {selection.threshold}
+    assert set(selection.held_out.thresholds) == {selection.threshold}
 
 
 def test_by_time_no_test_row_or_later_one_helps_to_make_its_prediction(make_problem):
@@ -153,7 +153,7 @@ def test_by_time_no_test_row_or_later_one_helps_to_make_its_prediction(make_prob
     predicted, tested = guesses(problem, 20), problem.splits.folds[1].test
 
     def unseen():
-        pooled = select(problem, candidates_of(problem, predicted), True).unseen
+        pooled = select(problem, candidates_of(problem, predicted), True).held_out
         return pooled.predicted[np.isin(pooled.rows, tested)]
 
     before = unseen()
@@ -169,8 +169,10 @@ def test_by_time_refits_are_delivered_but_never_scored_on_the_past(make_problem)
 
     selection = select(problem, candidates, True, refits={1: candidates[2], 2: seen[0]})
 
-    assert selection.blend.shares == {1: 1.0}
-    np.testing.assert_equal(vars(selection.unseen), vars(select(problem, candidates, True).unseen))
+    assert selection.ensemble.shares == {1: 1.0}
+    np.testing.assert_equal(
+        vars(selection.held_out), vars(select(problem, candidates, True).held_out)
+    )
 
 
 def test_choosing_needs_no_torch():

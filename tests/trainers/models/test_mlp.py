@@ -4,7 +4,7 @@ import torch
 
 from foldwise.trainers.models.activations import ACTIVATIONS
 from foldwise.trainers.models.dropout import Masks
-from foldwise.trainers.models.heads import head_type
+from foldwise.trainers.models.heads import head_class
 from foldwise.trainers.models.mlp import Mlp
 from foldwise.trainers.models.parameters import StackedParameters
 
@@ -36,7 +36,7 @@ EXTRAS = {
 def test_gradients_equal_autograds(task, outputs, goal, activation, extras, make_config):
     torch.manual_seed(0)
     config = make_config(activation=activation, **extras, **goal)
-    head = head_type(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
+    head = head_class(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
     network = Mlp(config, INPUTS, outputs, 6 * (config.category_encoding == "embedding"))
     stack = StackedParameters(network.layout, MEMBERS, CPU)
     stack.flat.normal_(std=0.4)

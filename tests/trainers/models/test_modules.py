@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from foldwise.trainers.data.npz import section
 from foldwise.trainers.models.cnn import NormalisedConvolution
-from foldwise.trainers.models.custom_loader import DESCRIPTION, load_factory
-from foldwise.trainers.models.module_adapter import BadModule
+from foldwise.trainers.models.custom_loader import MANIFEST, load_factory
+from foldwise.trainers.models.module_adapter import InvalidModule
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.forward import ForwardRunner
 from foldwise.trainers.training.init import drawn_weights
@@ -27,7 +27,7 @@ NORMALISED = (
 def archive(expression, preamble="", parameters="inputs, outputs"):
     source = f"import torch\nfrom torch import nn\n{textwrap.dedent(preamble)}\n"
     source += f"def make({parameters}):\n    return {expression}\n"
-    return zipped({"mine.py": source, DESCRIPTION: json.dumps({"factory": "mine:make"})})
+    return zipped({"mine.py": source, MANIFEST: json.dumps({"factory": "mine:make"})})
 
 
 def owning(problem, *source, **options):
@@ -49,7 +49,7 @@ def test_members_equal_a_plain_torch_loop_with_batch_statistics(make_problem, ma
     runner = ForwardRunner(cache, config, sampler.batch_rows)
     initial = drawn_weights(config, runner, sampler.streams).views
 
-    trained = section(train(problem, **settings).networks, "parameters")
+    trained = section(train(problem, **settings).artifacts, "parameters")
 
     for model, fold in enumerate(problem.splits.folds):
         module = load_factory(problem.code["mine"])(inputs=runner.encoder.width, outputs=3)
@@ -90,7 +90,7 @@ def test_newton_trains_a_small_module_and_refuses_a_large_one(make_problem, trai
     outcome = train(owning(problem, "nn.Linear(inputs, outputs)"), model="mine", optimizer="newton")
 
     assert outcome.test.mean < 0.5
-    with pytest.raises(BadModule, match="at most 1,000 weights"):
+    with pytest.raises(InvalidModule, match="at most 1,000 weights"):
         train(owning(problem, NORMALISED.replace("6", "99")), model="mine", optimizer="newton")
 
 
@@ -106,7 +106,7 @@ def test_dropout_and_augmentation_repeat_across_a_checkpoint(pictures, make_trai
     list(resumed.run())
 
     assert resumed.is_resumed
-    assert resumed.outcome().test == whole.outcome().test
+    assert resumed.result().test == whole.result().test
 
 
 def test_the_cnns_folded_normalisation_equals_torchs():
@@ -168,11 +168,11 @@ def test_frozen_tied_unused_lazy_and_recurrent_parts(make_problem, train):
 
     outcome = train(problem, model="mine", epochs=15, l2=0.001, weight_decay=0.001)
 
-    parameters = section(outcome.networks, "parameters")
+    parameters = section(outcome.artifacts, "parameters")
     assert outcome.test.mean < 0.5
     assert (parameters["module.frozen.weight"] == 0.25).all()
     assert "module.b.weight" not in parameters
-    assert (parameters["module.calls"].ravel() == 5 * outcome.networks["best/epoch"]).all()
+    assert (parameters["module.calls"].ravel() == 5 * outcome.artifacts["best/epoch"]).all()
 
 
 PLAIN = """
@@ -214,7 +214,7 @@ def test_a_running_minimum_cannot_carry_one_folds_rows_to_another(make_problem, 
             return super().forward(x)
     """
 
-    with pytest.raises(BadModule, match="buffer lowest starts with infinities"):
+    with pytest.raises(InvalidModule, match="buffer lowest starts with infinities"):
         train(owning(make_problem(), "Net(inputs)", source), model="mine", epochs=1)
 
 
@@ -250,7 +250,7 @@ def test_an_own_image_model_may_call_view(pictures, train):
     ],
 )
 def test_an_unfit_module_is_explained(make_problem, train, expression, message):
-    with pytest.raises(BadModule, match=message):
+    with pytest.raises(InvalidModule, match=message):
         train(owning(make_problem(), expression), model="mine")
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from foldwise.trainers.config import LossConfig
-from foldwise.trainers.models.heads import head_type
+from foldwise.trainers.models.heads import head_class
 from foldwise.trainers.models.mlp import Mlp
 from foldwise.trainers.models.parameters import StackedParameters
 from foldwise.trainers.optim import second_order
@@ -30,7 +30,7 @@ class Rig:
     def __init__(self, config, task, outputs):
         torch.manual_seed(0)
         self.network = Mlp(config, INPUTS, outputs)
-        self.head = head_type(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
+        self.head = head_class(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
         self.stack = StackedParameters(self.network.layout, MEMBERS, torch.device("cpu"))
         self.stack.flat.normal_(std=0.5)
         x = torch.randn(MEMBERS, ROWS, INPUTS)

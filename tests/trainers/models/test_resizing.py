@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from foldwise.trainers.config import LossConfig
-from foldwise.trainers.models.heads import head_type
+from foldwise.trainers.models.heads import head_class
 from foldwise.trainers.models.mlp import Mlp
 from foldwise.trainers.models.parameters import StackedParameters
 from foldwise.trainers.pruning.saliency import Probe
@@ -24,7 +24,7 @@ def make_probe(make_config):
         torch.manual_seed(0)
         network = Mlp(make_config(units=3, **settings), 4, 3)
         head, stack = (
-            head_type("multiclass", LossConfig())({}),
+            head_class("multiclass", LossConfig())({}),
             StackedParameters(network.layout, 2, "cpu"),
         )
         stack.flat.normal_()
@@ -38,7 +38,7 @@ def make_probe(make_config):
 def nonzero_weights(outcome):
     return sum(
         np.count_nonzero(array, axis=(1, 2))
-        for name, array in outcome.networks.items()
+        for name, array in outcome.artifacts.items()
         if name.startswith("parameters/weight")
     )
 
@@ -95,7 +95,7 @@ def test_without_a_limit_a_weight_or_unit_stays_in_every_layer(make_problem, tra
     settings = {"pruning": "obd", "prune_tolerance": 1e9, "prune_epochs": 0, "prune_share": 1.0}
 
     assert (nonzero_weights(train(make_problem(), layers=0, **settings)) == 1).all()
-    networks = train(make_problem(), prune="units", **settings).networks
+    networks = train(make_problem(), prune="units", **settings).artifacts
     assert networks["parameters/weight1"].shape == (4, 1, 1)
 
 
@@ -104,7 +104,7 @@ def test_pruned_units_leave_the_networks(make_problem, train):
 
     outcome = train(make_problem(), **TRAINED, **settings)
 
-    _, inputs, units = outcome.networks["parameters/weight0"].shape
+    _, inputs, units = outcome.artifacts["parameters/weight0"].shape
     assert units == 4
     assert outcome.remaining_weights == (inputs + 1) * 4 + 4 + 1
 
@@ -120,7 +120,7 @@ def test_a_deadline_during_the_saliencies_delivers_the_trained_network(
     late = make_training(problem, pruning="obd", deadline=0.0, checkpoint=training.checkpoint())
 
     assert [epoch.number for epoch in late.run()] == [4]
-    assert late.outcome().test == train(problem).test
+    assert late.result().test == train(problem).test
 
 
 def test_growth_adds_units_only_while_they_help(make_problem, train):
@@ -131,7 +131,7 @@ def test_growth_adds_units_only_while_they_help(make_problem, train):
     settings = {"layers": 1, "activation": "tanh", "epochs": 30, "learning_rate": 0.03}
 
     def units(outcome):
-        return np.median(np.count_nonzero(outcome.networks["parameters/weight1"], axis=(1, 2)))
+        return np.median(np.count_nonzero(outcome.artifacts["parameters/weight1"], axis=(1, 2)))
 
     few, many = (train(each, growth=True, units=24, **settings) for each in (straight, curved))
 

@@ -20,7 +20,7 @@ from foldwise.trainers.training import Training
 torch.set_num_threads(1)
 problem, config, checkpoint = pickle.load(sys.stdin.buffer)
 training = Training(Workbench(problem, torch.device("cpu")), config, checkpoint=checkpoint)
-pickle.dump((len(list(training.run())), training.outcome()), sys.stdout.buffer)
+pickle.dump((len(list(training.run())), training.result()), sys.stdout.buffer)
 """
 
 
@@ -38,7 +38,7 @@ def assert_breaks_change_nothing(make):
         assert next(broken.run()) == item
         broken = make(checkpoint=broken.checkpoint())
     assert broken.is_over
-    np.testing.assert_equal(broken.outcome().to_arrays(), whole.outcome().to_arrays())
+    np.testing.assert_equal(broken.result().to_arrays(), whole.result().to_arrays())
     return items
 
 
@@ -53,10 +53,10 @@ def test_every_technique_goes_on_exactly(task, settings, make_problem, make_trai
 @pytest.mark.usefixtures("_short_chunks")
 def test_a_refit_in_bfloat16_goes_on_mid_epoch(make_problem, make_training, train):
     problem = replace(make_problem(folds=3, holdout=0.2), precision="bfloat16")
-    start = train(problem, dropout=0.2).networks
+    start = train(problem, dropout=0.2).artifacts
 
     items = assert_breaks_change_nothing(
-        lambda **more: make_training(problem, start=start, dropout=0.2, **more)
+        lambda **more: make_training(problem, refit_from=start, dropout=0.2, **more)
     )
 
     assert None in items
@@ -72,7 +72,7 @@ def test_another_process_goes_on(make_problem, make_config, make_training):
 
     items, outcome = pickle.loads(answer.stdout)
     assert items == len(list(training.run()))
-    np.testing.assert_equal(outcome.to_arrays(), training.outcome().to_arrays())
+    np.testing.assert_equal(outcome.to_arrays(), training.result().to_arrays())
 
 
 def test_size_does_not_grow_with_the_table(make_problem, make_training):
@@ -109,6 +109,6 @@ def test_a_pause_neither_skips_nor_repeats_the_schedule(make_problem, make_train
     resumed = make_training(problem, checkpoint=training.checkpoint(), **settings)
     list(resumed.run())
 
-    assert resumed.was_cut
+    assert resumed.timed_out
     assert -0.02 < np.diff(shares).min() <= np.diff(shares).max() <= 0
     assert shares[-1] < 0.01

@@ -25,10 +25,10 @@ def test_learns_refits_and_is_saved(task, settings, make_problem, make_config, t
         settings | {"epochs": 20},
     )
     first = train(problem, **settings)
-    last = train(problem, start=first.networks, **settings)
+    last = train(problem, refit_from=first.artifacts, **settings)
     schema = Schema(task, ("y",), tuple(range(problem.targets.classes)), ())
     configs = {1: asdict(make_config(**settings))}
-    SavedModel(schema, Ensemble({1: 1.0}), None, configs, {1: first.networks}).save(tmp_path)
+    SavedModel(schema, Ensemble({1: 1.0}), None, configs, {1: first.artifacts}).save(tmp_path)
 
     answer = EnsemblePredictor(tmp_path).predict(problem.inputs.take(problem.splits.holdout))
 
@@ -45,8 +45,8 @@ def test_past_its_deadline_it_ends_with_an_epoch(task, settings, make_problem, m
     training = make_training(make_problem(task), deadline=0.0, **settings)
 
     assert list(training.run())[-1].number == 1
-    assert training.was_cut
-    assert np.isfinite(training.outcome().test.mean)
+    assert training.timed_out
+    assert np.isfinite(training.result().test.mean)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -58,4 +58,4 @@ def test_cuda_learns_too(task, settings, make_problem, make_training):
     training = make_training(problem, checkpoint=training.checkpoint(), **settings)
     list(training.run())
 
-    assert training.outcome().test.mean < MOST[task]
+    assert training.result().test.mean < MOST[task]

@@ -59,7 +59,9 @@ def test_full_batch_is_gradient_descent_for_members_of_unequal_size(make_problem
     rows = [fold.train for fold in problem.splits.folds]
     assert len(set(map(len, rows))) == 3
     means = [problem.targets.values[own].mean() for own in rows]
-    assert outcome.networks["parameters/bias0"].ravel() == pytest.approx(0.01 * 2 * np.array(means))
+    assert outcome.artifacts["parameters/bias0"].ravel() == pytest.approx(
+        0.01 * 2 * np.array(means)
+    )
 
 
 @pytest.mark.parametrize(

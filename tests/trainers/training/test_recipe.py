@@ -77,7 +77,7 @@ def test_a_slow_machine_still_anneals(make_problem, make_training, shares, monke
 
     list(training.run())
 
-    assert training.was_cut
+    assert training.timed_out
     assert shares[0] > 0.99
     assert shares[-1] < 0.01
 

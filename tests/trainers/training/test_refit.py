@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from foldwise.trainers.evaluation.metrics import Metric
+from foldwise.trainers.evaluation.refit import needs_refit, refit_rows
 from foldwise.trainers.evaluation.selection import Candidate, select
-from foldwise.trainers.training.refit import refit_rows, wants_refit
 
 SETTINGS = {"number_encoding": "piecewise_linear", "cuts": 4, "schedule": "cosine"}
 
@@ -12,7 +12,7 @@ def test_every_row_is_trained_on_but_never_by_the_member_it_stops(make_problem):
     splits = make_problem(folds=4, holdout=0.2).splits
     rows = refit_rows(splits)
 
-    assert wants_refit(splits)
+    assert needs_refit(splits)
     assert len(np.unique(np.concatenate(rows))) == 150
     for own, fold in zip(rows, splits.folds, strict=True):
         assert not np.isin(fold.validation, own).any()
@@ -22,14 +22,17 @@ def test_improves_members_that_were_still_learning(make_problem, train):
     problem = make_problem(folds=3, holdout=0.2)
     first = train(problem, **SETTINGS)
 
-    assert train(problem, start=first.networks, **SETTINGS).validation.mean < first.validation.mean
+    assert (
+        train(problem, refit_from=first.artifacts, **SETTINGS).validation.mean
+        < first.validation.mean
+    )
 
 
 def test_is_never_worse_on_validation(make_problem, train):
     problem = make_problem(folds=3, holdout=0.2)
     first = train(problem, **SETTINGS, epochs=20)
 
-    wrecked = train(problem, start=first.networks, **SETTINGS, weight_decay=1.0)
+    wrecked = train(problem, refit_from=first.artifacts, **SETTINGS, weight_decay=1.0)
 
     assert wrecked.validation.folds == pytest.approx(first.validation.folds)
 
@@ -41,12 +44,12 @@ def test_holdout_rows_train_the_model_but_not_their_own_predictions(make_problem
         candidates, refits = {}, {}
         for units in (8, 12):
             first = train(problem, units=units, **SETTINGS)
-            last = train(problem, start=first.networks, units=units, **SETTINGS)
+            last = train(problem, refit_from=first.artifacts, units=units, **SETTINGS)
             candidates[units] = Candidate(first.validation, first.predictions)
             refits[units] = Candidate(last.validation, last.predictions)
         return select(problem, candidates, True, refits)
 
     honest, flipped = selected(False), selected(True)
 
-    np.testing.assert_equal(honest.unseen.predicted, flipped.unseen.predicted)
-    assert honest.blend != flipped.blend
+    np.testing.assert_equal(honest.held_out.predicted, flipped.held_out.predicted)
+    assert honest.ensemble != flipped.ensemble

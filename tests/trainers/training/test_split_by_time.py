@@ -7,9 +7,10 @@ import torch
 from foldwise.trainers.data.types import Inputs, Targets
 from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
+from foldwise.trainers.evaluation.refit import refit_rows
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
 from foldwise.trainers.training.data_cache import ProblemCache
-from foldwise.trainers.training.refit import delivered_members, refit_rows
+from foldwise.trainers.training.refit import final_artifacts
 
 
 def trend(holdout=0.0):
@@ -26,16 +27,16 @@ def test_refit_learns_the_newest_category_and_all_its_members_are_delivered(trai
     problem = trend(holdout=0.05)
     # As if every member had gone on improving.
     first = train(problem, epochs=30)
-    first.networks["best/epoch"][:] = 30
+    first.artifacts["best/epoch"][:] = 30
 
-    last = train(problem, start=first.networks, epochs=30)
+    last = train(problem, refit_from=first.artifacts, epochs=30)
 
     truth = problem.targets.values[problem.splits.holdout]
     assert problem.metric.score(truth, first.predictions.holdout) > 10
     assert problem.metric.score(truth, last.predictions.holdout) < 1
-    assert last.networks["encoder/width"].tolist() == [3, 3, 3]
-    assert delivered_members(problem.splits, first.networks) == slice(-1, None)
-    assert delivered_members(problem.splits, last.networks) == slice(None)
+    assert last.artifacts["encoder/width"].tolist() == [3, 3, 3]
+    assert len(final_artifacts(problem.splits, first.artifacts)["encoder/width"]) == 1
+    assert len(final_artifacts(problem.splits, last.artifacts)["encoder/width"]) == 3
 
 
 @pytest.mark.parametrize(("holdout", "rows"), [(0.0, 400), (0.1, 360)])
@@ -45,21 +46,21 @@ def test_every_member_of_a_refit_has_every_row_before_the_holdout(holdout, rows)
 
 def test_refit_goes_on_from_a_checkpoint(train, make_training):
     problem = trend()
-    start = train(problem).networks
+    start = train(problem).artifacts
     start["best/epoch"][:] = 4
-    broken = make_training(problem, start=start)
+    broken = make_training(problem, refit_from=start)
     next(broken.run())
 
-    resumed = train(problem, start=start, checkpoint=broken.checkpoint())
+    resumed = train(problem, refit_from=start, checkpoint=broken.checkpoint())
 
-    np.testing.assert_equal(resumed.networks, train(problem, start=start).networks)
+    np.testing.assert_equal(resumed.artifacts, train(problem, refit_from=start).artifacts)
 
 
 def test_pruned_network_keeps_its_shape_through_a_refit(train, make_problem):
     problem = make_problem("regression", times=np.arange(150.0), folds=3)
     first = train(problem, pruning="magnitude", epochs=20)
 
-    last = train(problem, start=first.networks, pruning="magnitude")
+    last = train(problem, refit_from=first.artifacts, pruning="magnitude")
 
     assert last.remaining_weights <= first.remaining_weights < first.weights
 

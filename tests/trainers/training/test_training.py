@@ -48,7 +48,7 @@ def test_members_are_scored_at_their_best_epoch(make_problem, make_training):
     epochs = [epoch for epoch in training.run() if epoch]
 
     assert len(epochs) == 40
-    assert training.outcome().validation.mean == pytest.approx(epochs[-1].best_validation)
+    assert training.result().validation.mean == pytest.approx(epochs[-1].best_validation)
     assert epochs[-1].best_validation <= min(epoch.validation for epoch in epochs)
     assert epochs[-1].best_validation < epochs[-1].validation / 2
 
@@ -56,7 +56,7 @@ def test_members_are_scored_at_their_best_epoch(make_problem, make_training):
 def test_patience_stops_each_member_and_its_work(make_problem, make_training, monkeypatch):
     problem = make_problem(noise=1)
     patient = make_training(problem, epochs=60, learning_rate=0.02)
-    best = np.array([patient.outcome().validation.folds for epoch in patient.run() if epoch])
+    best = np.array([patient.result().validation.folds for epoch in patient.run() if epoch])
     # For each member, the first epoch whose best score is that of three epochs before.
     stops = (best[3:] == best[:-3]).argmax(axis=0) + 4
     stepped, step = [], TrainStep.step
@@ -70,7 +70,7 @@ def test_patience_stops_each_member_and_its_work(make_problem, make_training, mo
     assert len(set(stops)) > 1
     assert training.epochs == stops.max()
     assert sum(stepped) == 3 * stops.sum()
-    assert training.outcome().validation.folds == pytest.approx(best[stops - 1, range(4)], rel=1e-4)
+    assert training.result().validation.folds == pytest.approx(best[stops - 1, range(4)], rel=1e-4)
 
 
 @pytest.mark.parametrize("rate", [1e4, 1e300])
@@ -87,8 +87,8 @@ def test_a_trial_past_its_deadline_is_scored_as_it_stands(make_problem, make_tra
     training = make_training(make_problem(), deadline=0.0)
     list(training.run())
 
-    assert (training.was_cut, training.epochs) == (True, 1)
-    assert np.isfinite(training.outcome().test.mean)
+    assert (training.timed_out, training.epochs) == (True, 1)
+    assert np.isfinite(training.result().test.mean)
 
 
 @each_recipe
