@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from foldwise.search_spaces.auto import auto_entries, auto_folds, auto_initial_configs
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.service.datasets.ingest import ReadOptions, ingest
 from foldwise.service.datasets.load import Examples, load_examples
@@ -27,6 +26,7 @@ from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
 from foldwise.trainers.inference.predictor import TrialNetworks
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.device import best_precision, prepare_device
 from foldwise.trainers.training.trainer import Trainer

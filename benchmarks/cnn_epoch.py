@@ -12,12 +12,12 @@ from common import hardware
 from torch import nn
 from torch.nn import functional
 
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.trainers.config import Precision, TrainConfig
 from foldwise.trainers.data.types import Inputs, Targets
 from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.device import best_precision, prepare_device
 from foldwise.trainers.training.trainer import Trainer

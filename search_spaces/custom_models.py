@@ -1,12 +1,14 @@
-"""Users' own models, as far as a search knows them: by the settings that they declare."""
+"""Custom models, as far as a search knows them: by the hyperparameters that they declare."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from foldwise.trainers.hyperparameter import Hyperparameter, when_one_of
+from foldwise.trainers.learners.registry import BUILT_IN_MODELS, HYPERPARAMETERS
+
 from .distributions import Value
-from .hyperparameters import BUILT_IN_MODELS, SETTINGS, Hyperparameter, when_one_of
 
 # A model may declare these for itself. Other built-in names belong to the trainer.
 SHARED_NAMES = ("layers", "units", "activation", "dropout", "depth", "channels")
@@ -23,7 +25,7 @@ class FactoryParameter:
     search: Any = None  # its entry in `auto`
     meaning: str = ""
 
-    def setting(self, model: str) -> Hyperparameter:
+    def for_model(self, model: str) -> Hyperparameter:
         meaning = self.meaning or f"A parameter of the model {model}."
         return Hyperparameter(
             self.name,
@@ -31,8 +33,8 @@ class FactoryParameter:
             self.default,
             self.number,
             low=-math.inf,
-            words=self.words,
-            need=when_one_of("model", model),
+            choices=self.words,
+            condition=when_one_of("model", model),
         )
 
 
@@ -52,22 +54,24 @@ def declarations(
     `built_in` lists the built-in models that are searched beside them.
     """
     found: dict[str, dict[str, Hyperparameter]] = {}
-    for model, own in models.items():
-        for declared in own.settings:
-            found.setdefault(declared.name, {})[model] = declared.setting(model)
+    for model, custom in models.items():
+        for declared in custom.settings:
+            found.setdefault(declared.name, {})[model] = declared.for_model(model)
     for name, by_model in found.items():
-        if name in SETTINGS:
-            need = SETTINGS[name].need
-            assert need, "every shared name depends on the model"
-            by_model |= {m: SETTINGS[name] for m in built_in if need.tests["model"](m)}
+        if name in HYPERPARAMETERS:
+            condition = HYPERPARAMETERS[name].condition
+            assert condition, "every shared name depends on the model"
+            by_model |= {m: HYPERPARAMETERS[name] for m in built_in if condition.tests["model"](m)}
     return found
 
 
-def settings_with(
+def hyperparameters_with(
     models: Mapping[str, CustomModel], declared: Mapping[str, Mapping[str, Hyperparameter]]
 ) -> dict[str, Hyperparameter]:
-    settings = SETTINGS | {"model": replace(SETTINGS["model"], words=(*BUILT_IN_MODELS, *models))}
+    known = HYPERPARAMETERS | {
+        "model": replace(HYPERPARAMETERS["model"], choices=(*BUILT_IN_MODELS, *models))
+    }
     for name, by_model in declared.items():
         first = next(iter(by_model.values()))
-        settings[name] = replace(first, need=when_one_of("model", *by_model))
-    return settings
+        known[name] = replace(first, condition=when_one_of("model", *by_model))
+    return known

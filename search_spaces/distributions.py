@@ -1,4 +1,4 @@
-"""The values that one setting may take.
+"""The values that one hyperparameter may take.
 
 Every distribution maps a position between 0 and 1 to a value, so that algorithms need no other
 knowledge of them and integers at the ends of a range are as likely as their neighbours.
@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-Value = bool | int | float | str | None
-Config = dict[str, Value]
+from foldwise.trainers.hyperparameter import Config as Config
+from foldwise.trainers.hyperparameter import Value as Value
 
 
 class SpaceError(ValueError):
@@ -19,7 +19,7 @@ class SpaceError(ValueError):
 
 @dataclass(frozen=True)
 class Choice:
-    """One of the listed values. With a single value, the setting is fixed."""
+    """One of the listed values. With a single value, the hyperparameter is fixed."""
 
     options: tuple[Value, ...]
 

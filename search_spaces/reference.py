@@ -1,35 +1,37 @@
-"""The manual's page of settings, written from their one definition."""
+"""Writes docs/hyperparameters.md from the learners' declarations."""
 
 import json
 
-from .hyperparameters import GROUPS, Hyperparameter
+from foldwise.trainers.hyperparameter import Hyperparameter
+from foldwise.trainers.learners.network_hyperparameters import GROUPS
 
 _INTRODUCTION = """\
 # Hyperparameters
 
-Each setting is an entry of a [job's](jobs.md#spaces) `space`, so each can be fixed or searched.
-The defaults are the `plain` preset. A setting is drawn only where it applies; one that never
-applies is ignored, with a warning. [Techniques](techniques.md) says more about what they do, and
-`GET /v1/hyperparameters` gives the same list.
+Any of these can be fixed or searched in a [job's](jobs.md#spaces) `space`, as in
+`space: {layers: 3, learning_rate: {log_uniform: [0.0001, 0.01]}}`. Those that you leave out take
+the defaults below, which make up the `plain` preset. A hyperparameter is sampled only in trials to
+which it applies; one that never applies is ignored, with a warning. A *fold model* is the network
+that a trial trains on one cross-validation fold. [Techniques](techniques.md) explains the methods,
+and `GET /v1/hyperparameters` gives the same list.
 
 This page is written by `python -m foldwise.search_spaces.reference > docs/hyperparameters.md`.
 """
-_HEADER = "| Setting | Default | Values | Meaning | Applies when |\n|---|---|---|---|---|\n"
+_HEADER = "| Name | Default | Values | Meaning | Applies when |\n|---|---|---|---|---|\n"
 
 
 def page() -> str:
     tables = (
-        f"\n## {title}\n\n{_HEADER}{''.join(map(_row, settings))}"
-        for title, settings in GROUPS.items()
+        f"\n## {title}\n\n{_HEADER}{''.join(map(_row, group))}" for title, group in GROUPS.items()
     )
     return _INTRODUCTION + "".join(tables)
 
 
-def _row(setting: Hyperparameter) -> str:
-    default = json.dumps(setting.default).strip('"')
-    meaning = f"{setting.meaning} {setting.reason}".strip()
-    condition = setting.need.text if setting.need else ""
-    return f"| `{setting.name}` | `{default}` | {setting.allowed} | {meaning} | {condition} |\n"
+def _row(parameter: Hyperparameter) -> str:
+    default = json.dumps(parameter.default).strip('"')
+    meaning = f"{parameter.meaning} {parameter.reason}".strip()
+    condition = parameter.condition.text if parameter.condition else ""
+    return f"| `{parameter.name}` | `{default}` | {parameter.allowed} | {meaning} | {condition} |\n"
 
 
 if __name__ == "__main__":

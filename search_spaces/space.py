@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from foldwise.trainers.hyperparameter import Hyperparameter
+
 from .distributions import Choice, Config, Distribution, Range, SpaceError, Value
-from .hyperparameters import Hyperparameter
 
 MAX_GRID_POINTS = 100_000
 
@@ -14,7 +15,7 @@ MAX_GRID_POINTS = 100_000
 @dataclass(frozen=True)
 class Entry:
     distribution: Distribution
-    # Unless each of these settings has one of its values, this one stays at its default.
+    # Unless each of these hyperparameters has one of its values, this one stays at its default.
     when: Mapping[str, tuple[Value, ...]]
 
     def to_json(self) -> Any:
@@ -26,18 +27,22 @@ class Entry:
 
 
 class Space:
-    """A configuration leaves out settings that have no effect, so equal work compares equal."""
+    """A configuration leaves out what has no effect, so that equivalent ones compare equal."""
 
-    def __init__(self, entries: dict[str, Entry], settings: Mapping[str, Hyperparameter]) -> None:
-        """A setting with no entry stands at its default, and is in no configuration."""
-        self.entries, self.settings = entries, settings
+    def __init__(
+        self, entries: dict[str, Entry], hyperparameters: Mapping[str, Hyperparameter]
+    ) -> None:
+        """A hyperparameter with no entry stands at its default, and is in no configuration."""
+        self.entries, self.hyperparameters = entries, hyperparameters
         self._tests: dict[str, dict[str, Callable[[Value], bool]]] = {}
         self._never_used: set[str] = set()
         for name in entries:
-            need = settings[name].need
-            tests = need.tests if need else {}
+            condition = hyperparameters[name].condition
+            tests = condition.tests if condition else {}
             self._tests[name] = {other: tests[other] for other in tests if other in entries}
-            if not all(tests[other](settings[other].default) for other in tests.keys() - entries):
+            if not all(
+                tests[other](hyperparameters[other].default) for other in tests.keys() - entries
+            ):
                 self._never_used.add(name)
         self._order = self._dependency_order()
 
@@ -57,7 +62,7 @@ class Space:
         return config
 
     def distribution(self, name: str, config: Config) -> Distribution | None:
-        """What `name` is drawn from, given the settings that it depends on."""
+        """What `name` is drawn from, given the hyperparameters that it depends on."""
         entry = self.entries[name]
         tests = self._tests[name].items()
         if name in self._never_used or not all(
@@ -66,7 +71,7 @@ class Space:
             return None
         if all(config.get(other, ...) in values for other, values in entry.when.items()):
             return entry.distribution
-        return Choice((self.settings[name].default,))
+        return Choice((self.hyperparameters[name].default,))
 
     def is_ever_used(self, name: str) -> bool:
         return name not in self._never_used and all(
@@ -75,9 +80,9 @@ class Space:
         )
 
     def extremes(self, name: str) -> list[Value]:
-        """The values that a setting may take; of a range, only its ends."""
+        """The values that a hyperparameter may take; of a range, only its ends."""
         if name not in self.entries:
-            return [self.settings[name].default]
+            return [self.hyperparameters[name].default]
         entry = self.entries[name]
         distribution = entry.distribution
         values = (
@@ -85,7 +90,7 @@ class Space:
             if isinstance(distribution, Choice)
             else (distribution.low, distribution.high)
         )
-        return [*values, *[self.settings[name].default] * bool(entry.when)]
+        return [*values, *[self.hyperparameters[name].default] * bool(entry.when)]
 
     @property
     def continuous(self) -> list[str]:

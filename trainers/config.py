@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+from .learners.network_hyperparameters import DEFAULTS
 
 Precision = Literal["float32", "mixed", "bfloat16"]
 
@@ -12,15 +14,15 @@ ANNEALED_AVERAGING = 0.1
 MAX_INPUTS_PER_TABLE = 4096
 # Of one network. Its Hessian has the square of this, and takes the cube to invert.
 MAX_NEWTON_WEIGHTS = 1_000
-# Over all of a trial's members. Training holds about 20 bytes for each.
+# Over all of a trial's fold models. Training holds about 20 bytes for each.
 MAX_WEIGHTS = 200_000_000
-# For each member: training scores and saliencies, then each epoch's validation. An outcome's
-# validation and test scores still use every row.
+# The rows on which a fold model's training score and saliencies are measured, and those on which it
+# is validated after each epoch. The final validation and test scores use every row.
 MAX_SAMPLED_TRAINING_ROWS, MAX_STOPPING_ROWS = 5_000, 30_000
 
 
 class EncodingConfig(NamedTuple):
-    """The settings that decide a network's inputs."""
+    """The hyperparameters that decide a network's inputs."""
 
     number_encoding: str = "standard"
     bins: int = 0
@@ -29,7 +31,7 @@ class EncodingConfig(NamedTuple):
 
 
 class AugmentConfig(NamedTuple):
-    """The settings that augment training rows."""
+    """The hyperparameters that augment training rows."""
 
     flip: float = 0
     rotate: float = 0
@@ -41,7 +43,7 @@ class AugmentConfig(NamedTuple):
 
 
 class LossConfig(NamedTuple):
-    """The settings that decide a network's outputs and their loss."""
+    """The hyperparameters that decide a network's outputs and their loss."""
 
     loss: str = "log_loss"
     target_encoding: str = "standard"
@@ -50,7 +52,7 @@ class LossConfig(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """Meanings, ranges and defaults are in `search_spaces.settings`."""
+    """Meanings, ranges and defaults are in `learners.network_hyperparameters`."""
 
     learning_rate: float
     units: int
@@ -93,26 +95,25 @@ class TrainConfig:
     prune_share: float
     prune_limit: float
     prune_epochs: int | None
-    # Models that were stored before a setting existed do not name it.
-    model: str = "mlp"
-    depth: int = 0
-    channels: int = 0
-    ngrams: int = 0
-    flip: float = 0
-    rotate: float = 0
-    crop: float = 0
-    brightness: float = 0
-    recolor: float = 0
-    misspell: float = 0
-    similar_words: float = 0
-    own: tuple[tuple[str, Any], ...] = ()  # the arguments of an own model's factory
+    model: str
+    depth: int
+    channels: int
+    ngrams: int
+    flip: float
+    rotate: float
+    crop: float
+    brightness: float
+    recolor: float
+    misspell: float
+    similar_words: float
+    own: tuple[tuple[str, Any], ...] = ()  # the arguments of a custom model's factory
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], own: Collection[str] = ()) -> "TrainConfig":
-        """`own` names the settings that go to the model's factory."""
-        known = {each.name: settings[each.name] for each in fields(cls) if each.name in settings}
-        known["own"] = tuple((name, settings[name]) for name in own)
-        return cls(**known)
+    def of(cls, config: Mapping[str, Any], own: Collection[str] = ()) -> "TrainConfig":
+        """What `config` leaves out takes its default. `own` names the factory's parameters."""
+        values: dict[str, Any] = {**DEFAULTS, **config}
+        arguments = tuple((name, values[name]) for name in own)
+        return cls(**{name: values[name] for name in DEFAULTS}, own=arguments)
 
     @property
     def coding(self) -> EncodingConfig:

@@ -1,7 +1,7 @@
 """Grid and random search, and what every algorithm shares: no configuration is proposed twice."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Sampler(ABC):
         self._space = space
         self._random = np.random.default_rng(seed)
         self._losses: list[tuple[Config, float]] = []
-        self._first = (opening(self._ranked()) for opening in first)
+        self._first = (initial(self._ranked()) for initial in first)
         self._taken: set[frozenset[tuple[str, Value]]] = set()
         self._listing = space.grid()
 
@@ -37,10 +37,12 @@ class Sampler(ABC):
         """Never propose this configuration; it is how earlier trials are replayed."""
         self._taken.add(frozenset(config.items()))
 
-    def tell(self, config: Config, loss: float | None) -> None:
-        """Learn a trial's loss, which is None if it failed."""
-        if loss is not None:
-            self._losses.append((config, loss))
+    def tell(
+        self, config: Config, losses: Sequence[float] | None, stopped_early: bool = False
+    ) -> None:
+        """Learn a trial's loss for each objective, or None if it failed."""
+        if losses is not None:
+            self._losses.append((config, losses[0]))
 
     def _ranked(self) -> list[Config]:
         return [config for config, _ in sorted(self._losses, key=lambda told: told[1])]

@@ -1,7 +1,7 @@
 """The tree-structured Parzen estimator (Bergstra et al., 2011), on hyperopt."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import hyperopt
@@ -32,8 +32,10 @@ class TpeSampler(RandomSampler):
         self._history: list[dict[str, Any]] = []
         self._told = 0
 
-    def tell(self, config: Config, loss: float | None) -> None:
-        super().tell(config, loss)
+    def tell(
+        self, config: Config, losses: Sequence[float] | None, stopped_early: bool = False
+    ) -> None:
+        super().tell(config, losses)
         if self._domain is None:
             return
         values = {name: self._observed(name, config) for name in self._searched}
@@ -43,7 +45,7 @@ class TpeSampler(RandomSampler):
             "idxs": {name: [self._told] * len(seen) for name, seen in values.items()},
             "vals": values,
         }
-        loss = FAILED_LOSS if loss is None or not math.isfinite(loss) else loss
+        loss = losses[0] if losses and math.isfinite(losses[0]) else FAILED_LOSS
         result = {"status": hyperopt.STATUS_OK, "loss": loss}
         (document,) = hyperopt.Trials().new_trial_docs([self._told], [None], [result], [misc])
         self._history.append(document | {"state": hyperopt.JOB_STATE_DONE})

@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from foldwise.search_spaces.custom_models import CustomModel
-from foldwise.search_spaces.hyperparameters import BUILT_IN_MODELS
 from foldwise.search_spaces.parsing import shown, suggest
+from foldwise.trainers.learners.registry import BUILT_IN_MODELS
 from foldwise.trainers.models.custom_loader import read_manifest
 
 from ..config import Settings

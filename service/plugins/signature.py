@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from foldwise.search_spaces.custom_models import SHARED_NAMES, CustomModel, FactoryParameter
 from foldwise.search_spaces.distributions import SpaceError, Value
-from foldwise.search_spaces.hyperparameters import SETTINGS
 from foldwise.search_spaces.parsing import parse_space
+from foldwise.trainers.learners.registry import HYPERPARAMETERS
 
 SIZES = ("inputs", "image", "outputs")
 
@@ -44,7 +44,7 @@ def describe(factory: Callable[..., Any]) -> dict[str, Any]:
 
 def _declared(parameter: inspect.Parameter) -> FactoryParameter:
     name, kind, notes = parameter.name, parameter.annotation, []
-    if name in SETTINGS and name not in SHARED_NAMES:
+    if name in HYPERPARAMETERS and name not in SHARED_NAMES:
         raise Unusable(f"Its parameter {name!r} has the name of a training setting. Rename it.")
     if parameter.default is parameter.empty:
         raise Unusable(f"Its parameter {name!r} has no default. Give it one.")

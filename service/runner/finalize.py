@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.trainers.evaluation.metrics import predicted_classes
 from foldwise.trainers.evaluation.selection import Selection, select
 from foldwise.trainers.inference.saved_model import SavedModel
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.refit import final_artifacts
 
 from ..errors import Invalid

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from foldwise.search_spaces.auto import PROTECTED_TRIALS, DatasetProfile, auto_initial_configs
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.samplers.base import GridSampler, RandomSampler, Sampler
 from foldwise.search_spaces.samplers.tpe import TpeSampler
 from foldwise.search_spaces.space import Space
@@ -15,6 +14,7 @@ from foldwise.trainers.data.schema import Schema
 from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Splits
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.models.custom_loader import build_config
 
 from ..config import Settings

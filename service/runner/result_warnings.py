@@ -83,7 +83,7 @@ def _edge_warnings(context: JobContext, best: Trial) -> Iterator[JobWarning]:
     for name, distribution in (
         context.space.searched.items() if context.spec.preset != "auto" else ()
     ):
-        value, setting = best.config.get(name), context.space.settings[name]
+        value, setting = best.config.get(name), context.space.hyperparameters[name]
         if not isinstance(value, int | float):
             continue
         if isinstance(distribution, Range):

@@ -40,8 +40,8 @@ class TrialLog:
         self._progress.seconds = round(time.time() - self.began, 3)
         return self._progress
 
-    def loss(self, trial: StoredTrial) -> float | None:
-        return self._sign * trial.validation.mean if trial.validation else None
+    def losses(self, trial: StoredTrial) -> list[float] | None:
+        return [self._sign * trial.validation.mean] if trial.validation else None
 
     def in_state(self, *states: TrialState) -> Iterable[StoredTrial]:
         return (trial for trial in self.trials.values() if trial.state in states)

@@ -80,8 +80,8 @@ def test_long_trials_flip_only_once_a_flip_has_helped(flipped_loss, flip):
     space = parse_space(auto_entries(profile))
     sampler = TpeSampler(space, 0, auto_initial_configs(profile, space))
     plain, flipped, _ = (sampler.ask() for _ in range(3))
-    sampler.tell(plain, 0.1)
-    sampler.tell(flipped, flipped_loss)
+    sampler.tell(plain, [0.1])
+    sampler.tell(flipped, flipped_loss and [flipped_loss])
 
     assert flipped == plain | {"flip": 0.5}
     assert [sampler.ask()["flip"] for _ in range(2)] == [flip, flip]
@@ -142,7 +142,7 @@ def test_tpe_goes_on_from_the_list():
     sampler, asked = TpeSampler(space, 0, auto_initial_configs(TABLE, space)), []
     for loss in range(len(configs) + 1):
         asked.append(sampler.ask())
-        sampler.tell(asked[-1], loss)
+        sampler.tell(asked[-1], [loss])
 
     assert asked[:-1] == configs
     assert asked[-1] not in [*configs, None]

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from foldwise.search_spaces.hyperparameters import SETTINGS
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.reference import page
 from foldwise.trainers.config import TrainConfig
+from foldwise.trainers.learners.registry import HYPERPARAMETERS
 
 
 def test_the_page_of_settings_is_current():
@@ -14,7 +14,7 @@ def test_the_page_of_settings_is_current():
 
 
 def test_the_trainer_reads_exactly_the_settings():
-    assert {field.name for field in fields(TrainConfig)} == {*SETTINGS, "own"}
+    assert {field.name for field in fields(TrainConfig)} == {*HYPERPARAMETERS, "own"}
 
 
 @pytest.mark.parametrize(

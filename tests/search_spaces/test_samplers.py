@@ -24,7 +24,7 @@ def bowl(config):
 def search(sampler, trials, loss=bowl):
     configs = []
     for config in islice(iter(sampler.ask, None), trials):
-        sampler.tell(config, loss(config))
+        sampler.tell(config, None if (value := loss(config)) is None else [value])
         configs.append(config)
     return configs
 
@@ -52,7 +52,7 @@ def test_replayed_search_goes_on_with_new_configurations(kind):
     sampler = kind(parse_space(CONTINUOUS), 0)
     for config in earlier:
         sampler.claim(config)
-        sampler.tell(config, bowl(config))
+        sampler.tell(config, [bowl(config)])
 
     later = search(sampler, 3)
 

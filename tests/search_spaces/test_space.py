@@ -43,7 +43,7 @@ def test_ends_of_an_integer_range_are_as_likely_as_its_middle():
     assert draws == {1: 100, 2: 100, 3: 100, 4: 100}
 
 
-def test_settings_without_effect_do_not_multiply_the_grid():
+def test_hyperparameters_without_effect_do_not_multiply_the_grid():
     space = parse_space(
         {"layers": [0, 1], "units": [8, 16], "optimizer": ["adam", "sgd"], "momentum": [0, 0.9]}
     )
@@ -70,7 +70,7 @@ def test_numbers_that_yaml_reads_as_text_are_numbers():
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"unit": 3}, "space.unit is not a setting. Did you mean 'units'"),
+        ({"unit": 3}, "space.unit is not a hyperparameter. Did you mean 'units'"),
         ({"l2": {"loguniform": [1, 2]}}, "Did you mean 'log_uniform'"),
         ({"l2": {"log_uniform": [0, 1]}}, "low end must be above 0"),
         ({"l2": {"uniform": [1, 1]}}, "empty range"),

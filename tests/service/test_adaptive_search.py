@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.samplers.tpe import TpeSampler
 from foldwise.service.runner.early_stopping import EarlyStopper
@@ -13,6 +12,7 @@ from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.selection import Candidate, select
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.rungs import rung_epochs
 from foldwise.trainers.training.trainer import Trainer
@@ -39,7 +39,7 @@ def accuracies_on_noise(seed):
             ):
                 break
         outcome = training.result()
-        sampler.tell(settings, -outcome.validation.mean)
+        sampler.tell(settings, [-outcome.validation.mean])
         candidates[trial] = Candidate(outcome.validation, outcome.predictions)
     unseen = select(problem, candidates, ensemble=False).held_out
     winner = max(candidate.validation.mean for candidate in candidates.values())

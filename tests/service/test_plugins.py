@@ -29,7 +29,7 @@ def factory(
 MODELS = {"mine": TypeAdapter(CustomModel).validate_python(describe(factory) | {"digest": ""})}
 
 
-def test_a_factorys_parameters_are_settings_with_its_defaults():
+def test_a_factorys_parameters_are_hyperparameters_with_its_defaults():
     (config,) = parse_space({"model": "mine", "clip": -2}, MODELS).grid()
 
     own = {"width": 4, "dropout": 0.25, "activation": "elu", "clip": -2.0, "gated": True}

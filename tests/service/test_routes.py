@@ -14,7 +14,6 @@ import pytest
 import torch
 from mlflow.pyfunc.scoring_server import invocations
 
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.service.datasets.ingest import ReadOptions, ingest
 from foldwise.service.datasets.load import load_examples
 from foldwise.service.evaluation.baselines import Baselines
@@ -29,6 +28,7 @@ from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.selection import Candidate, select
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
 from foldwise.trainers.inference.saved_model import SavedModel
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.trainer import Trainer
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from foldwise.search_spaces.hyperparameters import DEFAULTS
 from foldwise.trainers.config import TrainConfig
 from foldwise.trainers.data.types import Inputs, Targets
 from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.trainer import Trainer
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from foldwise.search_spaces.custom_models import CustomModel, settings_with
+from foldwise.search_spaces.custom_models import CustomModel, hyperparameters_with
 
 from ...errors import Invalid, Unavailable
 from ...resources.disk import has_room
@@ -62,14 +62,14 @@ def list_hyperparameters(service: TheService) -> list[HyperparameterInfo]:
         # A job that names a broken model hears why.
         with contextlib.suppress(Invalid):
             models |= service.models.find([name])
-    declared = [each.setting(name) for name, model in models.items() for each in model.settings]
+    declared = [each.for_model(name) for name, model in models.items() for each in model.settings]
     return [
         HyperparameterInfo(
             name=setting.name,
             meaning=setting.meaning,
             default=setting.default,
             range=setting.allowed,
-            applies_when=setting.need.text if setting.need else None,
+            applies_when=setting.condition.text if setting.condition else None,
         )
-        for setting in [*settings_with(models, {}).values(), *declared]
+        for setting in [*hyperparameters_with(models, {}).values(), *declared]
     ]

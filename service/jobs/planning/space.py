@@ -4,10 +4,13 @@ from typing import Any
 
 from foldwise.search_spaces.auto import DatasetProfile
 from foldwise.search_spaces.distributions import Choice
-from foldwise.search_spaces.hyperparameters import IMAGE_SETTINGS, TEXT_SETTINGS
 from foldwise.search_spaces.parsing import parse_space, shown
 from foldwise.search_spaces.presets import Preset, preset_entries
 from foldwise.search_spaces.space import MAX_GRID_POINTS, Space
+from foldwise.trainers.learners.network_hyperparameters import (
+    IMAGE_HYPERPARAMETERS,
+    TEXT_HYPERPARAMETERS,
+)
 
 from ...errors import Invalid
 from ...schemas.requests import Search
@@ -72,7 +75,7 @@ def space_warnings(
     ignored = {
         name: need.text
         for name in given
-        if (need := space.settings[name].need)
+        if (need := space.hyperparameters[name].condition)
         and name in space.entries
         and not space.is_ever_used(name)
     } | _unsuited(given, profile)
@@ -82,7 +85,7 @@ def space_warnings(
             message=f"space.{name} is ignored: it has an effect only when {condition}.",
         )
         for name, condition in ignored.items()
-        if given[name] not in (space.settings[name].default, _IN_EFFECT.get(name, ...))
+        if given[name] not in (space.hyperparameters[name].default, _IN_EFFECT.get(name, ...))
     ]
     if search.algorithm == "grid" and search.trials and size and search.trials < size:
         message = (
@@ -111,7 +114,10 @@ def _check_models(profile: DatasetProfile) -> None:
 
 def _of_the_data(profile: DatasetProfile) -> dict[str, Any]:
     """The defaults of the settings for images and text, where there are any."""
-    settings = [*IMAGE_SETTINGS * bool(profile.image), *TEXT_SETTINGS * bool(profile.texts)]
+    settings = [
+        *IMAGE_HYPERPARAMETERS * bool(profile.image),
+        *TEXT_HYPERPARAMETERS * bool(profile.texts),
+    ]
     entries = {each.name: each.default for each in settings if each.name not in _declared(profile)}
     return entries | ({"model": "mlp"} if profile.image else {})
 
@@ -123,9 +129,9 @@ def _unsuited(given: dict[str, Any], profile: DatasetProfile) -> dict[str, str]:
     else:
         conditions = dict.fromkeys(["target_encoding", "target_bins"], "the task is regression")
     if not profile.image:
-        conditions |= {each.name: "a column holds images" for each in IMAGE_SETTINGS}
+        conditions |= {each.name: "a column holds images" for each in IMAGE_HYPERPARAMETERS}
     if not profile.texts:
-        conditions |= {each.name: "a column holds free text" for each in TEXT_SETTINGS}
+        conditions |= {each.name: "a column holds free text" for each in TEXT_HYPERPARAMETERS}
     return {n: conditions[n] for n in given if n in conditions and n not in _declared(profile)}
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from foldwise.search_spaces.auto import DatasetProfile
 from foldwise.search_spaces.auto.cost_model import CnnSize, cnn_size
 from foldwise.search_spaces.distributions import Choice, Distribution, Value
-from foldwise.search_spaces.hyperparameters import BINNED_ENCODINGS, BUILT_IN_MODELS, DEFAULTS
 from foldwise.search_spaces.samplers.base import RandomSampler
 from foldwise.search_spaces.space import Space
 from foldwise.trainers.config import (
@@ -18,6 +17,8 @@ from foldwise.trainers.config import (
     TrainConfig,
 )
 from foldwise.trainers.evaluation.splits import Splits
+from foldwise.trainers.learners.network_hyperparameters import BINNED_ENCODINGS, DEFAULTS
+from foldwise.trainers.learners.registry import BUILT_IN_MODELS
 
 from ...errors import Invalid
 from ...resources.cluster import WORKER_BYTES, Cluster, ResourceSpec

@@ -47,7 +47,7 @@ class SearchPhase(JobPhase[TrainTask]):
             for loss in trial.rungs:
                 self._stopper.passes(trial.id, loss)
             if trial.validation or trial.state == "failed":
-                context.sampler.tell(trial.config, trial_log.loss(trial))
+                context.sampler.tell(trial.config, trial_log.losses(trial))
 
     @property
     def has_work(self) -> bool:
@@ -119,4 +119,4 @@ class SearchPhase(JobPhase[TrainTask]):
             self.candidate_store.offer(trial.id, outcome)
         self._trial_log.close(trial, state, outcome, error)
         self.candidate_store.tidy()
-        self._context.sampler.tell(trial.config, self._trial_log.loss(trial))
+        self._context.sampler.tell(trial.config, self._trial_log.losses(trial))

@@ -1,77 +1,29 @@
-"""The one definition of every training setting."""
+"""The hyperparameters of the neural networks. docs/hyperparameters.md is written from these."""
 
-import json
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal
-
-from .distributions import Value
+from ..hyperparameter import Condition, Hyperparameter, Value, when_one_of
 
 
-@dataclass(frozen=True)
-class Condition:
-    """A setting has an effect only while each of these others passes its test."""
-
-    tests: Mapping[str, Callable[[Value], bool]]
-    text: str
-
-    def __and__(self, other: "Condition") -> "Condition":
-        return Condition({**self.tests, **other.tests}, f"{self.text}, and {other.text}")
-
-
-@dataclass(frozen=True)
-class Hyperparameter:
-    name: str
-    meaning: str
-    default: Value
-    number: Literal["integer", "real"] | None = None
-    low: float = 0
-    high: float = math.inf
-    excludes_low: bool = False
-    words: tuple[Value, ...] = ()  # allowed values other than numbers
-    need: Condition | None = None
-    reason: str = ""  # for limits that are not obvious
-
-    @property
-    def allowed(self) -> str:
-        words = [word if isinstance(word, str) else json.dumps(word) for word in self.words]
-        if self.number is None:
-            return "one of " + ", ".join(words)
-        noun = "an integer" if self.number == "integer" else "a number"
-        if self.low == -math.inf:
-            return ", or ".join([noun, *words])
-        start = f"above {self.low:g}" if self.excludes_low else f"from {self.low:g}"
-        end = "" if self.high == math.inf else f" to {self.high:,.10g}"
-        return ", or ".join([f"{noun} {start}{end}", *words])
-
-
-def when_one_of(setting: str, *words: str) -> Condition:
-    listed = " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-    return Condition({setting: words.__contains__}, f"{setting} is {listed}")
-
-
-def _share(
-    name: str, meaning: str, default: float, need: Condition | None, high: float = 1
+def _fraction(
+    name: str, meaning: str, default: float, condition: Condition | None, high: float = 1
 ) -> Hyperparameter:
-    return Hyperparameter(name, meaning, default, "real", 0, high, need=need)
+    return Hyperparameter(name, meaning, default, "real", 0, high, condition=condition)
 
 
 def _choice(
-    name: str, meaning: str, *words: Value, need: Condition | None = None
+    name: str, meaning: str, *choices: Value, condition: Condition | None = None
 ) -> Hyperparameter:
-    """The first word is the default."""
-    return Hyperparameter(name, meaning, words[0], words=words, need=need)
+    """The first choice is the default."""
+    return Hyperparameter(name, meaning, choices[0], choices=choices, condition=condition)
 
 
 BATCHED_OPTIMIZERS = ("adam", "adamw", "sgd")
 SECOND_ORDER_OPTIMIZERS = ("newton", "levenberg_marquardt", "lbfgs")
 BINNED_ENCODINGS = ("piecewise_linear", "bins_one_hot", "bins_thermometer")
 
-BUILT_IN_MODELS = ("mlp", "cnn")
+NETWORK_MODELS = ("mlp", "cnn")
 
 _MLP, _CNN = when_one_of("model", "mlp"), when_one_of("model", "cnn")
-_BUILT_IN = when_one_of("model", *BUILT_IN_MODELS)
+_BUILT_IN = when_one_of("model", *NETWORK_MODELS)
 _HAS_LAYERS = Condition({"layers": lambda layers: layers != 0}, "layers is above 0")
 _HIDDEN_LAYER, _HIDDEN_MLP_LAYER = _BUILT_IN & _HAS_LAYERS, _MLP & _HAS_LAYERS
 _MINIBATCH = Condition({"batch_size": lambda size: size != "full"}, "batch_size is not full")
@@ -85,7 +37,7 @@ _INPUTS_AND_OUTPUTS = (
         "number_encoding",
         "How a number becomes inputs. robust centres it on the median and bounds its outliers; "
         "piecewise_linear adds to that a ramp over each quantile bin. bins_one_hot replaces it "
-        "with a bit for its bin, and bins_thermometer with a bit for each edge that it reaches.",
+        "with a one-hot code of its bin, and bins_thermometer with a 1 for each bin edge below it.",
         "standard",
         "robust",
         *BINNED_ENCODINGS,
@@ -97,7 +49,7 @@ _INPUTS_AND_OUTPUTS = (
         "integer",
         2,
         256,
-        need=when_one_of("number_encoding", *BINNED_ENCODINGS),
+        condition=when_one_of("number_encoding", *BINNED_ENCODINGS),
     ),
     Hyperparameter(
         "cuts",
@@ -109,20 +61,20 @@ _INPUTS_AND_OUTPUTS = (
     ),
     _choice(
         "category_encoding",
-        "A bit for each level, or a learned vector. A missing or unseen level is all zeros, and a "
+        "One-hot, or a learned vector for each category. A missing or unseen one is all zeros. A "
         "column with an order always gets a thermometer code.",
         "one_hot",
         "embedding",
-        need=_MLP,
+        condition=_MLP,
     ),
     Hyperparameter(
         "embedding_size",
-        "The length of each level's vector.",
+        "The length of each category's vector.",
         4,
         "integer",
         1,
         64,
-        need=when_one_of("category_encoding", "embedding"),
+        condition=when_one_of("category_encoding", "embedding"),
     ),
     _choice(
         "target_encoding",
@@ -134,20 +86,20 @@ _INPUTS_AND_OUTPUTS = (
     ),
     Hyperparameter(
         "target_bins",
-        "Ranges for each target.",
+        "The number of quantile ranges for each target.",
         16,
         "integer",
         2,
         256,
-        need=when_one_of("target_encoding", "bins"),
+        condition=when_one_of("target_encoding", "bins"),
     ),
 )
 
 _NETWORK = (
     _choice(
         "model",
-        "A multilayer perceptron, a convolutional network for images, or the name of an own model.",
-        *BUILT_IN_MODELS,
+        "A multilayer perceptron, a convolutional network for images, or a custom model's name.",
+        *NETWORK_MODELS,
     ),
     Hyperparameter(
         "layers",
@@ -156,16 +108,16 @@ _NETWORK = (
         "integer",
         0,
         32,
-        need=_BUILT_IN,
+        condition=_BUILT_IN,
     ),
     Hyperparameter(
-        "units", "Units in each hidden layer.", 128, "integer", 1, 16_384, need=_HIDDEN_LAYER
+        "units", "Units in each hidden layer.", 128, "integer", 1, 16_384, condition=_HIDDEN_LAYER
     ),
     _choice(
         "activation",
-        "The hidden units' function.",
+        "The hidden units' activation function.",
         *("relu", "sigmoid", "tanh", "silu", "gelu"),
-        need=_HIDDEN_LAYER,
+        condition=_HIDDEN_LAYER,
     ),
     Hyperparameter(
         "input_gain_rate",
@@ -175,14 +127,14 @@ _NETWORK = (
         "real",
         0,
         100,
-        need=_FIRST_ORDER & _MLP,
+        condition=_FIRST_ORDER & _MLP,
     ),
     _choice(
         "init",
         "The initial weights. fan_in is uniform within 1 / sqrt(inputs), as in torch; he is normal "
         "with variance 2 / inputs; xavier is uniform with variance 2 / (inputs + outputs).",
         *("fan_in", "he", "xavier", "normal", "uniform"),
-        need=_MLP,
+        condition=_MLP,
     ),
     Hyperparameter(
         "init_scale",
@@ -192,12 +144,12 @@ _NETWORK = (
         0,
         1000,
         excludes_low=True,
-        need=when_one_of("init", "normal", "uniform"),
+        condition=when_one_of("init", "normal", "uniform"),
         reason="Units that all start at 0 get the same gradient, and never come to differ.",
     ),
     Hyperparameter(
         "restarts",
-        "Extra networks for each rotation, from other initial weights. Validation picks one.",
+        "Extra networks for each fold, from other initial weights. Validation picks one.",
         0,
         "integer",
         0,
@@ -226,7 +178,7 @@ _TRAINING = (
         0.001,
         "real",
         excludes_low=True,
-        need=_FIRST_ORDER,
+        condition=_FIRST_ORDER,
     ),
     Hyperparameter(
         "layer_rate_ratio",
@@ -236,24 +188,24 @@ _TRAINING = (
         0,
         1000,
         excludes_low=True,
-        need=_FIRST_ORDER & _HIDDEN_MLP_LAYER,
+        condition=_FIRST_ORDER & _HIDDEN_MLP_LAYER,
     ),
     _choice(
         "schedule",
         "How the learning rate moves over the epochs, or over the time left if that ends sooner.",
         "constant",
         "cosine",
-        need=_FIRST_ORDER,
+        condition=_FIRST_ORDER,
     ),
-    _share(
+    _fraction(
         "momentum",
-        "The share of the last step added to this one.",
+        "The fraction of the previous step that is added to each step.",
         0.0,
         when_one_of("optimizer", "sgd"),
     ),
-    _share(
+    _fraction(
         "beta2",
-        "How much of Adam's mean squared gradient each step keeps.",
+        "The decay rate of Adam's running average of squared gradients.",
         0.999,
         when_one_of("optimizer", "adam", "adamw"),
         high=0.999999,
@@ -265,10 +217,21 @@ _TRAINING = (
         "real",
         0,
         1e6,
-        need=_DELTA_BAR_DELTA,
+        condition=_DELTA_BAR_DELTA,
     ),
-    _share("dbd_gamma", "The share of that rate lost when they differ.", 0.2, _DELTA_BAR_DELTA),
-    _share("dbd_beta", "How much of that average each epoch keeps.", 0.7, _DELTA_BAR_DELTA, 0.9999),
+    _fraction(
+        "dbd_gamma",
+        "The fraction of a weight's rate lost when those signs differ.",
+        0.2,
+        _DELTA_BAR_DELTA,
+    ),
+    _fraction(
+        "dbd_beta",
+        "The decay rate of the gradients' running average.",
+        0.7,
+        _DELTA_BAR_DELTA,
+        0.9999,
+    ),
     Hyperparameter(
         "damping",
         "Added to the curvature's diagonal at first. It falls after a step that lowers the loss, "
@@ -277,22 +240,22 @@ _TRAINING = (
         "real",
         0,
         1e6,
-        need=when_one_of("optimizer", "newton", "levenberg_marquardt"),
+        condition=when_one_of("optimizer", "newton", "levenberg_marquardt"),
     ),
     Hyperparameter(
         "batch_size",
-        "Rows in each step. 1 is incremental descent, and full is true gradient descent.",
+        "Rows in each step. 1 is online learning, and full is full-batch gradient descent.",
         64,
         "integer",
         1,
-        words=("full",),
-        need=_BATCHED,
+        choices=("full",),
+        condition=_BATCHED,
     ),
     _choice(
         "sampling",
         "The order of the training rows in an epoch.",
         *("shuffle", "in_order", "with_replacement"),
-        need=_BATCHED & _MINIBATCH,
+        condition=_BATCHED & _MINIBATCH,
     ),
     Hyperparameter(
         "epochs",
@@ -304,14 +267,14 @@ _TRAINING = (
     ),
 )
 
-_RESTRAINT = (
+_REGULARIZATION = (
     Hyperparameter(
         "patience",
-        "Epochs without a better validation score before a member stops. null trains every epoch.",
+        "A fold model stops after this many epochs with no better validation score; null is never.",
         10,
         "integer",
         1,
-        words=(None,),
+        choices=(None,),
     ),
     Hyperparameter(
         "l2",
@@ -321,7 +284,7 @@ _RESTRAINT = (
         0,
         1e6,
     ),
-    _share(
+    _fraction(
         "weight_decay",
         "The share of each weight that a step subtracts. It follows the schedule, but is not "
         "scaled by the learning rate.",
@@ -335,25 +298,25 @@ _RESTRAINT = (
         "real",
         0,
         1000,
-        need=when_one_of("optimizer", "adamw"),
+        condition=when_one_of("optimizer", "adamw"),
     ),
-    _share(
+    _fraction(
         "dropout",
-        "The share of hidden units silenced for each training row.",
+        "The share of hidden units dropped for each training row.",
         0.0,
         _FIRST_ORDER & _HIDDEN_LAYER,
         high=0.95,
     ),
     Hyperparameter(
         "averaging",
-        "Members are scored and delivered as a moving average of their weights, over about this "
-        "share of the steps so far. null is 0 at a constant rate and 0.1 under a schedule.",
+        "Fold models are scored and delivered as a moving average of their weights, over about "
+        "this share of the steps so far. null is 0 at a constant rate and 0.1 under a schedule.",
         None,
         "real",
         0,
         1,
-        words=(None,),
-        need=_FIRST_ORDER,
+        choices=(None,),
+        condition=_FIRST_ORDER,
     ),
 )
 
@@ -363,21 +326,21 @@ _RESIZING = (
         "Start with one unit a layer and double them, up to units, while validation improves.",
         False,
         True,
-        need=_HIDDEN_MLP_LAYER,
+        condition=_HIDDEN_MLP_LAYER,
     ),
     _choice(
         "pruning",
         "After training, remove what matters least, retrain, and repeat. obd (Optimal Brain "
         "Damage) judges by curvature, ablation by the loss without it, and magnitude by its size.",
         *("none", "obd", "ablation", "magnitude"),
-        need=_MLP,
+        condition=_MLP,
     ),
     _choice(
         "prune",
         "What is removed. Removed units leave the exported model.",
         "weights",
         "units",
-        need=_PRUNED & _HAS_LAYERS,
+        condition=_PRUNED & _HAS_LAYERS,
     ),
     Hyperparameter(
         "prune_tolerance",
@@ -387,16 +350,16 @@ _RESIZING = (
         "real",
         0,
         1e9,
-        need=_PRUNED,
+        condition=_PRUNED,
     ),
-    _share(
+    _fraction(
         "prune_share",
         "Of what is left, the share removed each round: one at least. It is halved, twice at "
         "most, when a round passes the tolerance.",
         0.2,
         _PRUNED,
     ),
-    _share("prune_limit", "The largest share to remove in all.", 1.0, _PRUNED),
+    _fraction("prune_limit", "The largest share to remove in all.", 1.0, _PRUNED),
     Hyperparameter(
         "prune_epochs",
         "The most epochs of retraining after each removal. null is a quarter of epochs.",
@@ -404,12 +367,12 @@ _RESIZING = (
         "integer",
         0,
         1_000_000,
-        words=(None,),
-        need=_PRUNED,
+        choices=(None,),
+        condition=_PRUNED,
     ),
 )
 
-IMAGE_SETTINGS = (
+IMAGE_HYPERPARAMETERS = (
     Hyperparameter(
         "depth",
         "3 x 3 convolutions (the first is 5 x 5), each with batch normalisation. As many as it "
@@ -418,31 +381,31 @@ IMAGE_SETTINGS = (
         "integer",
         1,
         32,
-        need=_CNN,
+        condition=_CNN,
     ),
     Hyperparameter(
         "channels",
-        "Of the first convolution. They double at each of the next three halvings.",
+        "The first convolution's output channels. They double at each of the next three halvings.",
         32,
         "integer",
         1,
         1024,
-        need=_CNN,
+        condition=_CNN,
     ),
-    _share("flip", "The share of training images that are mirrored left to right.", 0.0, None),
-    _share("rotate", "The most degrees by which a training image is turned.", 0.0, None, 180),
-    _share(
+    _fraction("flip", "The share of training images that are mirrored left to right.", 0.0, None),
+    _fraction("rotate", "The most degrees by which a training image is rotated.", 0.0, None, 180),
+    _fraction(
         "crop",
-        "A training image is seen through a window up to this share smaller or larger, and moved "
+        "A training image is cropped to a window up to this share smaller or larger, and moved "
         "by up to half this share of its side.",
         0.0,
         None,
         0.9,
     ),
-    _share("brightness", "The most that its brightness changes, as a share.", 0.0, None),
-    _share(
+    _fraction("brightness", "The most that its brightness changes, as a share.", 0.0, None),
+    _fraction(
         "recolor",
-        "The same for its saturation, and half as much for each channel. In a grey image, for its "
+        "The most that its saturation changes, and half of that for each channel. If grey, its "
         "contrast.",
         0.0,
         None,
@@ -450,7 +413,7 @@ IMAGE_SETTINGS = (
 )
 
 _HAS_NGRAMS = Condition({"ngrams": lambda count: count != 0}, "ngrams is above 0")
-TEXT_SETTINGS = (
+TEXT_HYPERPARAMETERS = (
     Hyperparameter(
         "ngrams",
         "The most words, pairs of words and runs of four characters that become inputs, over all "
@@ -460,15 +423,15 @@ TEXT_SETTINGS = (
         0,
         131_072,
     ),
-    _share(
+    _fraction(
         "misspell",
-        "The share of words in a training row that get a slip of the keyboard.",
+        "The share of words in a training row that get a typing error.",
         0.0,
         _HAS_NGRAMS,
     ),
-    _share(
+    _fraction(
         "similar_words",
-        "The share of words in a training row that give way to a similar word, where the table "
+        "The share of words in a training row that are replaced by a similar word, where the table "
         "has one. It needs a pretrained model.",
         0.0,
         _HAS_NGRAMS,
@@ -479,12 +442,9 @@ GROUPS = {
     "Inputs and outputs": _INPUTS_AND_OUTPUTS,
     "The network": _NETWORK,
     "Training": _TRAINING,
-    "Against overfitting": _RESTRAINT,
+    "Regularisation": _REGULARIZATION,
     "Growing and pruning": _RESIZING,
-    "Images": IMAGE_SETTINGS,
-    "Text": TEXT_SETTINGS,
+    "Images": IMAGE_HYPERPARAMETERS,
+    "Text": TEXT_HYPERPARAMETERS,
 }
-SETTINGS = {setting.name: setting for group in GROUPS.values() for setting in group}
-# A space has these only if it names them, as planning does for the data that they suit.
-OPTIONAL = frozenset({"model", *(setting.name for setting in (*IMAGE_SETTINGS, *TEXT_SETTINGS))})
-DEFAULTS = {name: setting.default for name, setting in SETTINGS.items() if name not in OPTIONAL}
+DEFAULTS = {each.name: each.default for group in GROUPS.values() for each in group}
