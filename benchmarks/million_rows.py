@@ -34,7 +34,7 @@ def by_command(service: RunningService, job: str, file: Path) -> tuple[float, fl
     return time.perf_counter() - began, most / 1e6
 
 
-def in_this_process(service: RunningService, job: str, file: Path) -> tuple[float, float]:
+def run_in_process(service: RunningService, job: str, file: Path) -> tuple[float, float]:
     """Seconds in all, and inside the networks' forward passes."""
     from foldwise.service.datasets.readers.options import ReadOptions
     from foldwise.service.serving.predict import write_csv
@@ -62,7 +62,7 @@ def main() -> None:
             job = service.search(dataset=dataset, target="y", baselines=False, **spec)
             service.tracked_result(job)
             (whole, inside), (seconds, most) = (
-                in_this_process(service, job, file),
+                run_in_process(service, job, file),
                 by_command(service, job, file),
             )
             print(

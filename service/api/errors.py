@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..resources.call_limits import refusal_of
+from ..resources.call_limits import as_user_error
 from ..resources.disk import is_disk_full
 from ..schemas.responses import ProblemDetails
 from ..schemas.validation import describe
@@ -71,10 +71,10 @@ class ErrorMiddleware:
 
 async def _answer(request: Request, error: Exception) -> Response:
     # A refusal's words may be the user's own, and say nothing of our disk.
-    is_refusal = isinstance(error, RequestValidationError) or refusal_of(error)
+    is_refusal = isinstance(error, RequestValidationError) or as_user_error(error)
     if not is_refusal and is_disk_full(error):
         return problem(507, f"{DISK_FULL} Delete jobs or datasets, then retry.")
-    if refusal := refusal_of(error):
+    if refusal := as_user_error(error):
         return problem(refusal.status, str(refusal))
     match error:
         case RequestValidationError(body=bytes()):

@@ -12,7 +12,7 @@ import sqlalchemy.exc
 from ..config import Settings
 from ..errors import Conflict, Unavailable
 from ..jobs.deletion import finish_deletions
-from ..resources.disk import Reserve, has_room, is_disk_full
+from ..resources.disk import DiskReserve, has_free_space, is_disk_full
 from ..store.store import Store
 
 UPKEEP_SECONDS = 2
@@ -24,12 +24,12 @@ logger = logging.getLogger(__name__)
 
 class Maintenance:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._reserve = settings, Reserve(settings.folder())
+        self._settings, self._reserve = settings, DiskReserve(settings.folder())
         self._stopping = threading.Event()
         self._conflict: Conflict | None = None
 
     def __enter__(self) -> "Maintenance":
-        if not has_room(self._settings.home):
+        if not has_free_space(self._settings.home):
             self._reserve.release()  # for the logs, and SQLite's side files
         self.store = self._reserve.run(self._open_store)
         self._lock = self.store.service_lock()

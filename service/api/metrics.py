@@ -33,7 +33,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         store, engine = self._service.store, self._service.engine
         cluster = engine.known_cluster
-        slots = cluster.slots(cluster.shape()) if cluster else 0
+        slots = cluster.slots(cluster.trial_resources()) if cluster else 0
         yield GaugeMetricFamily("foldwise_slots", "One-core trials that fit at once.", slots)
         yield GaugeMetricFamily(
             "foldwise_ready", "1 if a job would start at once.", engine.is_ready

@@ -1,8 +1,8 @@
 """What the process from which the API's workers are forked imports."""
 
-from ..processes.imports import quick_imports
+from ..processes.imports import gc_paused
 
-with quick_imports():
+with gc_paused():
     # Planning imports it only for some tables, and each new worker would pay a second for it.
     import sklearn.ensemble  # noqa: F401
 

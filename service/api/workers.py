@@ -21,9 +21,9 @@ from ..config import Settings
 from ..errors import OverLimit, Unavailable
 from ..processes.environment import QUIET_MLFLOW
 from ..processes.forks import end_with_parent
-from ..resources.call_limits import Limits, refusal_of
+from ..resources.call_limits import Limits, as_user_error
 from ..resources.disk import is_disk_full
-from ..resources.memory import in_units
+from ..resources.memory import format_bytes
 from ..resources.scratch import scratch_folder
 
 # Memory is watched, and not capped with RLIMIT_AS: Polars and torch reserve far more address space
@@ -98,7 +98,7 @@ class _Worker:
             self._pipe.send((function, arguments))
             while not self._pipe.poll(WATCH_SECONDS):
                 if self._added_memory() > limits.memory:
-                    limit = f"{in_units(limits.memory)} of memory"
+                    limit = f"{format_bytes(limits.memory)} of memory"
                 elif time.monotonic() > deadline:
                     limit = f"{limits.seconds:,.0f} s"
                 else:
@@ -143,6 +143,6 @@ def _outcome(call: bytes) -> tuple[Any, Exception | None]:
         return pkgutil.resolve_name(function)(*arguments), None
     except BaseException as error:
         # A refusal's words may be the user's own, but the error behind it is a library's.
-        if is_disk_full(error.__context__ if refusal_of(error) else error):
+        if is_disk_full(error.__context__ if as_user_error(error) else error):
             return None, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return None, refusal_of(error) or RuntimeError(traceback.format_exc())
+        return None, as_user_error(error) or RuntimeError(traceback.format_exc())

@@ -10,7 +10,7 @@ from ..config import Settings
 from ..errors import NotFound
 from ..jobs.local_search import POLL_SECONDS, LocalSearch, as_invalid
 from ..jobs.service import require_result
-from ..processes.imports import quick_imports
+from ..processes.imports import gc_paused
 from ..resources.scratch import temporary_files_in_home
 from ..schemas.requests import ReadRequest
 from ..schemas.validation import parse
@@ -60,7 +60,7 @@ class Run:
 
 def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator[bytes]:
     version = require_result(_find(Store(settings), settings, job)).version
-    with quick_imports():
+    with gc_paused():
         from ..serving.predict import predict_file
     with as_invalid(), temporary_files_in_home(settings):
         yield from predict_file(

@@ -9,9 +9,9 @@ from foldwise.search_spaces.parsing import shown
 from ..config import Settings
 from ..errors import Conflict, NotFound
 from ..jobs.deletion import shared_files_lock
-from ..resources.call_limits import Executor, in_this_process, reading_limits
-from ..resources.disk import Reserve, flush_to_disk
-from ..resources.scratch import scratch_folder, sweep
+from ..resources.call_limits import CallRunner, reading_limits, run_in_process
+from ..resources.disk import DiskReserve, flush_to_disk
+from ..resources.scratch import remove_stale_scratch, scratch_folder
 from ..schemas.responses import Dataset, DatasetColumn
 from ..store.rows import StoredDataset
 from ..store.store import Store
@@ -25,7 +25,7 @@ class Datasets:
     """One owner's view. Another owner's dataset looks like none at all."""
 
     def __init__(
-        self, settings: Settings, store: Store, owner: str, execute: Executor = in_this_process
+        self, settings: Settings, store: Store, owner: str, execute: CallRunner = run_in_process
     ) -> None:
         self._settings, self._store, self._owner, self._execute = settings, store, owner, execute
 
@@ -71,12 +71,12 @@ class Datasets:
 
         self._find(dataset)
         with shared_files_lock(self._settings):
-            reserve = Reserve(self._settings.home)
+            reserve = DiskReserve(self._settings.home)
             is_deleted = reserve.run(lambda: self._store.delete_dataset(dataset, remove_files))
         if not is_deleted:
             users = ", ".join(self._store.jobs_of_dataset(dataset)[:10])
             raise Conflict(f"Dataset {dataset} is used by these jobs: {users}. Delete them first.")
-        sweep(self._settings)
+        remove_stale_scratch(self._settings)
 
     def _identify(self, source: Path, options: ReadOptions) -> str:
         with source.open("rb") as file:

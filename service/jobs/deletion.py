@@ -5,7 +5,7 @@ import shutil
 from filelock import FileLock
 
 from ..config import Settings
-from ..resources.scratch import sweep
+from ..resources.scratch import remove_stale_scratch
 from ..store.store import Store
 
 
@@ -22,4 +22,4 @@ def finish_deletions(settings: Settings, store: Store) -> None:
             with shared_files_lock(settings):
                 if not store.is_code_used(digest):
                     settings.code_file(digest).unlink(missing_ok=True)
-    sweep(settings)
+    remove_stale_scratch(settings)

@@ -15,9 +15,9 @@ from ..evaluation.hard_examples import hard_example_page
 from ..plugins.registry import ModelRegistry
 from ..processes.group import ProcessGroup
 from ..report.pages import report_page
-from ..resources.call_limits import Executor, in_this_process, planning_limits
+from ..resources.call_limits import CallRunner, planning_limits, run_in_process
 from ..resources.cluster import Cluster
-from ..resources.disk import Reserve
+from ..resources.disk import DiskReserve
 from ..schemas.requests import Extension, JobSpec, Search
 from ..schemas.responses import (
     ENDED,
@@ -52,12 +52,12 @@ class Jobs:
         engine: ProcessGroup,
         models: ModelRegistry,
         owner: str,
-        execute: Executor = in_this_process,
+        execute: CallRunner = run_in_process,
         service_url: str = "",
     ) -> None:
         self._models, self._execute, self._service_url = models, execute, service_url
         self._settings, self._store, self._engine, self._owner = settings, store, engine, owner
-        self._reserve = Reserve(settings.home)
+        self._reserve = DiskReserve(settings.home)
         self.datasets = Datasets(settings, store, owner, execute)
 
     def plan(self, spec: JobSpec) -> Plan:
@@ -67,7 +67,7 @@ class Jobs:
         except NotFound as error:
             raise Invalid(str(error)) from None
         cluster = self._cluster(spec)
-        cluster.check(cluster.shape(spec.resources.cpus, spec.resources.gpus))
+        cluster.check(cluster.trial_resources(spec.resources.cpus, spec.resources.gpus))
         spec = spec.model_copy(update={"models": self._models.find(models_named(spec.space or {}))})
         limits = planning_limits(self._settings, table.info.rows, len(table.info.columns))
         return self._execute(limits, MAKE_PLAN, spec, table, cluster, self._settings.text_models)
@@ -135,7 +135,7 @@ class Jobs:
         if stored.state not in ENDED:
             self._reserve.run(lambda: self._store.update_job(job, is_cancelled=True))
             if stored.progress.finished == 0:
-                self._reserve.run(lambda: self._store.move_job(job, ("queued",), "cancelled"))
+                self._reserve.run(lambda: self._store.set_job_state(job, ("queued",), "cancelled"))
             self._engine.wake()
         return self.get(job)
 
@@ -156,7 +156,7 @@ class Jobs:
         search = parse(Search, stored.spec["search"] | budget)
         progress.trials = planned_trials(search, size)
         changes = {"spec": stored.spec | {"search": search}, "progress": progress, "error": None}
-        if not self._store.move_job(
+        if not self._store.set_job_state(
             job, ENDED, "queued", engine=self._engine.id, is_cancelled=False, **changes
         ):
             raise Conflict(f"Job {job} has not ended. Extend it once it has.")
@@ -201,7 +201,7 @@ class Jobs:
         deadline = time.monotonic() + MAX_RAY_WAIT_SECONDS
         while True:
             cluster = self._engine.known_cluster
-            if cluster and (cluster.slots(cluster.shape()) or not is_ordinary):
+            if cluster and (cluster.slots(cluster.trial_resources()) or not is_ordinary):
                 return cluster
             if is_ordinary:
                 return Cluster.guess(self._settings.cpus, self._settings.memory)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..config import Settings
 from ..errors import NotFound
-from ..resources.disk import flush_to_disk, written_whole
+from ..resources.disk import atomic_write, flush_to_disk
 from ..schemas.responses import Result
 from ..store.rows import StoredJob
 
@@ -26,7 +26,7 @@ def add_version(
     version = job.version + 1
     folder, model = settings.version_folder(job.id, version), settings.model_folder(job.id, version)
     if job.result:
-        with written_whole(settings.version_folder(job.id, job.version) / RESULT_FILE) as file:
+        with atomic_write(settings.version_folder(job.id, job.version) / RESULT_FILE) as file:
             file.write(json.dumps(job.result).encode())
     shutil.rmtree(model, ignore_errors=True)
     try:

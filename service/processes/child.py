@@ -20,23 +20,24 @@ import psutil
 
 from ..config import Settings
 from ..log_format import configure_logging
-from .imports import quick_imports
+from .imports import gc_paused
 
 logger = logging.getLogger(__name__)
 
 
 class ParentChannel:
-    def __init__(self, engine: str, scratch: Path, with_dashboards: bool) -> None:
-        self.engine, self.scratch, self.with_dashboards = engine, scratch, with_dashboards
+    def __init__(self, process_group: str, scratch: Path, with_dashboards: bool) -> None:
+        self.process_group, self.scratch = process_group, scratch
+        self.with_dashboards = with_dashboards
         self.settings = Settings.from_environment()
         self._news = threading.Event()
         # Libraries and their own children print and read, so the pipes move out of their way.
         self._input, self._output = os.dup(0), os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self.keep_running(self._listen)
+        self.run_in_thread(self._listen)
 
-    def tell(self, **status: Any) -> None:
+    def send_status(self, **status: Any) -> None:
         self._output.write(json.dumps(status) + "\n")
 
     def wake(self) -> None:
@@ -47,7 +48,7 @@ class ParentChannel:
         self._news.wait(seconds)
         self._news.clear()
 
-    def keep_running(self, loop: Callable[[], object]) -> None:
+    def run_in_thread(self, loop: Callable[[], object]) -> None:
         """Run `loop` in a thread. The process ends when it does."""
         threading.Thread(target=self.run_to_the_end, args=[loop], daemon=True).start()
 
@@ -55,14 +56,14 @@ class ParentChannel:
         try:
             loop()
         except BaseException as error:
-            self.end(error)
-        self.end(None)
+            self.exit(error)
+        self.exit(None)
 
-    def end(self, error: BaseException | None) -> NoReturn:
+    def exit(self, error: BaseException | None) -> NoReturn:
         if error:
             logger.error("The process is ending", exc_info=error)
             with contextlib.suppress(OSError):
-                self.tell(error=self.settings.redact(f"{type(error).__name__}: {error}"))
+                self.send_status(error=self.settings.redact(f"{type(error).__name__}: {error}"))
         kill_all(psutil.Process().children(recursive=True))
         shutil.rmtree(self.scratch, ignore_errors=True)
         os._exit(1)
@@ -80,7 +81,7 @@ def kill_all(processes: list[psutil.Process]) -> None:
 
 
 def _load(module: str) -> Any:
-    with quick_imports():
+    with gc_paused():
         return importlib.import_module(module)
 
 

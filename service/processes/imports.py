@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def quick_imports() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Imports make objects that never die, and the collector would scan them again and again."""
     gc.disable()
     try:

@@ -46,7 +46,7 @@ def run_node(settings: Settings, is_head: bool) -> None:
 
 def main(link: ParentChannel) -> None:
     node = start_node(link, link.settings.cpus)
-    link.tell(is_ready=True)
+    link.send_status(is_ready=True)
     node.wait()
 
 
@@ -58,7 +58,7 @@ def start_node(link: ParentChannel, cpus: int | None) -> subprocess.Popen[str]:
     options["memory"] = memory_for_trials(link.settings.memory)
     if cpus == 0:
         options["num-gpus"] = 0
-    if link.engine == HEAD:
+    if link.process_group == HEAD:
         address = socket.gethostbyname(host)
         options |= {"node-ip-address": address, "port": port, "dashboard-host": address}
         options["dashboard-port"] = free_port(DASHBOARD_PORT)
@@ -69,7 +69,7 @@ def start_node(link: ParentChannel, cpus: int | None) -> subprocess.Popen[str]:
     options |= {"dashboard-agent-listen-port": 0, "min-worker-port": 0, "max-worker-port": 0}
     command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
-    command += ["--head"] * (link.engine == HEAD)
+    command += ["--head"] * (link.process_group == HEAD)
     node = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert node.stdout
     said = ""

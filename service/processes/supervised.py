@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from ..config import Settings
-from ..resources.scratch import socket_folder, sweep
+from ..resources.scratch import remove_stale_scratch, socket_folder
 from .child import kill_all
 from .environment import child_environment
 
@@ -65,7 +65,7 @@ class SupervisedProcess:
     def _keep_alive(self) -> None:
         while not self._stopping.wait(min(MAX_PAUSE_SECONDS, 2**self.failed_starts - 1)):
             try:
-                sweep(self._settings)
+                remove_stale_scratch(self._settings)
                 with socket_folder() as scratch:
                     self._run_once(scratch)
             except OSError as error:

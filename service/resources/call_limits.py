@@ -23,12 +23,12 @@ class Limits:
     seconds: float = MAX_SECONDS
 
 
-class Executor(Protocol):
+class CallRunner(Protocol):
     def __call__(self, limits: Limits, function: str, *arguments: Any) -> Any:
         """Call the function that "module:name" names. Bad input raises a `FoldwiseError`."""
 
 
-def in_this_process(limits: Limits, function: str, *arguments: Any) -> Any:
+def run_in_process(limits: Limits, function: str, *arguments: Any) -> Any:
     """For commands and estimators, whose process serves nobody else."""
     try:
         return pkgutil.resolve_name(function)(*arguments)
@@ -36,7 +36,7 @@ def in_this_process(limits: Limits, function: str, *arguments: Any) -> Any:
         raise Invalid(str(error)) from None
 
 
-def refusal_of(error: BaseException) -> FoldwiseError | None:
+def as_user_error(error: BaseException) -> FoldwiseError | None:
     """None unless the error is meant for users."""
     if isinstance(error, DataError | SpaceError):
         return (OverLimit if isinstance(error, TooLarge) else Invalid)(str(error))

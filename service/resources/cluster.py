@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..errors import Invalid
-from .memory import MIB, in_units, memory_for_trials
+from .memory import MIB, format_bytes, memory_for_trials
 
 # What a worker holds before it trains anything: Python, torch and Ray.
 WORKER_BYTES = 300 * MIB
@@ -43,7 +43,7 @@ class Cluster:
                 left -= share
         return cls(tuple(kept))
 
-    def shape(
+    def trial_resources(
         self, cpus: float = 1, gpus: float | None = None, memory: float = WORKER_BYTES
     ) -> ResourceSpec:
         """By default, a GPU is shared among the trials that its node has cores for.
@@ -69,8 +69,8 @@ class Cluster:
             return
         if able := [node.memory for node in self.nodes if _fit(replace(trial, memory=0), node)]:
             raise Invalid(
-                f"A trial would need about {in_units(trial.memory)} of memory, and the largest "
-                f"node has {in_units(max(able))} for trials. {advice}."
+                f"A trial would need about {format_bytes(trial.memory)} of memory, and the largest "
+                f"node has {format_bytes(max(able))} for trials. {advice}."
             )
         for field, unit in (("cpus", "CPU(s)"), ("gpus", "GPU(s)")):
             asked = getattr(trial, field)

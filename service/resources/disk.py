@@ -20,7 +20,7 @@ Returned = TypeVar("Returned")
 
 
 @contextlib.contextmanager
-def written_whole(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """A reader, or a restart after a crash, finds the old file or the new one and never a part."""
     draft = path.with_suffix(".draft")
     try:
@@ -53,11 +53,11 @@ def is_disk_full(error: BaseException | None) -> bool:
     return False
 
 
-def has_room(folder: Path) -> bool:
+def has_free_space(folder: Path) -> bool:
     return shutil.disk_usage(folder).free >= MIN_FREE_BYTES
 
 
-class Reserve:
+class DiskReserve:
     """A file that holds some of the disk. Recording a deletion needs room before it frees any."""
 
     def __init__(self, home: Path) -> None:

@@ -31,7 +31,7 @@ def memory_for_trials(allowed: int | None) -> int:
     return allowed or int(TRIALS_SHARE * machine_memory())
 
 
-def in_units(size: float) -> str:
+def format_bytes(size: float) -> str:
     return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / MIB:,.0f} MiB"
 
 
@@ -42,7 +42,7 @@ def check_answer_size(rows: int, outputs: int) -> None:
     )
     if size > limit:
         raise OverLimit(
-            f"The answer for {rows:,} rows of {outputs:,} values would take {in_units(size)}, and "
-            f"this machine allows {in_units(limit)}. Send at most {rows * limit // size:,} rows "
-            "at a time, or use /predict-file."
+            f"The response for {rows:,} rows of {outputs:,} values would take "
+            f"{format_bytes(size)}, and this machine allows {format_bytes(limit)}. Send at most "
+            f"{rows * limit // size:,} rows at a time, or use /predict-file."
         )

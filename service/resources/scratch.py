@@ -41,7 +41,7 @@ def temporary_files_in_home(settings: Settings) -> Iterator[None]:
             tempfile.tempdir = usual
 
 
-def sweep(settings: Settings) -> None:
+def remove_stale_scratch(settings: Settings) -> None:
     """Remove what killed processes have left."""
     for folder in [*settings.folder("scratch").iterdir(), *socket_root().glob("fw????????")]:
         with contextlib.suppress(OSError, Timeout):

@@ -16,7 +16,7 @@ from foldwise.trainers.evaluation.trial_result import (
     score_folds,
 )
 
-from ..resources.disk import written_whole
+from ..resources.disk import atomic_write
 
 
 class CandidateStore:
@@ -67,7 +67,7 @@ class CandidateStore:
         return section(load_arrays(self._file(trial, trial in self.refitted)), "networks")
 
     def _write(self, file: Path, outcome: TrialResult) -> None:
-        with written_whole(file) as draft:
+        with atomic_write(file) as draft:
             np.savez(draft, allow_pickle=False, **outcome.to_arrays())
 
     def _file(self, trial: int, is_refit: bool = False) -> Path:

@@ -14,7 +14,7 @@ from ..errors import Invalid
 from ..evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions, estimate
 from ..evaluation.hard_examples import save_hard_examples
 from ..report.formatting import population
-from ..schemas.responses import Result, Share, Threshold, Trial, Weights
+from ..schemas.responses import EnsembleWeight, Result, Threshold, Trial, Weights
 from .job_context import JobContext
 from .job_run import JobRun
 from .result_warnings import result_warnings
@@ -62,7 +62,9 @@ def finalize_job(search: JobRun, folder: Path) -> Result | None:
         estimate=expected,
         baselines=baselines
         and {name: b.model_copy(update=described) for name, b in baselines.items()},
-        ensemble=[Share(trial=t, weight=share) for t, share in selection.ensemble.shares.items()],
+        ensemble=[
+            EnsembleWeight(trial=t, weight=share) for t, share in selection.ensemble.shares.items()
+        ],
         threshold=threshold,
         weights=Weights(total=best.weights, remaining=best.remaining_weights or 0),
         warnings=result_warnings(search, best, expected, threshold, selection),

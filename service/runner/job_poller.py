@@ -62,13 +62,13 @@ class JobPoller:
             cause = cause_of(error)
         if cause != self._cause:
             logger.warning(cause or "Jobs can go on.")
-            self._link.tell(waiting=cause)
+            self._link.send_status(waiting=cause)
             self._cause = cause
 
     def _sync(self) -> None:
         # Read before the store, so that a job which ends in between is not taken up again.
         taken = set(self._taken)
-        jobs = self._store.open_jobs(self._link.engine)
+        jobs = self._store.unfinished_jobs(self._link.process_group)
         self._outages.keep_only({job for job, _ in jobs})
         for job, is_cancelled in jobs:
             if job in taken:
@@ -79,11 +79,11 @@ class JobPoller:
             if has_a_place and self._outages.admit(job, is_cancelled):
                 self._taken.add(job)
                 self._threads.submit(self._start, job)
-        if self._link.engine == SERVICE:
+        if self._link.process_group == SERVICE:
             # The service takes on whatever a `foldwise run` has left undone.
-            for engine in self._store.engines_with_work() - {SERVICE}:
+            for engine in self._store.process_groups_with_pending_jobs() - {SERVICE}:
                 if not is_alive(self._link.settings, engine):
-                    self._store.hand_over(engine, SERVICE)
+                    self._store.reassign_jobs(engine, SERVICE)
                     self._link.wake()
 
     def _start(self, job_id: str) -> None:
@@ -93,7 +93,9 @@ class JobPoller:
             return
         notes = JobObjectRefs(self._coordinator, job_id)
         try:
-            job = store.move_job(job_id, ("queued", "running"), "running") and store.job(job_id)
+            job = store.set_job_state(job_id, ("queued", "running"), "running") and store.job(
+                job_id
+            )
             if not job:
                 self._taken.discard(job_id)
                 return
@@ -157,7 +159,7 @@ class JobPoller:
         """Fail the job, unless the fault is not its own."""
         if isinstance(error, RayError | ConnectionError) and not isinstance(error, RAY_IS_FULL):
             # The job goes on once the runner has started afresh.
-            self._link.end(error)
+            self._link.exit(error)
         if isinstance(error, FoldwiseError | DataError):
             self._end(job, "failed", error=str(error))
         elif Outages.explains(error):
@@ -178,7 +180,7 @@ class JobPoller:
             shutil.rmtree(self._link.settings.job_folder(job) / "checkpoints", ignore_errors=True)
             for tally in self._link.settings.job_folder(job).glob("*.attempts"):
                 tally.unlink()
-            record = partial(self._store.move_job, job, ("queued", "running"), state, **values)
+            record = partial(self._store.set_job_state, job, ("queued", "running"), state, **values)
             self._outages.reserve.run(record) if state == "cancelled" else record()
         except Exception as error:
             self._interrupt(job, error)

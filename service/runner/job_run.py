@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..resources.disk import written_whole
+from ..resources.disk import atomic_write
 from ..store.store import Store
 from .job_context import JobContext
 from .phases.base import JobPhase
@@ -121,7 +121,7 @@ class JobRun:
     def _save_checkpoint(self, work: JobTask, checkpoint: bytes) -> None:
         file = self._checkpoint_file(work)
         file.parent.mkdir(exist_ok=True)
-        with written_whole(file) as draft:
+        with atomic_write(file) as draft:
             draft.write(checkpoint)
 
     def _checkpoint_file(self, work: JobTask) -> Path:

@@ -13,7 +13,7 @@ import ray
 
 from ..processes.child import ParentChannel
 from ..processes.heap import trim_heap
-from ..processes.imports import quick_imports
+from ..processes.imports import gc_paused
 from ..resources.cluster import Cluster, ResourceSpec
 from .ray.bootstrap import start_ray
 from .ray.coordinator import start_coordinator
@@ -29,7 +29,7 @@ RAY_ANSWER_SECONDS = 300
 
 def main(link: ParentChannel) -> None:
     # Ray's start is mostly waiting, so the rest of the runner loads meanwhile.
-    with quick_imports(), ThreadPoolExecutor(1) as background:
+    with gc_paused(), ThreadPoolExecutor(1) as background:
         # Nothing of Ray's: two threads importing one package can see it half made.
         background.submit(_load_tpe)
         dashboard = start_ray(link)
@@ -39,7 +39,7 @@ def main(link: ParentChannel) -> None:
         from .ray.tuner import run_tuner
 
     poller = JobPoller(link, coordinator, _survey(link))
-    link.keep_running(lambda: _watch(link, poller, coordinator, dashboard))
+    link.run_in_thread(lambda: _watch(link, poller, coordinator, dashboard))
     while True:
         run_tuner(poller.slot_scheduler, link.scratch / "tune")
         gc.collect()
@@ -71,7 +71,7 @@ def _watch(
             ray.get(coordinator.ring.remote(0), timeout=RAY_ANSWER_SECONDS)
             slot_scheduler.resize(_survey(link))
             surveyed = time.monotonic() if is_warm else 0.0
-            link.tell(
+            link.send_status(
                 is_ready=is_warm,
                 url=dashboard,
                 nodes=[asdict(n) for n in slot_scheduler.cluster.nodes],

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from ..resources.disk import Reserve, has_room, is_disk_full
+from ..resources.disk import DiskReserve, has_free_space, is_disk_full
 from ..store.database import is_outage
 
 DATABASE_SECONDS, MAX_DISK_SECONDS = 1, 30
@@ -24,7 +24,7 @@ def cause_of(error: BaseException) -> str:
 
 class Outages:
     def __init__(self, home: Path) -> None:
-        self._home, self.reserve = home, Reserve(home)
+        self._home, self.reserve = home, DiskReserve(home)
         self._lock = threading.Lock()
         self._waiting: dict[str, tuple[float, str]] = {}  # until when, and for what
         self._full_disks: Counter[str] = Counter()
@@ -51,10 +51,10 @@ class Outages:
     def admit(self, job: str, is_cancelled: bool) -> bool:
         """Whether to take the job up now."""
         with self._lock:
-            if is_cancelled and (self._full_disks[job] or not has_room(self._home)):
+            if is_cancelled and (self._full_disks[job] or not has_free_space(self._home)):
                 self._cancelled_tries[job] += 1
                 self.reserve.release()
-            elif not has_room(self._home):
+            elif not has_free_space(self._home):
                 self._waiting[job] = 0, DISK_FULL
                 return False
             elif job in self._waiting and time.monotonic() < self._waiting[job][0]:

@@ -196,7 +196,7 @@ class SlotScheduler:
             )
 
     def _wait(self) -> IdleTask | None:
-        wait = IdleTask(shape=self.cluster.shape(), rings=self._rings)
+        wait = IdleTask(shape=self.cluster.trial_resources(), rings=self._rings)
         # A waiting worker could take the room that a trial of another shape needs.
         is_in_the_way = any(
             search.context.shape != wait.shape and self.cluster.slots(search.context.shape)
@@ -219,7 +219,7 @@ class SlotScheduler:
         if report.precision and not self._all_warm.is_set():
             self._first_warm_at = min(self._first_warm_at, time.monotonic())
             self._warm.add(key)
-            if len(self._warm) >= self.cluster.slots(self.cluster.shape()):
+            if len(self._warm) >= self.cluster.slots(self.cluster.trial_resources()):
                 self._all_warm.set()
         if report.precision:
             self._precisions.add(report.precision)

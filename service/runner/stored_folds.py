@@ -11,7 +11,7 @@ from foldwise.trainers.evaluation.splits import Fold, Splits
 from ..datasets.load import Examples
 from ..errors import Conflict
 from ..jobs.planning.duplicates import copies, join_groups
-from ..resources.disk import written_whole
+from ..resources.disk import atomic_write
 from ..schemas.requests import Validation
 
 FOLDS_FILE = "folds.npz"
@@ -25,7 +25,7 @@ def save_folds(folder: Path, examples: Examples, splits: Splits) -> None:
     }
     for number, fold in enumerate(splits.folds):
         arrays |= {f"validation/{number}": fold.validation, f"test/{number}": fold.test}
-    with written_whole(folder / FOLDS_FILE) as file:
+    with atomic_write(folder / FOLDS_FILE) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 

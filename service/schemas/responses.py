@@ -109,7 +109,7 @@ class Threshold(Pickled):
     ppv: float | None = Field(description="Its precision on the rows of the estimate.")
 
 
-class Share(BaseModel):
+class EnsembleWeight(BaseModel):
     trial: int
     weight: float
 
@@ -127,7 +127,9 @@ class Result(Pickled):
     best: Trial = Field(description="Chosen on validation scores alone.")
     estimate: Estimate = Field(description="The delivered model on the rows that `of` names.")
     baselines: dict[str, Estimate] | None = Field(description="`constant`, `linear` and `trees`.")
-    ensemble: list[Share] = Field(description="The trials that make up the delivered model.")
+    ensemble: list[EnsembleWeight] = Field(
+        description="The trials that make up the delivered model."
+    )
     threshold: Threshold | None = Field(description="Only with the metric `tpr_at_ppv`.")
     weights: Weights = Field(description="Of one network of the best trial, biases included.")
     warnings: list[JobWarning]

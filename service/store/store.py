@@ -129,7 +129,7 @@ class Store:
         names_it = sql.cast(jobs.c.spec, sql.Text).contains(digest)
         return bool(self._read(sql.select(jobs.c.id).where(names_it).limit(1)))
 
-    def open_jobs(self, engine: str) -> list[tuple[str, bool]]:
+    def unfinished_jobs(self, engine: str) -> list[tuple[str, bool]]:
         """The engine's jobs that have not ended, oldest first, and whether each is cancelled."""
         query = sql.select(jobs.c.id, jobs.c.is_cancelled).order_by(jobs.c.number)
         rows = self._read(
@@ -150,7 +150,7 @@ class Store:
         with self._engine.begin() as connection:
             connection.execute(_UPDATE_JOB, to_jsonable_python(values) | {"job_id": job})
 
-    def move_job(
+    def set_job_state(
         self, job: str, sources: Sequence[JobState], state: JobState, **values: Any
     ) -> bool:
         """Change the state if it is one of `sources`. A job that ends leaves no trial running."""
@@ -174,14 +174,14 @@ class Store:
             stopped.where(trials.c.validation.is_(None)).values(state="running", is_published=False)
         )
 
-    def engines_with_work(self) -> set[str]:
+    def process_groups_with_pending_jobs(self) -> set[str]:
         has_work = jobs.c.state.not_in(ENDED) | (jobs.c.published_revision < jobs.c.revision)
         return {
             row["engine"]
             for row in self._read(sql.select(jobs.c.engine).where(has_work).distinct())
         }
 
-    def hand_over(self, engine: str, heir: str) -> None:
+    def reassign_jobs(self, engine: str, heir: str) -> None:
         self._try(sql.update(jobs).where(jobs.c.engine == engine).values(engine=heir))
 
     def delete_job(self, job: str) -> bool:

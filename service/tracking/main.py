@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..processes.child import ParentChannel
 from ..processes.heap import trim_heap
-from ..processes.imports import quick_imports
+from ..processes.imports import gc_paused
 from ..store.store import Store
 from .backend import Backend
 from .permissions import Permissions
@@ -39,7 +39,7 @@ def main(link: ParentChannel) -> None:
     settings, store = link.settings, Store(link.settings)
     backend = permissions = None
     if not settings.mlflow_uri:
-        with quick_imports():
+        with gc_paused():
             backend = Backend(settings, store, is_service=link.with_dashboards)
             if settings.users:
                 permissions = Permissions(settings, backend, link.scratch)
@@ -48,7 +48,7 @@ def main(link: ParentChannel) -> None:
     # Trials come first; MLflow gets the time that they leave.
     os.nice(NICENESS)
     tracker = Tracker(link, store, Runs(settings, backend, permissions))
-    link.tell(is_ready=True)
+    link.send_status(is_ready=True)
     is_busy = False
     while True:
         was_busy, is_busy = is_busy, tracker.catch_up()
@@ -78,7 +78,7 @@ class Tracker:
         jobs, deleted = [], []
         with self._attempt(EVERY_JOB):
             deleted = self._store.deleted_jobs()
-            jobs = self._store.jobs_to_publish(self._link.engine)
+            jobs = self._store.jobs_to_publish(self._link.process_group)
         # Deletions first, as they may free the disk. The service sees to all of them.
         for each in deleted if self._link.with_dashboards else ():
             if self._is_due(key := f"deleted {each.job}"):
@@ -95,7 +95,7 @@ class Tracker:
         self._retries = {key: retry for key, retry in self._retries.items() if key in current}
         errors = {key: retry.error for key, retry in self._retries.items() if retry.error}
         if errors != self._told:
-            self._link.tell(errors=errors)
+            self._link.send_status(errors=errors)
             self._told = errors
         return bool(jobs)
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import sqlalchemy as sql
 
 from ..config import LOCAL_USER, Settings
-from ..resources.disk import written_whole
+from ..resources.disk import atomic_write
 from ..store.store import Store
 from .entries import JOB_TAG
 from .experiments import Experiments
@@ -48,7 +48,7 @@ class Relocation:
                 _readdress(connection, old, self.root, ADDRESS_COLUMNS + REGISTRY_COLUMNS)
         if not self._last_root:
             self._give_each_user_an_experiment(store, experiments)
-        with written_whole(self._record) as file:
+        with atomic_write(self._record) as file:
             file.write(self.root.encode())
 
     def _give_each_user_an_experiment(self, store: Store, experiments: Experiments) -> None:

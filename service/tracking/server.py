@@ -10,7 +10,7 @@ import uvicorn
 from ..config import Settings
 from ..processes.child import ParentChannel
 from ..processes.forks import end_with_parent
-from ..processes.imports import quick_imports
+from ..processes.imports import gc_paused
 from ..processes.ports import MLFLOW_PORT, listen
 from .addresses import HomeAddresses
 from .backend import Backend
@@ -29,8 +29,8 @@ def start_server(link: ParentChannel, backend: Backend) -> None:
         arguments = (listener, link.settings, backend)
         server = multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
         server.start()
-    link.tell(**status)
-    link.keep_running(server.join)
+    link.send_status(**status)
+    link.run_in_thread(server.join)
 
 
 def _serve(listener: socket.socket, settings: Settings, backend: Backend) -> None:
@@ -48,7 +48,7 @@ def _serve(listener: socket.socket, settings: Settings, backend: Backend) -> Non
     )
     # The rest of the app takes 100 MB and half a second, so it waits for its first visitor.
     select.select([listener], [], [])
-    with quick_imports():
+    with gc_paused():
         if settings.users:
             from mlflow.server.auth import create_app
 

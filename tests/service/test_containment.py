@@ -17,7 +17,7 @@ from foldwise.service.errors import Invalid
 from foldwise.service.jobs.planning.plan import make_plan
 from foldwise.service.resources.cluster import Cluster, ResourceSpec
 from foldwise.service.resources.memory import GIB
-from foldwise.service.resources.scratch import scratch_folder, sweep
+from foldwise.service.resources.scratch import remove_stale_scratch, scratch_folder
 from foldwise.service.runner.watchdog import Silence
 from foldwise.service.schemas.requests import JobSpec
 from foldwise.service.schemas.responses import Job, Plan
@@ -63,7 +63,7 @@ def test_slots_never_need_more_memory_than_a_node_has(seed):
     nodes = [ResourceSpec(draw.randint(1, 16), 0, draw.randint(1, 64) * GIB) for _ in range(3)]
     cpus, needed = draw.choice([0.1, 1, 2]), draw.uniform(0.3, 20) * GIB
 
-    shape = Cluster(tuple(nodes)).shape(cpus, None, needed)
+    shape = Cluster(tuple(nodes)).trial_resources(cpus, None, needed)
 
     for node in nodes:
         fitting = min(int(node.cpus / cpus + 1e-9), int(node.memory / needed))
@@ -109,7 +109,7 @@ def test_many_event_streams_share_their_reads_of_the_store(tmp_path):
         return await asyncio.gather(*(follow(job) for job in jobs * 50))
 
     for name in names:
-        store.move_job(name, ("queued",), "cancelled")
+        store.set_job_state(name, ("queued",), "cancelled")
     sql.event.listen(sql.Engine, "before_cursor_execute", count)
     streams = asyncio.run(follow_all())
     sql.event.remove(sql.Engine, "before_cursor_execute", count)
@@ -132,7 +132,7 @@ def test_sweep_removes_the_folders_of_killed_processes_only(tmp_path):
     assert killed.returncode == -signal.SIGKILL
 
     with scratch_folder(settings) as in_use:
-        sweep(settings)
+        remove_stale_scratch(settings)
 
         assert os.listdir(tmp_path / "scratch") == [in_use.name]  # noqa: PTH208
     assert [os.path.lexists(folder) for folder in killed.stdout.split()] == [False, False]

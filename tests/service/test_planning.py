@@ -172,7 +172,7 @@ def test_budget_is_a_minute_unless_the_space_is_small(plan):
 def test_gpus_are_shared_and_counted_by_node():
     cluster = Cluster((ResourceSpec(8, 2, 2**36), ResourceSpec(4, 0, 2**36)))
 
-    assert cluster.shape() == ResourceSpec(1, 0.25)
+    assert cluster.trial_resources() == ResourceSpec(1, 0.25)
     assert [
         cluster.slots(shape)
         for shape in (ResourceSpec(1, 0.25), ResourceSpec(1, 0), ResourceSpec(3, 1))

@@ -84,11 +84,11 @@ def test_ended_job_leaves_no_trial_running_and_cannot_start_again(store):
     job = add_job(store)
     store.save_trial(job, trial(1), Progress(), is_new=True)
 
-    assert store.move_job(job, ("queued",), "failed", error="why")
+    assert store.set_job_state(job, ("queued",), "failed", error="why")
 
-    assert not store.move_job(job, ("queued", "running"), "running")
+    assert not store.set_job_state(job, ("queued", "running"), "running")
     assert [t.state for t in store.trial_page(job, 0, 10)] == ["stopped"]
-    assert store.open_jobs("serve") == []
+    assert store.unfinished_jobs("serve") == []
 
 
 def test_outbox_holds_what_has_changed_since_it_was_published(store):
@@ -96,13 +96,13 @@ def test_outbox_holds_what_has_changed_since_it_was_published(store):
     for number, state in ((1, "completed"), (2, "running")):
         store.save_trial(job, trial(number, state), Progress(), is_new=True)
     assert [t.id for t in store.trials_to_publish(job, 10)] == [1]
-    store.move_job(job, ("queued",), "succeeded")
+    store.set_job_state(job, ("queued",), "succeeded")
 
     store.mark_trials_published(job, [1, 2])
     store.mark_job_published(job, store.job(job).revision, None)
     assert store.jobs_to_publish("serve") == store.trials_to_publish(job, 10) == []
 
-    store.move_job(job, ENDED, "queued")
+    store.set_job_state(job, ENDED, "queued")
     assert [each.id for each in store.jobs_to_publish("serve")] == [job]
 
 
@@ -112,7 +112,7 @@ def test_only_what_is_no_longer_needed_can_be_deleted(store):
     assert not store.delete_job(job)
     assert not store.delete_dataset("d", pytest.fail)
 
-    store.move_job(job, ("queued",), "cancelled")
+    store.set_job_state(job, ("queued",), "cancelled")
 
     assert store.delete_job(job)
     assert store.delete_dataset("d", lambda: None)

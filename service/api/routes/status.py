@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from foldwise.search_spaces.custom_models import CustomModel, hyperparameters_with
 
 from ...errors import Invalid, Unavailable
-from ...resources.disk import has_room
+from ...resources.disk import has_free_space
 from ...schemas.responses import Health, HyperparameterInfo
 from ..dependencies import TheService
 from ..errors import DISK_FULL, documented
@@ -31,7 +31,7 @@ async def health(request: Request, service: TheService) -> Health:
             await to_thread.run_sync(service.store.ping, abandon_on_cancel=True)
     except (TimeoutError, sqlalchemy.exc.SQLAlchemyError):
         raise Unavailable("The database does not answer. Jobs are waiting for it.") from None
-    if not has_room(service.settings.home):
+    if not has_free_space(service.settings.home):
         raise Unavailable(f"{DISK_FULL} Jobs are waiting for room.")
     # This call needs no token, and a cause may name the service's hosts and folders.
     if (obstacle := engine.obstacle) and is_known:

@@ -49,7 +49,9 @@ def make_plan(
     is_auto, given = preset == "auto", asked.space or {}
     algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "tpe")
     search = asked.search.model_copy(update={"algorithm": algorithm})
-    slots = max(1, cluster.slots(cluster.shape(asked.resources.cpus, asked.resources.gpus)))
+    slots = max(
+        1, cluster.slots(cluster.trial_resources(asked.resources.cpus, asked.resources.gpus))
+    )
     seconds = search.time or (None if search.trials else default_seconds(rows))
     folds = auto_folds(profile_of(asked, examples, seconds, slots)) if is_auto else DEFAULT_FOLDS
     splitter, validation, splits, doubts = _choose_split(asked, table, examples, metric, folds)

@@ -70,7 +70,9 @@ def trial_resources(
         ),
         key=lambda parts: sum(parts.values()),
     )
-    shape = cluster.shape(resources.cpus, resources.gpus, WORKER_BYTES + sum(parts.values()))
+    shape = cluster.trial_resources(
+        resources.cpus, resources.gpus, WORKER_BYTES + sum(parts.values())
+    )
     return shape, max(parts, key=parts.__getitem__)
 
 

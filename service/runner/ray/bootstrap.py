@@ -35,12 +35,12 @@ def start_ray(link: ParentChannel) -> str | None:
             )
         # Left to itself, Ray would wait a minute for a part that has died.
         parts = psutil.Process().children()
-        link.keep_running(lambda: _await_a_death(parts))
+        link.run_in_thread(lambda: _await_a_death(parts))
     elif address == "auto" or address.startswith(("127.0.0.1:", "localhost:")):
         context = ray.init(address, **shared)
     else:
         # A driver works through a node on its own machine, which need not be the cluster's.
-        link.keep_running(start_node(link, cpus=0).wait)
+        link.run_in_thread(start_node(link, cpus=0).wait)
         context = ray.init(address, _temp_dir=str(link.scratch), **shared)
     return f"http://{context.dashboard_url}" if context.dashboard_url else None
 

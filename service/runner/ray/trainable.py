@@ -4,7 +4,7 @@ from typing import Any
 
 from ray import tune
 
-from ...processes.imports import quick_imports
+from ...processes.imports import gc_paused
 from .messages import Task
 
 
@@ -19,7 +19,7 @@ class TuneTrainable(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         # Imported here, so that the runner can name this class without loading torch.
-        with quick_imports():
+        with gc_paused():
             from .executor import TaskExecutor
 
         self._executor = TaskExecutor(config["work"].shape)
