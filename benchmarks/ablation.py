@@ -77,7 +77,7 @@ class Study:
         first = auto_initial_configs(profile, parse_space(auto_entries(profile)))[0]([])
         self.recipe: dict[str, Any] = DEFAULTS | first
         scheme = Scheme(auto_folds(profile), holdout=0.1 * (len(seen) >= 2_000))
-        splits = make_splits(targets, np.arange(len(seen)), None, scheme, seed=0)
+        splits = make_splits(targets, np.arange(len(seen)), scheme, seed=0)
         metric = Metric("rmse" if targets.task == "regression" else "log_loss")
         self._device = prepare_device(threads=1)
         self._problem = Problem(

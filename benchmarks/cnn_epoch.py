@@ -96,7 +96,7 @@ def main() -> None:
     device, rows = prepare_device(threads=1), len(labels)
     inputs = Inputs(np.zeros((rows, 0), np.float32), np.zeros((rows, 0), np.int32), (), images)
     targets = Targets("multiclass", labels, 10)
-    splits = make_splits(targets, np.arange(rows), None, Scheme(FOLDS), 0)
+    splits = make_splits(targets, np.arange(rows), Scheme(FOLDS), 0)
     print(hardware())
     precisions: set[Precision] = {"float32", best_precision(device)}
     for precision in sorted(precisions):

@@ -1,4 +1,4 @@
-"""Images and text as the baselines see them: a small picture, and a bag of n-grams."""
+"""Features of images and text for scikit-learn models: a thumbnail, and a bag of n-grams."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,63 +13,60 @@ from foldwise.trainers.encoding.ngrams import ROW_NORM, Vocabulary
 
 MAX_PIXELS = 200
 LINEAR_NGRAMS, TREE_NGRAMS = 50_000, 300
-# Of a row's n-grams or embedding, which suits the linear model's fixed penalty.
-LINEAR_LENGTH = 3.0
-ROWS_PER_PIECE, MAX_FITTED_IMAGES = 200, 2_000
+# The norm of a row's n-grams or embedding. It suits the linear model's fixed penalty.
+LINEAR_NORM = 3.0
+ROWS_PER_BATCH, MAX_FITTED_IMAGES = 200, 2_000
 
-Part = Callable[[Rows], Any]
+Transform = Callable[[Rows], Any]
 
 
-class Summary:
+class MediaFeatures:
     def __init__(self, inputs: Inputs, targets: Targets) -> None:
         self._inputs, self._targets = inputs, targets
-        self.width = MAX_PIXELS * (self._inputs.images is not None)
-        self.width += TREE_NGRAMS * len(self._inputs.texts)
+        self.width = MAX_PIXELS * (inputs.images is not None) + TREE_NGRAMS * len(inputs.texts)
 
-    def fit(self, train: Rows, for_trees: bool) -> list[Part]:
-        """Functions from rows to blocks of inputs. Only those for trees are never sparse."""
-        parts: list[Part] = []
+    def fit(self, train: Rows, for_trees: bool) -> list[Transform]:
+        """Functions from rows to blocks of features. Those for trees are dense."""
+        transforms: list[Transform] = []
         if self._inputs.images is not None:
             seen = self._thumbnails(train[:: 1 + len(train) // MAX_FITTED_IMAGES])
             mean, std = seen.mean(), seen.std() or 1
-            parts.append(lambda rows: (self._thumbnails(rows) - mean) / std)
+            transforms.append(lambda rows: (self._thumbnails(rows) - mean) / std)
         for texts in self._inputs.texts:
-            most = TREE_NGRAMS if for_trees else LINEAR_NGRAMS
-            vocabulary = Vocabulary(Vocabulary.fit(texts.characters, self._targets, [train], most))
-            parts.append(partial(_bag, texts.characters, vocabulary, for_trees))
+            size = TREE_NGRAMS if for_trees else LINEAR_NGRAMS
+            vocabulary = Vocabulary(Vocabulary.fit(texts.characters, self._targets, [train], size))
+            transforms.append(partial(_bag, texts.characters, vocabulary, for_trees))
             if texts.vectors is not None:
-                parts.append(partial(_scaled, texts.vectors))
-        return parts
+                transforms.append(partial(_scaled, texts.vectors))
+        return transforms
 
     def _thumbnails(self, rows: Rows) -> Floats:
         """The means of square patches."""
         assert self._inputs.images is not None
         _, height, width, channels = self._inputs.images.shape
         side = int(np.ceil((height * width * channels / MAX_PIXELS) ** 0.5))
-        pieces = []
-        for piece in _pieces(rows):
-            sums = self._inputs.images[piece]
+        batches = []
+        for batch in _batches(rows):
+            sums = self._inputs.images[batch]
             for axis, length in ((1, height), (2, width)):
                 sums = np.add.reduceat(sums, np.arange(0, length, side), axis, np.float64)
-            pieces.append(sums.reshape(len(piece), -1))
-        return np.concatenate(pieces)
+            batches.append(sums.reshape(len(batch), -1))
+        return np.concatenate(batches)
 
 
 def _bag(texts: Ragged, vocabulary: Vocabulary, for_trees: bool, rows: Rows) -> Any:
-    pieces = []
-    for piece in _pieces(rows):
-        owners, places, values = vocabulary.entries(texts.take(piece), np.zeros(1, int), len(piece))
-        shape = (len(piece), max(1, vocabulary.width))
-        pieces.append(
-            sparse.csr_array((values * LINEAR_LENGTH / ROW_NORM, (owners, places)), shape)
-        )
-    bag = sparse.vstack(pieces, format="csr")
+    batches = []
+    for batch in _batches(rows):
+        owners, places, values = vocabulary.entries(texts.take(batch), np.zeros(1, int), len(batch))
+        shape = (len(batch), max(1, vocabulary.width))
+        batches.append(sparse.csr_array((values * LINEAR_NORM / ROW_NORM, (owners, places)), shape))
+    bag = sparse.vstack(batches, format="csr")
     return bag.sign().toarray() if for_trees else bag
 
 
 def _scaled(vectors: Floats, rows: Rows) -> Floats:
-    return LINEAR_LENGTH * vectors[rows]
+    return LINEAR_NORM * vectors[rows]
 
 
-def _pieces(rows: Rows) -> list[Rows]:
-    return np.array_split(rows, 1 + len(rows) // ROWS_PER_PIECE)
+def _batches(rows: Rows) -> list[Rows]:
+    return np.array_split(rows, 1 + len(rows) // ROWS_PER_BATCH)

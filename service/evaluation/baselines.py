@@ -1,4 +1,4 @@
-"""What simpler models score on the rows of the estimate."""
+"""A constant, a linear model and boosted trees, scored on the same rows as the estimate."""
 
 import time
 import warnings
@@ -24,16 +24,16 @@ from foldwise.trainers.evaluation.splits import Fold, Scheme, make_splits
 from foldwise.trainers.evaluation.trial_result import PooledPredictions, Predictions
 
 from ..schemas.responses import Estimate
-from .baseline_features import Summary
+from .baseline_features import MediaFeatures
 from .estimate import HeldOutPredictions, estimate
 
 MAX_ROWS, MAX_VALUES, MIN_ROWS = 100_000, 5_000_000, 2_000
 # Table cells that one core can prepare and begin to fit in a second.
 VALUES_PER_SECOND = 1_000_000
 MAX_LEVELS = 250
-FARTHEST = 100  # standard deviations
+MAX_Z_SCORE = 100
 MAX_TREES, MAX_LINEAR_STEPS = 1_000, 300
-PIECE_SECONDS = 1.0
+SECONDS_PER_YIELD = 1.0
 LINEAR_SHARE = 0.3
 FOLDS_FOR_LEAVE_ONE_OUT = 10
 
@@ -42,32 +42,30 @@ Fit = Generator[None, None, Predict]
 
 
 class Baselines:
-    """Iterate over `run()`, which pauses about every second; then read `estimates`."""
+    """Iterate over `run()`, which yields about every second; then read `estimates`."""
 
     def __init__(self, problem: Problem, deadline: float) -> None:
         splits = problem.splits
         if splits.kind == "leave_one_out" and not len(splits.holdout):
-            # The same rows are scored, without a forest for each.
+            # A few folds score the same rows, without fitting a forest for each row.
             folds = Scheme(min(FOLDS_FOR_LEAVE_ONE_OUT, len(splits.folds)))
-            splits = make_splits(problem.targets, splits.groups, None, folds, problem.seed)
+            splits = make_splits(problem.targets, splits.groups, folds, problem.seed)
         elif len(splits.holdout):
             last = splits.folds[-1]
-            early, late = (
-                (last.validation, last.test) if splits.by_time else (last.test, last.validation)
-            )
-            splits = replace(
-                splits, folds=(Fold(np.append(last.train, early), late, splits.holdout),)
-            )
+            early, late = last.validation, last.test
+            trained, stopping = (early, late) if splits.by_time else (late, early)
+            fold = Fold(np.append(last.train, trained), stopping, splits.holdout)
+            splits = replace(splits, folds=(fold,))
         self._problem, self._deadline = replace(problem, splits=splits), deadline
         self._truth, self._classes = problem.targets.values, problem.targets.classes
         # scikit-learn's trees hold their gradients in float32.
         self._scale = None if self._classes else safe_scale(self._truth, 0, SAFE_IN_FLOAT32)
         if self._scale is not None:
             self._truth = self._truth / self._scale
-        self._summary = Summary(problem.inputs, problem.targets)
-        width = problem.inputs.numbers.shape[1] + len(problem.inputs.ordered) + self._summary.width
+        self._media = MediaFeatures(problem.inputs, problem.targets)
+        width = problem.inputs.numbers.shape[1] + len(problem.inputs.ordered) + self._media.width
         values = min(MAX_VALUES, (deadline - time.time()) * VALUES_PER_SECOND / len(splits.folds))
-        self._most_rows = int(np.clip(values / width, MIN_ROWS, MAX_ROWS))
+        self._max_rows = int(np.clip(values / width, MIN_ROWS, MAX_ROWS))
         self.estimates: dict[str, Estimate] = {}
         self.was_cut = False
 
@@ -78,10 +76,9 @@ class Baselines:
             ("trees", self._trees, 1),
         )
         for name, fit, share in models:
-            unseen = yield from self._score(fit, self._until(self._deadline, share))
-            self.estimates[name] = estimate(
-                self._problem, HeldOutPredictions.of(self._problem, unseen)
-            )
+            unseen = yield from self._score(fit, _deadline(self._deadline, share))
+            held_out = HeldOutPredictions.of(self._problem, unseen)
+            self.estimates[name] = estimate(self._problem, held_out)
 
     def _score(
         self, fit: Callable[[Rows, Rows, float], Fit], end: float
@@ -91,21 +88,20 @@ class Baselines:
         for done, fold in enumerate(folds):
             train, stop = self._sample(fold.train), self._sample(fold.validation)
             self.was_cut |= len(train) < len(fold.train)
-            predict = yield from fit(train, stop, self._until(end, 1 / (len(folds) - done)))
-            # Only a cut-off needs the validation rows.
+            predict = yield from fit(train, stop, _deadline(end, 1 / (len(folds) - done)))
+            # Only a threshold needs the validation rows.
             validation.append(predict(fold.validation) if self._problem.metric.ppv else np.zeros(0))
             predicted = predict(fold.test)
             test.append(predicted if self._scale is None else predicted * self._scale)
-        # Any holdout is the one rotation's test rows.
+        # With a holdout there is one fold, and the holdout is its test rows.
         return held_out_predictions(self._problem, Predictions(validation, test, test[0]))[1]
 
     def _constant(self, train: Rows, stop: Rows, end: float) -> Fit:
         yield
         truth = self._truth[train]
         if self._classes:
-            guess = (np.bincount(truth, minlength=self._classes) + 0.5) / (
-                len(train) + self._classes / 2
-            )
+            counts = np.bincount(truth, minlength=self._classes) + 0.5
+            guess = counts / counts.sum()
         else:
             guess = (np.median if self._problem.metric.name == "mae" else np.mean)(truth, axis=0)
         return lambda rows: np.tile(guess, (len(rows), 1))
@@ -114,7 +110,7 @@ class Baselines:
         numbers = make_pipeline(
             SimpleImputer(add_indicator=True, keep_empty_features=True),
             StandardScaler(),
-            FunctionTransformer(lambda x: x.clip(-FARTHEST, FARTHEST)),
+            FunctionTransformer(lambda x: x.clip(-MAX_Z_SCORE, MAX_Z_SCORE)),
         )
         levels = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_LEVELS)
         encode = self._encoder(numbers, levels, train, for_trees=False)
@@ -129,7 +125,7 @@ class Baselines:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 return model.set_params(max_iter=more).fit(x, truth).n_iter_[0] == more
 
-        yield from self._in_pieces(grow, 20, MAX_LINEAR_STEPS, end)
+        yield from self._fit_gradually(grow, 20, MAX_LINEAR_STEPS, end)
         return lambda rows: self._probabilities(model, encode(rows), len(train))
 
     def _trees(self, train: Rows, stop: Rows, end: float) -> Fit:
@@ -161,33 +157,30 @@ class Baselines:
 
             def grow(done: int, more: int, model: Any = model, truth: np.ndarray = truth) -> bool:
                 model.set_params(max_iter=done + more)
-                return (
-                    model.fit(x, truth[train], X_val=x_stop, y_val=truth[stop]).n_iter_
-                    == done + more
-                )
+                model.fit(x, truth[train], X_val=x_stop, y_val=truth[stop])
+                return model.n_iter_ == done + more
 
             first = max(1, min(100, 2_000_000 // (x.size * (1 + self._problem.targets.outputs))))
-            yield from self._in_pieces(
-                grow, first, MAX_TREES, self._until(end, 1 / (len(columns) - position))
-            )
+            own_end = _deadline(end, 1 / (len(columns) - position))
+            yield from self._fit_gradually(grow, first, MAX_TREES, own_end)
             models.append(model)
         if self._classes:
             return lambda rows: self._probabilities(models[0], encode(rows), len(train))
         return lambda rows: np.column_stack([model.predict(encode(rows)) for model in models])
 
-    def _in_pieces(
-        self, grow: Callable[[int, int], bool], more: int, most: int, end: float
+    def _fit_gradually(
+        self, grow: Callable[[int, int], bool], more: int, limit: int, end: float
     ) -> Iterator[None]:
         """Call `grow(steps done, steps more)` while it asks to go on, and time allows."""
         done = 0
-        while done < most:
+        while done < limit:
             began = time.time()
             if not grow(done, more):
                 return
             done += more
             step_seconds = (time.time() - began) / more
             yield
-            more = min(8 * more, int(min(PIECE_SECONDS, end - time.time()) / step_seconds))
+            more = min(8 * more, int(min(SECONDS_PER_YIELD, end - time.time()) / step_seconds))
             if time.time() + step_seconds > end:
                 self.was_cut = True
                 return
@@ -200,14 +193,14 @@ class Baselines:
         count = inputs.numbers.shape[1]
 
         def raw(rows: Rows) -> Floats:
-            # In float64, so that squaring one wild value does not overflow.
+            # In float64, so that squaring an outlier does not overflow.
             return np.hstack([inputs.numbers[rows], inputs.categories[rows]], dtype=np.float64)
 
         steps = [
             ("numbers", numbers, list(range(count))),
             ("levels", levels, list(range(count, count + len(inputs.ordered)))),
         ]
-        parts = self._summary.fit(train, for_trees)
+        parts = self._media.fit(train, for_trees)
         if count or inputs.ordered:
             transformer = ColumnTransformer(steps).fit(raw(train))
             parts.insert(0, lambda rows: transformer.transform(raw(rows)))
@@ -227,16 +220,16 @@ class Baselines:
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def _sample(self, rows: Rows) -> Rows:
-        if len(rows) <= self._most_rows:
+        if len(rows) <= self._max_rows:
             return rows
-        sample = np.random.default_rng(self._problem.seed).choice(
-            rows, self._most_rows, replace=False
-        )
+        random = np.random.default_rng(self._problem.seed)
+        sample = random.choice(rows, self._max_rows, replace=False)
         if not self._classes:
             return sample
         return np.union1d(sample, rows[np.unique(self._truth[rows], return_index=True)[1]])
 
-    @staticmethod
-    def _until(end: float, share: float) -> float:
-        now = time.time()
-        return now + share * (end - now)
+
+def _deadline(end: float, share: float) -> float:
+    """When that share of the time left until `end` will have passed."""
+    now = time.time()
+    return now + share * (end - now)

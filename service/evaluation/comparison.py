@@ -1,4 +1,4 @@
-"""Two jobs, row by row."""
+"""The difference between two jobs' estimates, paired on the same rows."""
 
 import numpy as np
 
@@ -10,16 +10,16 @@ from ..report.formatting import population
 from ..schemas.requests import JobSpec, metric_of
 from ..schemas.responses import Comparison, Estimate, Result
 from ..store.rows import StoredJob
-from .estimate import EVIDENCE_FILE, HeldOutPredictions, Kept
+from .estimate import EVIDENCE_FILE, HeldOutPredictions, RowSelection
 
 
 def compare(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> Comparison:
-    _check_alike(jobs, settings)
+    _check_comparable(jobs, settings)
     folders = (settings.version_folder(job.id, job.version) for job in jobs)
     metric = metric_of(JobSpec.model_validate(jobs[0].spec).metric)
     first, second = (HeldOutPredictions.load(folder / EVIDENCE_FILE) for folder in folders)
 
-    def difference(kept: Kept) -> float:
+    def difference(kept: RowSelection) -> float:
         return first.score(metric, kept) - second.score(metric, kept)
 
     value, margin = difference(slice(None)), first.margin(difference)
@@ -44,7 +44,7 @@ def compare(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> Comparison
     )
 
 
-def _check_alike(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> None:
+def _check_comparable(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> None:
     first, second = (job.spec | {"search.seed": job.spec["search"]["seed"]} for job in jobs)
     both = f"Jobs {jobs[0].id} and {jobs[1].id}"
     for field in ("dataset", "target", "task", "metric"):

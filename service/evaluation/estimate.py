@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,36 +19,31 @@ from ..schemas.responses import Estimate
 
 EVIDENCE_FILE = "evidence.npz"
 BLOCKS, BLOCKS_IN_TIME = 50, 10
-# One rotation's test rows train the others, so their errors are not independent. With a stable
+# One fold's test rows train the others, so their errors are not independent. With a stable
 # learner that can double the variance.
 NESTED_WIDENING = 1.3
-MIN_SHARE_OF_BEST_STRETCH = 0.5
+MIN_SHARE_OF_BEST_PERIOD = 0.5
 Z_95 = 1.96
 
-Kept = np.ndarray | slice
+RowSelection = np.ndarray | slice
 
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
-    """Predictions for rows that had no part in making them, with all that scoring them needs."""
+    """Predictions for rows that the model never saw, with what is needed to score them."""
 
     rows: Rows
     truth: Truth
     predicted: Floats
     thresholds: Floats | None
-    blocks: Rows  # of whole units; the jackknife leaves out one at a time
+    blocks: Rows  # each row's block of whole groups; the jackknife leaves out one at a time
     method: str
 
     @classmethod
     def of(cls, problem: Problem, unseen: PooledPredictions) -> "HeldOutPredictions":
         splits, rows = problem.splits, unseen.rows
-        method = (
-            "holdout"
-            if len(splits.holdout)
-            else "fixed_test"
-            if splits.kind == "fixed"
-            else "nested"
-        )
+        without_holdout = "fixed_test" if splits.kind == "fixed" else "nested"
+        method = "holdout" if len(splits.holdout) else without_holdout
         truth = problem.targets.values[rows]
         return cls(rows, truth, unseen.predicted, unseen.thresholds, _blocks(problem, rows), method)
 
@@ -57,18 +53,17 @@ class HeldOutPredictions:
 
     @classmethod
     def load(cls, file: Path) -> "HeldOutPredictions":
-        saved = load_arrays(file)
-        rows, truth, predicted, blocks = (
-            saved[n] for n in ("rows", "truth", "predicted", "blocks")
-        )
-        return cls(rows, truth, predicted, saved.get("thresholds"), blocks, str(saved["method"]))
+        saved: dict[str, Any] = {"thresholds": None, **load_arrays(file)}
+        return cls(method=str(saved.pop("method")), **saved)
 
-    def score(self, metric: Metric, kept: Kept = slice(None)) -> float:
+    def score(self, metric: Metric, kept: RowSelection = slice(None)) -> float:
         thresholds = None if self.thresholds is None else self.thresholds[kept]
         return metric.score(self.truth[kept], self.predicted[kept], thresholds)
 
-    def margin(self, statistic: Callable[[Kept], float], of_one_block: bool = False) -> float:
-        """Half the width of its interval, by a jackknife, which suits any metric.
+    def margin(
+        self, statistic: Callable[[RowSelection], float], of_one_block: bool = False
+    ) -> float:
+        """Half the width of a statistic's 95% interval, by a jackknife, which suits any metric.
 
         With `of_one_block`, a prediction interval for its value on one further block.
         """
@@ -84,40 +79,40 @@ class HeldOutPredictions:
         return margin * (NESTED_WIDENING if self.method == "nested" else 1)
 
 
-def estimate(problem: Problem, evidence: HeldOutPredictions) -> Estimate:
+def estimate(problem: Problem, held_out: HeldOutPredictions) -> Estimate:
     metric = problem.metric
-    value = evidence.score(metric)
-    # However long the past, the next stretch of time has an error of its own.
-    margin = evidence.margin(lambda kept: evidence.score(metric, kept), problem.splits.by_time)
+    value = held_out.score(metric)
+    # By time, the interval is for the next period, which varies however long the history is.
+    margin = held_out.margin(lambda kept: held_out.score(metric, kept), problem.splits.by_time)
     low, high = value - margin, value + margin
     if metric.name in ("accuracy", "auroc", "tpr_at_ppv"):
-        # A perfect score has no spread, and is still uncertain: Wilson's bound for it.
-        counted, truth = evidence.rows, evidence.truth
+        # A perfect score has no spread but is still uncertain, so it gets Wilson's interval.
+        counted, truth = held_out.rows, held_out.truth
         if metric.name != "accuracy":
             counted = counted[truth != np.bincount(truth).argmax()]
         share = Z_95**2 / (len(np.unique(problem.splits.groups[counted])) + Z_95**2)
         low, high = min(low, 1 - share), max(high, share)
     if problem.splits.by_time and metric.sign > 0:
-        # One bad stretch, such as a holiday, says that a loss can rise and not that it can vanish.
-        stretches = [
-            evidence.score(metric, evidence.blocks == b) for b in np.unique(evidence.blocks)
-        ]
-        low = max(low, MIN_SHARE_OF_BEST_STRETCH * min(stretches))
-    least, most = metric.bounds
-    return Estimate(value=value, low=max(low, least), high=min(high, most), method=evidence.method)
+        # One bad period, such as a holiday, widens both ends, but cannot mean a loss near zero.
+        periods = [held_out.score(metric, held_out.blocks == b) for b in np.unique(held_out.blocks)]
+        low = max(low, MIN_SHARE_OF_BEST_PERIOD * min(periods))
+    lowest, highest = metric.bounds
+    return Estimate(
+        value=value, low=max(low, lowest), high=min(high, highest), method=held_out.method
+    )
 
 
 def t_95(degrees: int) -> float:
-    # Imported here, since the API seldom needs it.
-    from scipy.special import stdtrit
+    """The multiple of a standard error that gives a 95% interval, by Student's t."""
+    from scipy.special import stdtrit  # slow to import, and the API seldom needs it
 
     return float(stdtrit(degrees, 0.975))
 
 
 def _blocks(problem: Problem, rows: Rows) -> Rows:
-    units = np.unique(problem.splits.groups[rows], return_inverse=True)[1]
-    count = int(units.max()) + 1
+    groups = np.unique(problem.splits.groups[rows], return_inverse=True)[1]
+    count = int(groups.max()) + 1
     if problem.splits.by_time:
-        # Neighbours in time err together.
-        return units * BLOCKS_IN_TIME // count
-    return np.random.default_rng(problem.seed).permutation(count)[units] % BLOCKS
+        # Errors that are close in time are correlated, so blocks are consecutive.
+        return groups * BLOCKS_IN_TIME // count
+    return np.random.default_rng(problem.seed).permutation(count)[groups] % BLOCKS

@@ -34,7 +34,7 @@ def save_hard_examples(
         loss = -np.log(np.maximum(chance, MIN_PROBABILITY))
         predicted = predicted_classes(predicted, threshold)
     else:
-        # Only the squares of targets such as 1e160, which no float holds, are scaled.
+        # The scale is 1 unless the targets are so large that their squares would overflow.
         loss = np.square((truth - predicted) / safe_scale(truth)).mean(axis=1)
     columns = {"row": source_rows[rows] + 1, "target": truth, "prediction": predicted, "loss": loss}
     if files:

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from foldwise.trainers.data.npz import Arrays, load_arrays, section
-from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.splits import Fold, Splits
 
 from ..datasets.load import Examples
 from ..errors import Conflict
-from ..jobs.planning.duplicates import copies, join_groups
+from ..jobs.planning.duplicates import copies, split_groups
 from ..resources.disk import atomic_write
 from ..schemas.requests import Validation
 
@@ -39,7 +38,9 @@ def load_folds(folder: Path, examples: Examples, validation: Validation) -> Spli
             "This release would use other rows of the table than the job's trials did, so it "
             "cannot add to them. Submit the job again."
         )
-    units = arrays["units"] if "units" in arrays else _units_before_they_were_stored(examples)
+    units = arrays.get("units")
+    if units is None:  # jobs of 0.1.0 and 0.2.0 did not store them
+        units = split_groups(examples, copies(examples.inputs, examples.targets))
     by_time, tests = validation.time is not None, section(arrays, "test")
     folds = []
     for number in map(str, range(len(tests))):
@@ -59,11 +60,3 @@ def load_folds(folder: Path, examples: Examples, validation: Validation) -> Spli
         by_time,
         is_holdout_reserved=validation.holdout == "test_folder",
     )
-
-
-def _units_before_they_were_stored(examples: Examples) -> Rows:
-    """For jobs of 0.1.0 and 0.2.0."""
-    if examples.times is not None:
-        return np.unique(examples.times, return_inverse=True)[1]
-    alike = copies(examples.inputs, examples.targets)
-    return alike if examples.groups is None else join_groups(examples.groups, alike)

@@ -2,7 +2,7 @@ import pytest
 
 from foldwise.service.datasets.ingest import ingest
 from foldwise.service.datasets.readers.options import ReadOptions
-from foldwise.service.jobs.planning.plan import Table, load_job, make_plan
+from foldwise.service.jobs.planning.plan import Table, job_examples, job_splits, make_plan
 from foldwise.service.resources.cluster import Cluster, ResourceSpec
 from foldwise.service.schemas.requests import JobSpec
 
@@ -20,6 +20,7 @@ def plan(tmp_path):
         )
         spec = JobSpec.model_validate({"dataset": "d", "preset": "plain"} | fields)
         made = make_plan(spec, table, Cluster((ResourceSpec(2, 0, 2**36),)))
-        return made, load_job(JobSpec.model_validate(made.spec), table)[1]
+        resolved = JobSpec.model_validate(made.spec)
+        return made, job_splits(resolved, job_examples(resolved, table))
 
     return make

@@ -1,4 +1,4 @@
-"""TPE and ASHA read every rotation's validation rows, which are other rotations' test rows."""
+"""TPE and ASHA read every fold's validation rows, which are other folds' test rows."""
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ def accuracies_on_noise(seed):
     random, rows = np.random.default_rng(seed), np.arange(200)
     inputs = Inputs(random.standard_normal((200, 10), np.float32), np.zeros((200, 0), np.int32), ())
     targets = Targets("binary", rows % 2, 2)
-    splits = make_splits(targets, rows, None, Scheme(5), seed)
+    splits = make_splits(targets, rows, Scheme(5), seed)
     problem = Problem(inputs, targets, splits, Metric("accuracy"), seed)
     cache, candidates = ProblemCache(problem, torch.device("cpu")), {}
     sampler, judge = TpeSampler(parse_space(SPACE, {}), seed), EarlyStopper("asha", seed)

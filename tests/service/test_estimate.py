@@ -11,10 +11,10 @@ from foldwise.trainers.evaluation.splits import Splits
 from foldwise.trainers.evaluation.trial_result import PooledPredictions
 
 
-def held_out(targets, metric, units):
-    rows = np.arange(len(units))
+def held_out(targets, metric, groups):
+    rows = np.arange(len(groups))
     inputs = Inputs(np.zeros((len(rows), 0)), np.zeros((len(rows), 0)), ())
-    return Problem(inputs, targets, Splits((), rows, units, "folds"), Metric(metric), 0), rows
+    return Problem(inputs, targets, Splits((), rows, groups, "folds"), Metric(metric), 0), rows
 
 
 @pytest.mark.parametrize("copies", [1, 5])
@@ -34,10 +34,10 @@ def test_interval_covers_the_truth_95_times_in_100_even_with_copied_rows(copies)
     assert 0.91 <= np.mean(covered) <= 0.98
 
 
-def test_interval_by_time_covers_the_error_of_the_next_stretch():
+def test_interval_by_time_covers_the_error_of_the_next_period():
     random, covered = np.random.default_rng(0), []
     for _ in range(200):
-        # Each of eleven stretches has its own level of error; the last is the future.
+        # Each of eleven periods has its own level of error; the last is the future.
         errors = random.normal(size=(11, 50)) * random.lognormal(0, 0.2, (11, 1))
         past = errors[:10].reshape(-1, 1)
         problem, rows = held_out(Targets("regression", past, 0), "rmse", np.arange(500))
@@ -51,7 +51,7 @@ def test_interval_by_time_covers_the_error_of_the_next_stretch():
     assert 0.9 <= np.mean(covered) <= 0.99
 
 
-def test_one_bad_stretch_does_not_promise_an_error_of_zero():
+def test_one_bad_period_does_not_promise_an_error_of_zero():
     errors = np.append(np.ones(90), np.full(10, 9.0))[:, None]
     problem, rows = held_out(Targets("regression", errors, 0), "rmse", np.arange(100))
     problem = replace(problem, splits=replace(problem.splits, by_time=True))

@@ -6,7 +6,7 @@ from samples import bars, image_file, loans, only, oversampled, zipped
 from foldwise.search_spaces.distributions import SpaceError
 from foldwise.service.errors import Invalid
 from foldwise.service.resources.cluster import Cluster, ResourceSpec
-from foldwise.trainers.training.refit import refit_rows
+from foldwise.trainers.evaluation.refit import refit_rows
 
 
 def codes(plan):
@@ -47,7 +47,18 @@ def test_table_that_occurs_four_times_is_recognised_however_few_its_values(plan,
     assert not (np.bincount(splits.groups) % 4).any()
 
 
-def test_honest_repeats_with_their_own_targets_stay_free(plan):
+def test_groups_that_are_copies_of_each_other_stay_together(plan):
+    visit = loans(200).with_columns(origin=np.arange(200) // 10)
+    table = pl.concat([visit.with_columns(patient=pl.col("origin") + 20 * n) for n in range(4)])
+
+    _, splits = plan(table.drop("origin"), **only("repaid"), validation={"group": "patient"})
+
+    origin = table["origin"].to_numpy()
+    for fold in splits.folds:
+        assert not set(origin[fold.train]) & set(origin[fold.test])
+
+
+def test_natural_repeats_with_their_own_targets_stay_free(plan):
     shop = np.random.default_rng(0).integers(100, size=1000)
     table = pl.DataFrame({"shop": [f"s{s}" for s in shop], "town": [f"t{s // 10}" for s in shop]})
 
@@ -156,7 +167,7 @@ def test_split_that_the_rows_cannot_fill_is_refused(plan, validation, message):
         plan(loans(40), **only("amount"), validation=validation)
 
 
-def test_setting_of_another_optimiser_is_ignored_with_a_warning(plan):
+def test_hyperparameter_of_another_optimiser_is_ignored_with_a_warning(plan):
     made, _ = plan(loans(), **only("repaid"), space={"momentum": [0.5, 0.9]})
 
     assert (made.trials, "ignored_setting" in codes(made)) == (1, True)
@@ -230,7 +241,7 @@ def test_newton_may_share_a_space_with_larger_networks(plan):
         ("repaid", {"optimizer": "lbfgs", "batch_size": "full"}, False),
     ],
 )
-def test_setting_without_effect_is_never_sampled(plan, target, space, is_warned):
+def test_hyperparameter_without_effect_is_never_sampled(plan, target, space, is_warned):
     made, _ = plan(loans(), **only(target), space=space)
 
     assert (made.trials, "ignored_setting" in codes(made)) == (1, is_warned)

@@ -100,7 +100,7 @@ def train(folder, frame, task=None, metric=None):
         folder / "table", info, target="y", task=task, overrides={}, group=None, time=None
     )
     targets = examples.targets
-    splits = make_splits(targets, np.arange(len(frame)), None, Scheme(folds=3), 0)
+    splits = make_splits(targets, np.arange(len(frame)), Scheme(folds=3), 0)
     problem = Problem(examples.inputs, targets, splits, Metric(metric or "log_loss"), seed=0)
     training = Trainer(ProblemCache(problem, torch.device("cpu")), CONFIG, np.inf, None, None)
     list(training.run())

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from foldwise.service.cli.home_commands import predict, report
 from foldwise.service.config import LOCAL_USER, Settings
 from foldwise.service.datasets.service import Datasets
-from foldwise.service.jobs.planning.plan import load_job
+from foldwise.service.jobs.planning.plan import job_examples, job_splits
 from foldwise.service.schemas.requests import JobSpec
 from foldwise.service.store.store import Store
 from foldwise.trainers.data.npz import load_arrays
@@ -34,7 +34,9 @@ def test_home_of_an_earlier_release_opens_whole(archive, tmp_path):
     assert b"On new rows" in report(settings, job.id)
     # An extension deals the folds again, and its new trials must meet the old on the same rows.
     table = Datasets(settings, store, LOCAL_USER).table(job.dataset)
-    examples, splits = load_job(JobSpec.model_validate(job.spec), table)
+    spec = JobSpec.model_validate(job.spec)
+    examples = job_examples(spec, table)
+    splits = job_splits(spec, examples)
     assert examples.schema == SavedModel.load(settings.model_folder(job.id)).schema
     assert (
         splits.folds[0].test.tolist()

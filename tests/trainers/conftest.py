@@ -34,7 +34,9 @@ def make_problem():
             "multiclass": Targets("multiclass", np.digitize(signal, [-0.5, 1.0]), 3),
             "regression": Targets("regression", np.c_[50 + 10 * signal].astype(np.float64), 0),
         }[task]
-        splits = make_splits(targets, np.arange(rows), times, Scheme(**scheme or {"folds": 4}), 0)
+        groups = np.arange(rows) if times is None else np.unique(times, return_inverse=True)[1]
+        scheme = Scheme(**scheme or {"folds": 4}, by_time=times is not None)
+        splits = make_splits(targets, groups, scheme, 0)
         metric = metric or Metric("rmse" if task == "regression" else "log_loss")
         return Problem(Inputs(numbers, categories, (False, True)), targets, splits, metric, seed=0)
 
@@ -49,7 +51,7 @@ def make_problem_of():
         rows, classes = len(labels), int(labels.max()) + 1
         targets = Targets("binary" if classes == 2 else "multiclass", labels, classes)
         inputs = Inputs(np.zeros((rows, 0), np.float32), np.zeros((rows, 0), np.int32), (), **media)
-        splits = make_splits(targets, np.arange(rows), None, Scheme(folds=3), 0)
+        splits = make_splits(targets, np.arange(rows), Scheme(folds=3), 0)
         return Problem(inputs, targets, splits, Metric("log_loss"), seed=0)
 
     return make

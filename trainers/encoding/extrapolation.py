@@ -1,4 +1,4 @@
-"""Bounding number inputs, for models that will predict past the dates that they trained on."""
+"""Clipping numeric inputs, for models that predict later dates than they were trained on."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,12 @@ import numpy as np
 from ..data.npz import Arrays
 from ..data.types import Inputs, Rows
 
-# In ranges of the training values. A trend goes on about as far as the next stretch of time
-# reaches, and then levels off.
+# As a share of the training range. A trend continues through the next period, then levels off.
 MAX_EXTRAPOLATION = 0.25
 
 
 def bound_extrapolation(state: Arrays, inputs: Inputs, training_rows: Sequence[Rows]) -> Arrays:
-    """An encoder's state, with each number input clamped near its member's training range."""
+    """An encoder's state, with each numeric input clipped near its fold model's training range."""
     low, high = state["low"].copy(), state["high"].copy()
     for model, rows in enumerate(training_rows):
         source, shift, scale, is_match = (
@@ -24,10 +23,10 @@ def bound_extrapolation(state: Arrays, inputs: Inputs, training_rows: Sequence[R
             (source < inputs.numbers.shape[1]) & ~is_match & (own_low < own_high)
         )
         seen = inputs.numbers[rows]
-        # These pass over NaN without a warning, even where a column has nothing else.
-        least, most = (end.reduce(seen).astype(np.float64) for end in (np.fmin, np.fmax))
-        margin = MAX_EXTRAPOLATION * (most - least)
-        limits = np.stack([least - margin, most + margin])[:, source[scaled]]
+        # fmin and fmax skip NaN without a warning, even in a column that has nothing else.
+        lowest, highest = (end.reduce(seen).astype(np.float64) for end in (np.fmin, np.fmax))
+        margin = MAX_EXTRAPOLATION * (highest - lowest)
+        limits = np.stack([lowest - margin, highest + margin])[:, source[scaled]]
         limits = (limits - shift[scaled]) / scale[scaled]
         own_low[scaled], own_high[scaled] = limits.clip(own_low[scaled], own_high[scaled])
     return state | {"low": low, "high": high}

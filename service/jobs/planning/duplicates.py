@@ -1,7 +1,7 @@
 """Finding the rows that must stay on one side of every split.
 
-A copy of a row flatters the score if it lies across a split. An honest repeat, such as another
-customer of the same shop, does not, and keeping those together would leave nothing to learn from.
+A copy of a training row among the test rows makes the score too good. But rows also repeat
+naturally, as two customers of one shop do. New data will repeat those too, so they may be split up.
 """
 
 import itertools
@@ -13,47 +13,54 @@ from numpy.typing import NDArray
 
 from foldwise.trainers.data.types import Inputs, Rows, Targets
 
-# A row is common if it makes up more of the table than this, and occurs more often than this.
+from ...datasets.load import Examples
+
+# A row is common if it makes up more than this share of the table, and occurs more often than this.
 COMMON_SHARE, COMMON_COUNT = 0.02, 20
-# Rows that repeat the inputs of a common one with another target show that it recurs by itself,
-# as a default reading does. One or two may meet a resampled row by chance.
+# Common inputs repeat naturally, as a sensor's default reading does, if this many of their rows
+# have another target than the usual one. One or two could match an oversampled row by chance.
 MIN_OTHER_TARGETS = 3
-# Repeats count as chance up to this multiple of what independent columns would give.
+# Repeats are put down to chance up to this multiple of what independent columns would give.
 CHANCE_MARGIN = 1.25
-# With fewer kinds of row, counts can share a divisor by chance or by design.
+# With fewer distinct rows, their counts can share a divisor by chance or by design.
 MIN_PATTERNS = 12
+# Groups that share a copy are merged, unless one would then have more than this share of the rows.
+MAX_MERGED_SHARE = 0.25
 
 
 def copies(inputs: Inputs, targets: Targets) -> Rows:
     """Number the rows from 0, so that copies share a number."""
-    columns, alone = (
-        [*inputs.numbers.T, *inputs.categories.T, *_digests(inputs)],
-        np.arange(len(inputs)),
-    )
-    alike = _patterns(columns)
+    columns = [*inputs.numbers.T, *inputs.categories.T, *_digests(inputs)]
+    alike, alone = _patterns(columns), np.arange(len(inputs))
     counts = np.bincount(alike)
     if len(counts) == len(alone):
         return alone
     same = _patterns([alike, *targets.values.reshape(len(alone), -1).T])
     firsts = np.unique(same, return_index=True)[1]
-    recurs = _recurs(inputs, alike, same, firsts)
-    agree = np.bincount(alike[firsts])[(counts > 1) & ~recurs] == 1
+    is_natural = _repeats_naturally(inputs, alike, same, firsts)
+    agree = np.bincount(alike[firsts])[(counts > 1) & ~is_natural] == 1
     if len(agree) and agree.mean() >= 0.5 and not _is_chance(inputs, columns, counts):
-        return _numbered(np.where(recurs[alike], -1 - alone, alike))
-    times = np.bincount(same)
-    if len(times) >= MIN_PATTERNS and (repeated := np.gcd.reduce(times)) > 1:
+        return _numbered(np.where(is_natural[alike], -1 - alone, alike))
+    occurrences = np.bincount(same)
+    if len(occurrences) >= MIN_PATTERNS and (repeated := np.gcd.reduce(occurrences)) > 1:
         # The whole table occurs that many times, whatever else repeats within it.
         return _numbered(same.argsort(kind="stable").argsort() // repeated)
-    # Honest repeats seldom agree on a number that takes many values.
-    is_fine_grained = targets.task == "regression" and len(times) > len(alone) / 2
-    if is_fine_grained and not _is_chance(inputs, [alike, *targets.values.T], times):
-        return _numbered(np.where(recurs[alike] & (times[same] > COMMON_COUNT), -1 - alone, same))
+    # Natural repeats seldom agree on a target that takes many values.
+    is_fine_grained = targets.task == "regression" and len(occurrences) > len(alone) / 2
+    if is_fine_grained and not _is_chance(inputs, [alike, *targets.values.T], occurrences):
+        is_free = is_natural[alike] & (occurrences[same] > COMMON_COUNT)
+        return _numbered(np.where(is_free, -1 - alone, same))
     return alone
 
 
-def join_groups(groups: Rows, copies: Rows) -> Rows:
-    """Units that part neither a group nor, if it can be helped, the copies of a row."""
-    groups = np.unique(groups, return_inverse=True)[1]
+def split_groups(examples: Examples, copies: Rows) -> Rows:
+    """Number the rows from 0, so that those which no split may separate share a number."""
+    if examples.times is not None:  # or a fold would train on the time that it is tested on
+        return np.unique(examples.times, return_inverse=True)[1]
+    return copies if examples.groups is None else _merge_groups(examples.groups, copies)
+
+
+def _merge_groups(groups: Rows, copies: Rows) -> Rows:
     if copies.max() + 1 == len(copies):
         return groups
     from scipy.sparse import coo_array, csgraph
@@ -62,16 +69,19 @@ def join_groups(groups: Rows, copies: Rows) -> Rows:
     nodes = offset + copies.max() + 1
     links = coo_array((np.ones(len(groups)), (groups, offset + copies)), shape=(nodes, nodes))
     joined = csgraph.connected_components(links, directed=False)[1][groups]
-    # Matches can chain many groups into one; then the user's groups are the better guide.
-    if np.bincount(joined).max() > max(2 * np.bincount(groups).max(), COMMON_SHARE * len(groups)):
+    # Chance matches can chain most groups into one, which would leave nothing to split.
+    if np.bincount(joined).max() > max(
+        2 * np.bincount(groups).max(), MAX_MERGED_SHARE * len(groups)
+    ):
         return groups
     return np.unique(joined, return_inverse=True)[1]
 
 
-def _recurs(inputs: Inputs, alike: Rows, same: Rows, firsts: Rows) -> NDArray[np.bool_]:
-    """For each pattern of inputs, whether it is common because new rows will have it too.
+def _repeats_naturally(inputs: Inputs, alike: Rows, same: Rows, firsts: Rows) -> NDArray[np.bool_]:
+    """For each distinct row of inputs, whether it is common because new data will have it too.
 
-    `same` numbers the patterns of inputs and targets together, and `firsts` has a row of each.
+    `alike` numbers the rows by their inputs and `same` by inputs and targets. `firsts` has one row
+    for each number of `same`.
     """
     counts = np.bincount(alike)
     is_common = counts > max(COMMON_COUNT, COMMON_SHARE * len(alike))
@@ -88,7 +98,7 @@ def _recurs(inputs: Inputs, alike: Rows, same: Rows, firsts: Rows) -> NDArray[np
 
 
 def _digests(inputs: Inputs) -> Iterator[np.ndarray]:
-    """For each column of images or text, a number that stands for each cell."""
+    """For each column of images or text, a hash of each cell."""
     if inputs.images is not None:
         yield np.array([hash(image.tobytes()) for image in inputs.images])
     for texts in inputs.texts:
@@ -105,15 +115,15 @@ def _patterns(columns: Iterable[np.ndarray]) -> Rows:
 
 
 def _numbered(keys: np.ndarray) -> Rows:
-    """By first appearance: hashes change between releases of Polars, and folds must not."""
+    """Numbered by first appearance, since hashes change between releases of Polars."""
     _, first, positions = np.unique(keys, return_index=True, return_inverse=True)
     return first.argsort().argsort()[positions]
 
 
 def _is_chance(inputs: Inputs, columns: list[np.ndarray], counts: Rows) -> bool:
     if len(columns) == 1:
-        # One column always repeats as often as chance says. A number can be learnt between its
-        # values, so it can afford caution; a category cannot.
+        # A single column gives no evidence. Grouping by a number is safe, since a model can
+        # interpolate, but grouping by a category would leave every test value unseen.
         return bool(inputs.ordered)
     chance = 1.0
     for column in columns:
@@ -124,6 +134,6 @@ def _is_chance(inputs: Inputs, columns: list[np.ndarray], counts: Rows) -> bool:
 
 
 def _chance_of_a_match(counts: Rows) -> float:
-    """That two different rows have the same value."""
+    """The probability that two rows have the same value."""
     total = float(counts.sum())
     return float((counts * (counts - 1.0)).sum() / (total * (total - 1)))

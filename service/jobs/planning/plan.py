@@ -21,20 +21,20 @@ from ...schemas.requests import JobSpec, Validation, metric_of
 from ...schemas.responses import Plan
 from ...schemas.warnings import JobWarning
 from .space import default_seconds, planned_trials, resolve_budget, resolve_space, space_warnings
-from .split_choice import stricter_splits, unfilled_warning
+from .split_choice import stricter_splits
 from .splits import Splitter
 from .trial_cost import check_size, estimate_trial_seconds, trial_resources
 
 DEFAULT_FOLDS = 10
 MAX_LEVELS_COUNTED = 256
 DEFAULT_EMBEDDING_WIDTH = 384
-SHARE_TRAINED_UNDER_A_SCHEDULER = 0.4
+SHARE_TRAINED_WITH_SCHEDULER = 0.4
 
 
 def make_plan(
     asked: JobSpec, table: Table, cluster: Cluster, text_models: tuple[str, ...] = ()
 ) -> Plan:
-    """`asked.models` must already describe the own models that its space names."""
+    """`asked.models` must already describe the custom models that its space names."""
     examples = job_examples(asked, table)
     task, rows = examples.targets.task, len(examples.inputs)
     choice = asked.metric or ("rmse" if task == "regression" else "log_loss")
@@ -54,7 +54,7 @@ def make_plan(
     )
     seconds = search.time or (None if search.trials else default_seconds(rows))
     folds = auto_folds(profile_of(asked, examples, seconds, slots)) if is_auto else DEFAULT_FOLDS
-    splitter, validation, splits, doubts = _choose_split(asked, table, examples, metric, folds)
+    splitter, validation, splits, refusals = _choose_split(asked, table, examples, metric, folds)
     examples = splitter.examples
     profile = replace(profile_of(asked, examples, seconds, slots), folds=len(splits.folds))
     space = resolve_space(preset, given, profile, search)
@@ -69,7 +69,7 @@ def make_plan(
     trials = planned_trials(search, size)
     expected = search.time or np.inf
     if trials:
-        share = 1 if asked.scheduler == "none" else SHARE_TRAINED_UNDER_A_SCHEDULER
+        share = 1 if asked.scheduler == "none" else SHARE_TRAINED_WITH_SCHEDULER
         rounds = max(1, share * trials / slots)
         expected = min(expected, rounds * estimate_trial_seconds(space, profile, splits))
     resolved = {
@@ -86,7 +86,7 @@ def make_plan(
         trials=trials,
         split=splitter.describe(splits),
         warnings=[
-            *doubts,
+            *refusals,
             *find_leaks(examples),
             *table.info.warnings,
             *examples.warnings,
@@ -101,25 +101,24 @@ def make_plan(
 def _choose_split(
     asked: JobSpec, table: Table, examples: Examples, metric: Metric, folds: int
 ) -> tuple[Splitter, Validation, Splits, list[JobWarning]]:
-    """The first split that the evidence calls for and the rows can fill, or else the one asked."""
+    """The first stricter split that is needed and possible, or else the split that was asked."""
     as_asked, seed = Splitter(examples, asked.validation, metric), asked.search.seed
-    doubts: list[JobWarning] = []
+    refusals: list[JobWarning] = []
     for stricter in stricter_splits(
         asked.validation, table, examples, asked.columns, as_asked.copies
     ):
         try:
             spec = asked.model_copy(update={"validation": stricter})
             splitter = Splitter(job_examples(spec, table), stricter, metric)
-            return splitter, *splitter.settle(folds, seed), []
+            return splitter, *splitter.resolve(folds, seed), []
         except (Invalid, DataError) as error:
-            doubts = doubts or [unfilled_warning(stricter, error)]
-    return as_asked, *as_asked.settle(folds, seed), doubts
-
-
-def load_job(spec: JobSpec, table: Table) -> tuple[Examples, Splits]:
-    """The rows and splits of a resolved job: the same that its plan described."""
-    examples = job_examples(spec, table)
-    return examples, job_splits(spec, examples)
+            column = stricter.time or stricter.group
+            message = (
+                f"Rows with new values of {column!r} are harder to predict, so this estimate holds "
+                f"only for the values in the table. A split by that column is impossible: {error}"
+            )
+            refusals.append(JobWarning(code="random_split", column=column, message=message))
+    return as_asked, *as_asked.resolve(folds, seed), refusals[:1]
 
 
 def job_splits(spec: JobSpec, examples: Examples) -> Splits:
@@ -149,7 +148,7 @@ def profile_of(
 
 
 def job_examples(spec: JobSpec, table: Table, keeps_undated: bool = True) -> Examples:
-    # A metric of amounts settles whether a few small integers are classes.
+    # With a regression metric, a target of a few small integers is not taken for classes.
     implied = spec.metric and TASKS_OF_METRIC[metric_of(spec.metric).name] == ("regression",)
     has_amounts = any(c.name == spec.target and c.kind == "number" for c in table.info.columns)
     examples = load_examples(

@@ -1,4 +1,4 @@
-"""`validation.split: auto`: splitting by time or by group where a random split would flatter."""
+"""`validation.split: auto`: a split by time or group, where a random one is too optimistic."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,13 +11,12 @@ from ...datasets.ingest import Table
 from ...datasets.load import Examples
 from ...datasets.split_columns import EntityColumn, TimeColumn, find_split_columns
 from ...schemas.requests import Validation
-from ...schemas.warnings import JobWarning
 from .split_evidence import SplitEvidence
 
 # In fewer rows, no difference between two splits can be told from chance.
 MIN_ROWS = 30
 MAX_TIME_COLUMNS, MAX_ENTITY_COLUMNS = 2, 3
-# In a panel, the usual time has a row for at least this share of the entities.
+# A table is a panel, such as stores by week, if the median time has this share of the entities.
 MIN_PANEL_SHARE = 0.5
 
 
@@ -28,9 +27,8 @@ def stricter_splits(
     overrides: Mapping[str, ColumnOverride],
     copies: Rows,
 ) -> Iterator[Validation]:
-    """The splits that the evidence calls for, best first. Each is tested only when it is wanted."""
-    is_settled = asked.split == "random" or asked.time or asked.group
-    if is_settled or len(examples.inputs) < MIN_ROWS:
+    """The splits that are clearly harder than a random one, best first and tested lazily."""
+    if asked.split == "random" or asked.time or asked.group or len(examples.inputs) < MIN_ROWS:
         return
     times, entities = find_split_columns(table, examples, overrides)
     times, evidence = times[:MAX_TIME_COLUMNS], SplitEvidence(examples, copies)
@@ -39,20 +37,11 @@ def stricter_splits(
             yield asked.model_copy(update={"time": time.name})
     for entity in entities[:MAX_ENTITY_COLUMNS]:
         if evidence.new_groups_are_harder(entity):
-            # The same stores come back week after week, so what is new is the week.
+            # The same stores come back week after week, so new rows differ in their week.
             for time in times:
                 if _is_panel(time, entity):
                     yield asked.model_copy(update={"time": time.name})
             yield asked.model_copy(update={"group": entity.name})
-
-
-def unfilled_warning(stricter: Validation, refusal: Exception) -> JobWarning:
-    column, harder = stricter.time or stricter.group, "later" if stricter.time else "new"
-    message = (
-        f"Rows with {harder} values of {column!r} are harder to predict, so the estimate is too "
-        f"good for them. A split by that column was refused: {refusal}"
-    )
-    return JobWarning(code="random_split", column=column, message=message)
 
 
 def _is_panel(time: TimeColumn, entity: EntityColumn) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a random split flatters: a quick model is scored on it, and on a stricter split."""
+"""Whether a random split is too optimistic, by scoring a small forest on it and on another."""
 
 import numpy as np
 
@@ -11,23 +11,22 @@ from ...datasets.split_columns import EntityColumn, TimeColumn
 MAX_ROWS, MAX_VALUES, MIN_ROWS = 4_000, 80_000, 1_000
 MAX_CLASSES = 10
 TREES, FOLDS = 8, 3
-# A sample is made of runs of rows in time, or of groups, since scattered rows would hide how
-# alike neighbours are.
+# Rows are sampled in runs of time, or by group, since scattered rows would hide how alike
+# neighbours are.
 ROWS_PER_RUN, MIN_SAMPLED_GROUPS = 20, 100
-# Where the forward tests begin. On average they train on as many rows as the random folds do.
+# The quantiles of time at which test blocks begin. On average, the forests then train on as many
+# rows as those of the random folds do.
 ORIGINS = (0.55, 0.7, 0.85)
 # How much larger the stricter split's squared error must be, as a ratio and against chance.
 MIN_ERROR_RATIO, MIN_STANDARD_ERRORS = 1.1, 2.5
-# A column of words may be an ordinary category, whose new values are always harder. It is an entity
-# only if the other columns give it away, so that new values are this much harder even without it.
-MIN_ERROR_RATIO_OF_WORDS = 1.5
-MIN_ERROR_RATIO_OF_MEASUREMENT = 1.5
-# So that a few wild targets do not decide the matter.
-CLIPPED_SHARE = 0.005
+# The ratio needed to tell an entity from an ordinary category, or from a measurement.
+MIN_CLEAR_ERROR_RATIO = 1.5
+# Targets are clipped to these quantiles, so that a few outliers do not decide the split.
+CLIPPED_QUANTILES = (0.005, 0.995)
 
 
 class SplitEvidence:
-    """It has a seed of its own, so that jobs on one table answer one question."""
+    """Its seed is fixed, so that every job on a table gets the same kind of split."""
 
     def __init__(self, examples: Examples, copies: Rows) -> None:
         self._examples, self._copies = examples, copies
@@ -57,11 +56,11 @@ class SplitEvidence:
                 for block in np.unique(blocks[is_late])
             ]
             late = _losses(np.concatenate(forward))
-            # Late rows may also be harder whoever predicts them, as where sales grow.
+            # Late rows may also be harder than early ones under any split, as when sales grow.
             return _exceeds(late, shuffled[is_late]) or _exceeds(late, shuffled, are_paired=False)
 
-        # Trees predict a little worse past the last date even if dates mean nothing. Then they
-        # do as well without the column, which they cannot if time has moved the target.
+        # Trees predict a little worse past the last date even if dates mean nothing. So later
+        # rows must also be harder for a forest that is not given the column.
         return is_harder(x) and is_harder(self._inputs(rows, without=column.name))
 
     def new_groups_are_harder(self, column: EntityColumn) -> bool:
@@ -74,17 +73,18 @@ class SplitEvidence:
             return _losses(_out_of_fold(x, y, self._copies[rows]))
 
         if not column.is_code:
+            # New values of any category are harder. It is an entity only if the other columns
+            # identify it, so that they are harder even without it.
             grouped, seen = _losses(_out_of_fold(others, y, groups)), shuffled(others)
-            is_marked = grouped.mean() > MIN_ERROR_RATIO_OF_WORDS * seen.mean()
-            return bool(is_marked) and _exceeds(grouped, seen)
+            return _exceeds(grouped, seen, ratio=MIN_CLEAR_ERROR_RATIO)
         residuals = _out_of_fold(x, y, groups)
         grouped = _losses(residuals)
         if not names_entity(column.name):
             # A number that helps to predict its own unseen values is a measurement.
             without = _losses(_out_of_fold(others, y, groups))
-            if without.mean() > MIN_ERROR_RATIO_OF_MEASUREMENT * grouped.mean():
+            if without.mean() > MIN_CLEAR_ERROR_RATIO * grouped.mean():
                 return False
-        # A network learns each code's own level, which a few trees seldom have the depth for.
+        # A network learns each group's mean, which a few trees seldom do, so it is added here.
         sums = np.stack([np.bincount(groups, each) for each in residuals.T], axis=1)
         levels = (sums[groups] - residuals) / np.bincount(groups)[groups, None]
         return _exceeds(grouped, _losses(residuals - levels)) or _exceeds(grouped, shuffled(x))
@@ -95,8 +95,8 @@ class SplitEvidence:
         if len(rows) <= self._max_rows:
             return rows
         place_in_group = np.arange(len(rows)) - ranks[rows].searchsorted(ranks[rows])
-        most = self._max_rows // min(MIN_SAMPLED_GROUPS, groups.max() + 1)
-        return rows[place_in_group < most][: self._max_rows]
+        per_group = self._max_rows // min(MIN_SAMPLED_GROUPS, groups.max() + 1)
+        return rows[place_in_group < per_group][: self._max_rows]
 
     def _inputs(self, rows: Rows, without: str | None = None) -> Floats:
         schema, inputs = self._examples.schema, self._examples.inputs
@@ -105,10 +105,10 @@ class SplitEvidence:
         # A constant, since no other column may be left.
         parts: list[Floats] = [np.zeros((len(rows), 1)), table[:, np.array(is_kept, dtype=bool)]]
         if inputs.images is not None or inputs.texts:
-            from ...evaluation.baseline_features import Summary
+            from ...evaluation.baseline_features import MediaFeatures
 
-            summary = Summary(inputs, self._examples.targets)
-            parts += [part(rows) for part in summary.fit(rows, for_trees=True)]
+            media = MediaFeatures(inputs, self._examples.targets)
+            parts += [part(rows) for part in media.fit(rows, for_trees=True)]
         return np.hstack(parts, dtype=np.float32)
 
     def _targets(self, rows: Rows) -> Floats:
@@ -117,20 +117,20 @@ class SplitEvidence:
         if self._examples.targets.classes:
             commonest = np.argsort(-np.bincount(values), kind="stable")[:MAX_CLASSES]
             return (values[:, None] == commonest).astype(np.float64)
-        values = values.clip(*np.quantile(values, [CLIPPED_SHARE, 1 - CLIPPED_SHARE], axis=0))
+        values = values.clip(*np.quantile(values, CLIPPED_QUANTILES, axis=0))
         spans = np.ptp(values, axis=0)
         return (values - values.min(axis=0)) / np.where(spans > 0, spans, 1)
 
 
-def _shuffled(units: Rows) -> Rows:
-    """The same units, numbered from 0 in a random order."""
-    distinct, numbers = np.unique(units, return_inverse=True)
+def _shuffled(groups: Rows) -> Rows:
+    """The same groups, numbered from 0 in a random order."""
+    distinct, numbers = np.unique(groups, return_inverse=True)
     return np.random.default_rng(0).permutation(len(distinct))[numbers]
 
 
-def _out_of_fold(x: Floats, y: Floats, units: Rows) -> Floats:
-    """Each row's residuals, from folds that part no unit."""
-    folds, residuals = _shuffled(units) % FOLDS, np.zeros_like(y)
+def _out_of_fold(x: Floats, y: Floats, groups: Rows) -> Floats:
+    """Each row's residuals, from a cross-validation that keeps groups together."""
+    folds, residuals = _shuffled(groups) % FOLDS, np.zeros_like(y)
     for fold in np.unique(folds) if folds.any() else ():
         residuals[folds == fold] = _residuals(x, y, folds != fold, folds == fold)
     return residuals
@@ -150,12 +150,14 @@ def _losses(residuals: Floats) -> Floats:
     return np.square(residuals).sum(axis=1)
 
 
-def _exceeds(strict: Floats, shuffled: Floats, are_paired: bool = True) -> bool:
+def _exceeds(
+    strict: Floats, shuffled: Floats, are_paired: bool = True, ratio: float = MIN_ERROR_RATIO
+) -> bool:
     def is_beyond_chance(a: Floats, b: Floats) -> bool:
         variance = (a - b).var() / len(a) if are_paired else a.var() / len(a) + b.var() / len(b)
         return bool(a.mean() - b.mean() > MIN_STANDARD_ERRORS * variance**0.5)
 
     # A few large errors, as on holidays, hide a difference in squares that absolute errors show.
-    return bool(strict.mean() > MIN_ERROR_RATIO * shuffled.mean()) and (
+    return bool(strict.mean() > ratio * shuffled.mean()) and (
         is_beyond_chance(strict, shuffled) or is_beyond_chance(strict**0.5, shuffled**0.5)
     )

@@ -1,9 +1,11 @@
-"""Settling a job's `validation` block, and refusing splits that its rows cannot fill."""
+"""Filling in a job's `validation` block, and refusing splits for which it has too few rows."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
+from foldwise.search_spaces.auto.base import SMALL_ROWS
 from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.splits import Scheme, Splits, make_splits
@@ -13,18 +15,16 @@ from ...errors import Invalid
 from ...schemas.requests import Validation
 from ...schemas.responses import Split
 from ...schemas.warnings import JobWarning
-from .duplicates import copies, join_groups
+from .duplicates import copies, split_groups
 
-MIN_ROWS_FOR_HOLDOUT = 2_000
-MIN_UNITS_FOR_HOLDOUT = 500
+MIN_GROUPS_FOR_HOLDOUT = 500
 HOLDOUT_SHARE, MIN_HOLDOUT_ROWS, MAX_HOLDOUT_ROWS = 0.1, 400, 20_000
 MIN_HOLDOUT_POSITIVES = 40
 MAX_LEAVE_ONE_OUT = 1_000
-MAX_RARE_CLASSES_NAMED = 10
-# More would test only the next few rows, and so say little of the next stretch of time.
+# With more folds, each would test too short a period to say much about the next one.
 MAX_DEFAULT_FOLDS_BY_TIME = 5
-# Of a holdout's rows. Its score would hang on whether a larger unit happened to fall into it.
-MAX_UNIT_SHARE_OF_HOLDOUT = 0.2
+# With a larger group, the holdout's score would depend on whether that group fell into it.
+MAX_GROUP_SHARE_OF_HOLDOUT = 0.2
 
 
 class Splitter:
@@ -48,36 +48,31 @@ class Splitter:
             )
         if validation.fixed is not None and validation.folds is not None:
             raise Invalid(
-                f"validation.fixed={validation.fixed} is one rotation, so it cannot be combined "
+                f"validation.fixed={validation.fixed} is a single split, so it cannot be combined "
                 f"with validation.folds={validation.folds}. Remove one."
             )
         self.examples, self._asked, self._metric = examples, validation, metric
         self._rows = len(examples.inputs)
         self.copies = copies(examples.inputs, examples.targets)
-        self._units: Rows
-        if examples.times is not None:
-            self._units, self._noun = np.unique(examples.times, return_inverse=True)[1], "times"
-        elif examples.groups is not None:
-            self._units, self._noun = join_groups(examples.groups, self.copies), "groups"
-        else:
-            self._units = self.copies
-            self._noun = "rows" if self._units.max() + 1 == self._rows else "distinct rows"
-        self._count = int(self._units.max()) + 1
-        self._class_units = self._units_of_classes()
+        self._groups = split_groups(examples, self.copies)
+        self._count = int(self._groups.max()) + 1
+        rows = "rows" if self._count == self._rows else "distinct rows"
+        self._noun = "times" if validation.time else "groups" if validation.group else rows
+        self._class_groups = self._count_groups_per_class()
 
-    def settle(self, usual_folds: int, seed: int) -> tuple[Validation, Splits]:
-        """The block with its blanks filled in, and its splits."""
-        validation = self._resolve(usual_folds)
+    def resolve(self, default_folds: int, seed: int) -> tuple[Validation, Splits]:
+        """The `validation` block with its defaults filled in, and its splits."""
+        validation = self._with_defaults(default_folds)
         try:
             return validation, self.split(validation, seed)
         except Invalid:
             if self._asked.folds is not None or validation.folds in (None, 3):
                 raise
-        # Larger folds may each have the rare class that a stretch of time or some groups lack.
-        validation = self._resolve(3)
+        # A rare class that some periods or groups lack may still be in each of three larger folds.
+        validation = self._with_defaults(3)
         return validation, self.split(validation, seed)
 
-    def _resolve(self, usual_folds: int) -> Validation:
+    def _with_defaults(self, default_folds: int) -> Validation:
         asked = self._asked
         folds = asked.folds
         if folds is None and asked.fixed is None:
@@ -85,79 +80,66 @@ class Splitter:
             if self._metric.name == "r2":
                 most = min(most, self._rows // 2)
             if self.examples.targets.task == "binary":
-                most = min(most, int(self._class_units.min()))
-            folds = max(3, min(usual_folds, most))
-        holdout = self._usual_holdout() if asked.holdout == "auto" else asked.holdout
+                most = min(most, int(self._class_groups.min()))
+            folds = max(3, min(default_folds, most))
+        holdout = self._default_holdout() if asked.holdout == "auto" else asked.holdout
         split = asked.split if asked.time or asked.group else "random"
         return asked.model_copy(update={"split": split, "folds": folds, "holdout": holdout})
 
     def split(self, validation: Validation, seed: int) -> Splits:
-        assert validation.holdout != "auto", "settle() fills in the holdout"
+        assert validation.holdout != "auto", "resolve() fills in the holdout"
         examples = self.examples
         holdout: float | Rows
         if validation.holdout == "test_folder":
             assert examples.is_test is not None
             holdout = np.flatnonzero(examples.is_test)
-            self._check_counts(validation, len(np.unique(self._units[holdout])) / self._count)
+            share = len(np.unique(self._groups[holdout])) / self._count
         else:
-            holdout = validation.holdout
-            self._check_counts(validation, holdout)
-        scheme = Scheme(validation.folds, validation.fixed, holdout)
-        splits = make_splits(examples.targets, self._units, examples.times, scheme, seed)
+            holdout = share = validation.holdout
+        self._check_counts(validation, share)
+        scheme = Scheme(validation.folds, validation.fixed, holdout, examples.times is not None)
+        splits = make_splits(examples.targets, self._groups, scheme, seed)
         self._check_parts(splits, validation)
         return splits
 
-    def warnings(self, validation: Validation, splits: Splits) -> list[JobWarning]:
-        warnings = []
-        repeated = self._rows - int(self.copies.max()) - 1
+    def warnings(self, validation: Validation, splits: Splits) -> Iterator[JobWarning]:
+        examples, repeated = self.examples, self._rows - int(self.copies.max()) - 1
         if repeated and not validation.time:
-            pairs = np.unique(self.copies * self._count + self._units)
+            pairs = np.unique(self.copies * self._count + self._groups)
             remedy = (
                 "Copies are kept on one side of every split, so no model is scored on a row it saw."
                 if len(pairs) == self._rows - repeated
-                else "Some copies lie in different groups, and may flatter the score. If they are "
-                "not separate observations, remove them."
+                else "They are spread over too many groups to be kept together, so they count as "
+                "separate observations. If they are not, remove them."
             )
             message = f"{repeated:,} row(s) repeat the inputs of an earlier row. {remedy}"
-            warnings.append(JobWarning(code="duplicates", message=message))
-        if splits.is_holdout_reserved:
-            assert self.examples.is_test is not None
-            if moved := len(splits.holdout) - int(self.examples.is_test.sum()):
-                message = (
-                    f"{moved:,} image(s) outside the test folder are copies of images in it. They "
-                    "are held out with them, and never trained on."
-                )
-                warnings.append(JobWarning(code="duplicates", message=message))
-        times = self.examples.times
-        if times is not None and (undated := int(np.isinf(times).sum())):
+            yield JobWarning(code="duplicates", message=message)
+        reserved = splits.holdout if splits.is_holdout_reserved else splits.holdout[:0]
+        if examples.is_test is not None and (moved := (~examples.is_test[reserved]).sum()):
+            message = (
+                f"{moved:,} image(s) outside the test folder are copies of images in it. They "
+                "are held out with them, and never trained on."
+            )
+            yield JobWarning(code="duplicates", message=message)
+        if examples.times is not None and (undated := np.isinf(examples.times).sum()):
             message = (
                 f"{undated:,} row(s) have no value for the time {validation.time!r}. They are "
                 "trained on as if they were the earliest, and never scored."
             )
-            warnings.append(
-                JobWarning(code="missing_time", column=validation.time, message=message)
-            )
-        if self._class_units.size:
-            folds = validation.folds if isinstance(validation.folds, int) else 5
-            labels = self.examples.targets.values.astype(np.int64)
-            if splits.is_holdout_reserved:
-                labels = np.delete(labels, splits.holdout)
-            counts = np.bincount(labels, minlength=self.examples.targets.classes)
-            rare = np.flatnonzero(counts < max(folds, 10))
-            if rare.size:
-                schema = self.examples.schema
-                named = [
-                    f"{schema.labels[c]!r} ({counts[c]})" for c in rare[:MAX_RARE_CLASSES_NAMED]
-                ]
-                more = f" and {len(rare) - len(named)} more" if len(rare) > len(named) else ""
+            yield JobWarning(code="missing_time", column=validation.time, message=message)
+        if classes := examples.targets.classes:
+            labels = np.delete(examples.targets.values, reserved).astype(np.int64)
+            counts = np.bincount(labels, minlength=classes)
+            fewest = max(10, validation.folds if isinstance(validation.folds, int) else 0)
+            if len(rare := np.flatnonzero(counts < fewest)):
+                named = ", ".join(f"{examples.schema.labels[c]!r} ({counts[c]})" for c in rare[:10])
+                more = f" and {len(rare) - 10} more" if len(rare) > 10 else ""
                 message = (
-                    f"These classes have very few rows: {', '.join(named)}{more}. The model will "
-                    "seldom predict them, and the scores say little about them."
+                    f"These classes have very few rows: {named}{more}. The model will seldom "
+                    "predict them, and the scores say little about them."
                 )
-                warnings.append(
-                    JobWarning(code="rare_class", column=schema.targets[0], message=message)
-                )
-        return warnings
+                target = examples.schema.targets[0]
+                yield JobWarning(code="rare_class", column=target, message=message)
 
     def describe(self, splits: Splits) -> Split:
         how = {
@@ -166,10 +148,9 @@ class Splitter:
             "leave_one_out": "leave-one-out",
         }[splits.kind]
         by = self._asked.time or self._asked.group
+        order = f"{'ordered' if splits.by_time else 'grouped'} by {by}" if by else "stratified"
         return Split(
-            method=f"{how}, {'ordered' if splits.by_time else 'grouped'} by {by}"
-            if by
-            else f"{how}, stratified",
+            method=f"{how}, {order}",
             rows=self._rows,
             holdout=len(splits.holdout),
             train=[len(fold.train) for fold in splits.folds],
@@ -177,24 +158,24 @@ class Splitter:
             test=[len(fold.test) for fold in splits.folds],
         )
 
-    def _units_of_classes(self) -> Rows:
+    def _count_groups_per_class(self) -> Rows:
         targets = self.examples.targets
         if targets.task == "regression":
             return np.zeros(0, dtype=int)
-        pairs = np.unique(self._units * targets.classes + targets.values.astype(np.int64))
+        pairs = np.unique(self._groups * targets.classes + targets.values.astype(np.int64))
         return np.bincount(pairs % targets.classes, minlength=targets.classes)
 
-    def _usual_holdout(self) -> float | Literal["test_folder"]:
-        """None where it would be too noisy; the choice is then nested in the rotations."""
+    def _default_holdout(self) -> float | Literal["test_folder"]:
+        """0 where its score would be too noisy. The estimate is then nested in the folds."""
         if self.examples.is_test is not None:
             return "test_folder"
-        is_small = self._rows < MIN_ROWS_FOR_HOLDOUT
-        # In time, the latest rows are worth the most to the model, and each rotation tests ahead.
+        is_small = self._rows < SMALL_ROWS
+        # A holdout by time would deny the model its most useful rows, the latest.
         is_unsuited = self._asked.time or self._asked.folds == "leave_one_out"
-        if is_small or is_unsuited or self._count < MIN_UNITS_FOR_HOLDOUT:
+        if is_small or is_unsuited or self._count < MIN_GROUPS_FOR_HOLDOUT:
             return 0.0
         rows = np.clip(HOLDOUT_SHARE * self._rows, MIN_HOLDOUT_ROWS, MAX_HOLDOUT_ROWS)
-        if np.bincount(self._units).max() > MAX_UNIT_SHARE_OF_HOLDOUT * rows:
+        if np.bincount(self._groups).max() > MAX_GROUP_SHARE_OF_HOLDOUT * rows:
             return 0.0
         share = round(float(rows) / self._rows, 4)
         if self.examples.targets.task == "binary":
@@ -221,26 +202,26 @@ class Splitter:
                 f"validation.folds=leave_one_out takes from 6 to {MAX_LEAVE_ONE_OUT:,} "
                 f"{self._noun}, and there are {have}. Give a number of folds, such as 10."
             )
-        if self.examples.targets.task == "binary" and self._class_units.min() < 3:
-            label = self.examples.schema.labels[int(self._class_units.argmin())]
+        if self.examples.targets.task == "binary" and self._class_groups.min() < 3:
+            label = self.examples.schema.labels[int(self._class_groups.argmin())]
             raise Invalid(
-                f"target: the class {label!r} is in only {self._class_units.min()} {self._noun}, "
+                f"target: the class {label!r} is in only {self._class_groups.min()} {self._noun}, "
                 "and training, stopping and testing need one each. Add more rows of that class."
             )
 
     def _check_parts(self, splits: Splits, validation: Validation) -> None:
         field = "fixed" if validation.fixed else "folds"
-        setting = f"validation.{field}={getattr(validation, field)}"
+        asked = f"validation.{field}={getattr(validation, field)}"
         fix = "Change that share" if validation.fixed else "Use fewer folds"
         if validation.holdout:
             held = f"validation.holdout={validation.holdout}"
             change = "Set it to a share" if splits.is_holdout_reserved else "Raise it, set it to 0"
             self._check_part(splits.holdout, f"{held} leaves the holdout", change)
         for fold in splits.folds:
-            self._check_part(fold.validation, f"{setting} leaves a validation fold", fix)
+            self._check_part(fold.validation, f"{asked} leaves a validation fold", fix)
             if splits.kind != "leave_one_out":
-                self._check_part(fold.test, f"{setting} leaves a test fold", fix)
-            self._check_part(fold.train, f"{setting} leaves a training set", fix, trains=True)
+                self._check_part(fold.test, f"{asked} leaves a test fold", fix)
+            self._check_part(fold.train, f"{asked} leaves a training set", fix, trains=True)
 
     def _check_part(self, rows: Rows, cause: str, fix: str, trains: bool = False) -> None:
         targets, name = self.examples.targets, self._metric.name
@@ -255,7 +236,7 @@ class Splitter:
                 lacking = int(counts.argmin())
                 raise Invalid(
                     f"{cause} without the class {self.examples.schema.labels[lacking]!r}, which "
-                    f"is in {self._class_units[lacking]:,} {self._noun}, and "
+                    f"is in {self._class_groups[lacking]:,} {self._noun}, and "
                     f"{'training' if trains else name} needs two classes. "
                     f"{fix}, or add rows of that class."
                 )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -20,25 +22,25 @@ def classes(values):
 
 @seeded
 @given(schemes, st.integers(0, 1000))
-def test_every_row_has_one_role_and_no_unit_is_parted(scheme, seed):
+def test_every_row_has_one_role_and_no_group_is_parted(scheme, seed):
     random = np.random.default_rng(seed)
-    units = np.unique(random.integers(60, size=150), return_inverse=True)[1]
+    groups = np.unique(random.integers(60, size=150), return_inverse=True)[1]
 
-    splits = make_splits(classes(random.integers(3, size=150)), units, None, scheme, seed)
+    splits = make_splits(classes(random.integers(3, size=150)), groups, scheme, seed)
 
     for fold in splits.folds:
         parts = [fold.train, fold.validation, fold.test, splits.holdout]
         assert sorted(np.concatenate(parts)) == list(range(150))
-        assert sum(len(set(units[part])) for part in parts) == units.max() + 1
+        assert sum(len(set(groups[part])) for part in parts) == groups.max() + 1
     if scheme.fixed is None:
         tested = np.concatenate([splits.holdout, *(fold.test for fold in splits.folds)])
         assert sorted(tested) == list(range(150))
 
 
-def test_each_rotation_stops_on_the_next_fold_and_classes_are_spread_evenly():
+def test_each_fold_stops_on_the_next_fold_and_classes_are_spread_evenly():
     labels = np.repeat([0, 1, 2], [170, 20, 10])
 
-    folds = make_splits(classes(labels), np.arange(200), None, Scheme(10), 0).folds
+    folds = make_splits(classes(labels), np.arange(200), Scheme(10), 0).folds
 
     for i, fold in enumerate(folds):
         assert np.array_equal(fold.validation, folds[(i + 1) % 10].test)
@@ -48,7 +50,7 @@ def test_each_rotation_stops_on_the_next_fold_and_classes_are_spread_evenly():
 def test_numeric_targets_are_stratified_too():
     values = np.random.default_rng(0).normal(size=(1000, 1))
 
-    splits = make_splits(Targets("regression", values, 0), np.arange(1000), None, Scheme(10), 0)
+    splits = make_splits(Targets("regression", values, 0), np.arange(1000), Scheme(10), 0)
 
     # Unstratified folds of 100 would have means that spread by 0.1.
     assert np.std([values[fold.test].mean() for fold in splits.folds]) < 0.02
@@ -58,7 +60,8 @@ def test_numeric_targets_are_stratified_too():
 def test_time_runs_one_way_even_with_ties(scheme):
     times = np.random.default_rng(0).integers(80, size=400).astype(float)
 
-    splits = make_splits(classes([0, 1] * 200), np.arange(400), times, scheme, 0)
+    groups = np.unique(times, return_inverse=True)[1]
+    splits = make_splits(classes([0, 1] * 200), groups, replace(scheme, by_time=True), 0)
 
     for fold in splits.folds:
         train, validation, test = (times[p] for p in (fold.train, fold.validation, fold.test))
@@ -71,23 +74,21 @@ def test_time_runs_one_way_even_with_ties(scheme):
 def test_by_time_no_block_is_empty_however_uneven_the_times(sizes, folds):
     times, folds = np.repeat(np.arange(len(sizes)), sizes), min(folds, len(sizes) - 2)
 
-    splits = make_splits(classes(times % 2), times, times, Scheme(folds), 0)
+    splits = make_splits(classes(times % 2), times, Scheme(folds, by_time=True), 0)
 
     assert all(len(part) for fold in splits.folds for part in vars(fold).values())
     assert splits.folds[-1].test[-1] == len(times) - 1
 
 
-def test_by_time_every_member_has_over_half_of_the_history():
-    splits = make_splits(classes([0, 1] * 500), np.arange(1000), np.arange(1000.0), Scheme(5), 0)
+def test_by_time_every_fold_model_has_over_half_of_the_history():
+    splits = make_splits(classes([0, 1] * 500), np.arange(1000), Scheme(5, by_time=True), 0)
 
     assert [len(fold.train) for fold in splits.folds] == [550, 625, 700, 775, 850]
 
 
 def test_seed_decides_the_folds():
     first, again, other = (
-        make_splits(classes([0, 1] * 50), np.arange(100), None, Scheme(5), seed)
-        .folds[0]
-        .test.tolist()
+        make_splits(classes([0, 1] * 50), np.arange(100), Scheme(5), seed).folds[0].test.tolist()
         for seed in (1, 1, 2)
     )
     assert first == again != other

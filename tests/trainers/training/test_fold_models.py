@@ -87,7 +87,7 @@ def test_initial_weights_have_their_spread(init, variance, is_uniform, make_prob
 def test_more_restarts_solve_parity_more_often(train):
     bits = np.tile(np.array(list(itertools.product([0, 1], repeat=3)), np.float32), (40, 1))
     targets = Targets("binary", bits.sum(axis=1).astype(np.int64) % 2, 2)
-    splits = make_splits(targets, np.arange(len(bits)), None, Scheme(10), 0)
+    splits = make_splits(targets, np.arange(len(bits)), Scheme(10), 0)
     inputs = Inputs(bits, np.empty((len(bits), 0), np.int32), ())
     problem = Problem(inputs, targets, splits, Metric("accuracy"), seed=0)
     settings = {"layers": 1, "units": 3, "learning_rate": 0.1, "batch_size": "full", "epochs": 80}

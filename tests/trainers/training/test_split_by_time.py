@@ -18,7 +18,7 @@ def trend(holdout=0.0):
     day = np.arange(400)
     shop = ((day >= 340) & (day % 2 == 1)).astype(np.int32)
     targets = Targets("regression", np.c_[day / 100 + 20.0 * shop], 0)
-    splits = make_splits(targets, day, day, Scheme(3, holdout=holdout), 0)
+    splits = make_splits(targets, day, Scheme(3, holdout=holdout, by_time=True), 0)
     inputs = Inputs(np.c_[day].astype(np.float32), np.c_[shop], (False,))
     return Problem(inputs, targets, splits, Metric("rmse"), seed=0)
 
