@@ -3,7 +3,7 @@
 import json
 
 from foldwise.trainers.hyperparameter import Hyperparameter
-from foldwise.trainers.learners.network_hyperparameters import GROUPS
+from foldwise.trainers.learners.registry import GROUPS
 
 _INTRODUCTION = """\
 # Hyperparameters

@@ -25,7 +25,7 @@ def note(*words: object) -> None:
         print(*words, file=log)
 
 
-class Training:
+class Trainer:
     timed_out = is_over = False
     seconds_to_score = 0.0
 
@@ -60,12 +60,11 @@ class Training:
 
 if any(word.endswith("default_worker.py") for word in sys.orig_argv):
     stand_ins = {
-        "torch": {"OutOfMemoryError": MemoryError},
         "foldwise.service.evaluation.baselines": {"Baselines": None},
         "foldwise.trainers.training.data_cache": {
-            "Workbench": lambda problem, _: SimpleNamespace(problem=problem)
+            "ProblemCache": lambda problem, _: SimpleNamespace(problem=problem)
         },
-        "foldwise.trainers.training.trainer": {"Training": Training, "Diverged": ArithmeticError},
+        "foldwise.trainers.training.trainer": {"Trainer": Trainer},
         "foldwise.trainers.training.device": {
             "best_precision": lambda _: "float32",
             "prepare_device": lambda _: note("started"),

@@ -1,4 +1,4 @@
-"""The networks and predictions of the trials that could still be chosen, kept on disk."""
+"""The artifacts and predictions of the trials that could still be chosen, kept on disk."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,44 +31,44 @@ class CandidateStore:
     def __bool__(self) -> bool:
         return bool(self._scores)
 
-    def offer(self, trial: int, outcome: TrialResult) -> None:
-        scores = self._scores | {trial: outcome.validation}
+    def add_if_top_k(self, trial: int, result: TrialResult) -> None:
+        scores = self._scores | {trial: result.validation}
         if trial in shortlist(self._problem, scores, self._ensemble):
-            self._write(self._file(trial), outcome)
+            self._write(self._file(trial), result)
             self._scores = scores
 
-    def add_refit(self, trial: int, outcome: TrialResult) -> None:
-        self._write(self._file(trial, is_refit=True), outcome)
+    def add_refit(self, trial: int, result: TrialResult) -> None:
+        self._write(self._file(trial, is_refit=True), result)
         self.refitted.add(trial)
 
-    def tidy(self) -> None:
-        """Call once the newcomer is in the store, so that a crash cannot lose both.
+    def evict(self) -> None:
+        """Delete the trials that were overtaken. Refits stay, since they may still be the best.
 
-        Last fits stay: one may still be better than a trial that has overtaken its original.
+        Call once the new trial is in the database, so that a crash cannot lose both.
         """
         kept = shortlist(self._problem, self._scores, self._ensemble) if self._scores else set()
         for trial in self._scores.keys() - kept:
             del self._scores[trial]
             self._file(trial).unlink()
 
-    def candidates(self) -> dict[int, Candidate]:
+    def load(self) -> dict[int, Candidate]:
         return {
             t: Candidate(scores, _predictions(self._file(t))) for t, scores in self._scores.items()
         }
 
-    def refits(self, best: int) -> dict[int, Candidate]:
+    def load_refits(self, best: int) -> dict[int, Candidate]:
         """Without an ensemble, only the best trial's, since that is the model."""
         wanted = self.refitted if self._ensemble else self.refitted & {best}
         each = {trial: _predictions(self._file(trial, is_refit=True)) for trial in sorted(wanted)}
         return {t: Candidate(score_folds(self._problem, p)[0], p) for t, p in each.items()}
 
-    def networks(self, trial: int) -> Arrays:
-        """As its last fit left them, if it has had one."""
+    def artifacts(self, trial: int) -> Arrays:
+        """Those of its refit, if it has had one."""
         return section(load_arrays(self._file(trial, trial in self.refitted)), "networks")
 
-    def _write(self, file: Path, outcome: TrialResult) -> None:
-        with atomic_write(file) as draft:
-            np.savez(draft, allow_pickle=False, **outcome.to_arrays())
+    def _write(self, file: Path, result: TrialResult) -> None:
+        with atomic_write(file) as out:
+            np.savez(out, allow_pickle=False, **result.to_arrays())
 
     def _file(self, trial: int, is_refit: bool = False) -> Path:
         return self._folder / f"{trial}{'-last' * is_refit}.npz"

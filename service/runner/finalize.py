@@ -7,8 +7,7 @@ import numpy as np
 from foldwise.trainers.evaluation.metrics import predicted_classes
 from foldwise.trainers.evaluation.selection import Selection, select
 from foldwise.trainers.inference.saved_model import SavedModel
-from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
-from foldwise.trainers.training.refit import final_artifacts
+from foldwise.trainers.learners.registry import learner_for
 
 from ..errors import Invalid
 from ..evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions, estimate
@@ -20,40 +19,29 @@ from .job_run import JobRun
 from .result_warnings import result_warnings
 
 
-def finalize_job(search: JobRun, folder: Path) -> Result | None:
-    """Write the model and its evidence. None if the job was cancelled before any score."""
-    context, trial_log = search.context, search.trial_log
-    best_id = trial_log.progress.best_trial
+def finalize_job(run: JobRun, folder: Path) -> Result | None:
+    """Write the model and the predictions behind its estimate. None if no trial has a score."""
+    context, log = run.context, run.log
+    best_id = log.progress.best_trial
     if best_id is None:
-        if search.is_cancelled:
+        if run.is_cancelled:
             return None
-        errors = [trial.error for trial in trial_log.in_state("failed")]
+        errors = [trial.error for trial in log.trials.values() if trial.state == "failed"]
         raise Invalid(f"All {len(errors)} trial(s) failed. The first: {errors[0]}")
-    candidates, problem = search.trials.candidate_store.candidates(), context.problem
-    selection = select(
-        problem,
-        candidates,
-        bool(context.spec.ensemble),
-        search.trials.candidate_store.refits(best_id),
-    )
-    _save_model(search, selection, folder / "model")
+    candidates, problem = run.search.candidates.load(), context.problem
+    refits = run.search.candidates.load_refits(best_id)
+    selection = select(problem, candidates, bool(context.spec.ensemble), refits)
+    _save_model(run, selection, folder / "model")
     evidence = HeldOutPredictions.of(problem, selection.held_out)
     evidence.save(folder / EVIDENCE_FILE)
     predictions = candidates[best_id].predictions
     save_hard_examples(
-        folder,
-        problem,
-        predictions,
-        selection.threshold,
-        context.source_rows,
-        context.files,
+        folder, problem, predictions, selection.threshold, context.source_rows, context.files
     )
     described = {"of": population(context.job.spec)}
-    best, expected = (
-        trial_log.trials[best_id],
-        estimate(problem, evidence).model_copy(update=described),
-    )
-    baselines, threshold = search.baseline_phase.estimates, _threshold(context, selection)
+    best = log.trials[best_id]
+    expected = estimate(problem, evidence).model_copy(update=described)
+    baselines, threshold = run.baselines.estimates, _threshold(context, selection)
     assert best.weights is not None
     return Result(
         job=context.job.id,
@@ -67,26 +55,21 @@ def finalize_job(search: JobRun, folder: Path) -> Result | None:
         ],
         threshold=threshold,
         weights=Weights(total=best.weights, remaining=best.remaining_weights or 0),
-        warnings=result_warnings(search, best, expected, threshold, selection),
+        warnings=result_warnings(run, best, expected, threshold, selection),
     )
 
 
-def _save_model(search: JobRun, selection: Selection, folder: Path) -> None:
-    context, chosen = search.context, selection.ensemble.shares
-    networks = {}
-    for trial in chosen:
-        arrays = search.trials.candidate_store.networks(trial)
-        networks[trial] = final_artifacts(context.problem.splits, arrays)
-    models = {search.trial_log.trials[trial].config.get("model") for trial in chosen}
-    model = SavedModel(
-        context.schema,
-        selection.ensemble,
-        selection.threshold,
-        configs={trial: DEFAULTS | search.trial_log.trials[trial].config for trial in chosen},
-        networks=networks,
-        code={name: code for name, code in context.problem.code.items() if name in models},
-    )
-    model.save(folder)
+def _save_model(run: JobRun, selection: Selection, folder: Path) -> None:
+    problem, configs, artifacts = run.context.problem, {}, {}
+    for trial in selection.ensemble.shares:
+        config = run.log.trials[trial].config
+        configs[trial], artifacts[trial] = learner_for(config).finalize(
+            problem.splits, config, run.search.candidates.artifacts(trial)
+        )
+    models = {config["model"] for config in configs.values()}
+    code = {name: archive for name, archive in problem.code.items() if name in models}
+    schema, threshold = run.context.schema, selection.threshold
+    SavedModel(schema, selection.ensemble, threshold, configs, artifacts, code).save(folder)
 
 
 def _threshold(context: JobContext, selection: Selection) -> Threshold | None:

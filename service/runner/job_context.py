@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from foldwise.search_spaces.auto import PROTECTED_TRIALS, DatasetProfile, auto_initial_configs
-from foldwise.search_spaces.samplers.base import GridSampler, RandomSampler, Sampler
-from foldwise.search_spaces.samplers.tpe import TpeSampler
+from foldwise.search_spaces.samplers import make_sampler
+from foldwise.search_spaces.samplers.base import Sampler
 from foldwise.search_spaces.space import Space
 from foldwise.trainers.config import Precision
 from foldwise.trainers.data.schema import Schema
 from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Splits
-from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
-from foldwise.trainers.models.custom_loader import build_config
 
 from ..config import Settings
 from ..datasets.embeddings.cache import prepare, supplied
@@ -29,15 +27,9 @@ from ..schemas.requests import JobSpec, metric_of
 from ..schemas.responses import Trial
 from ..store.rows import StoredJob
 from ..store.store import Store
-from .ray.coordinator import JobObjectRefs
-from .ray.messages import TrainTask
+from .ray.coordinator import JobObjectRefs, get_object
 from .stored_folds import load_folds, save_folds
-
-SAMPLERS: dict[str | None, type[Sampler]] = {
-    "grid": GridSampler,
-    "random": RandomSampler,
-    "tpe": TpeSampler,
-}
+from .tasks import TrainTask
 
 
 @dataclass(frozen=True)
@@ -53,30 +45,29 @@ class JobContext:
     space: Space
     sampler: Sampler
     n_protected_trials: int  # how many of the first trials no scheduler may stop
-    shape: ResourceSpec
+    resources: ResourceSpec
     slots: int
-    notes: JobObjectRefs
+    objects: JobObjectRefs
     problem_key: str
 
-    def work_fields(self, name: str, deadline: float) -> dict[str, Any]:
+    def task_fields(self, name: str, deadline: float) -> dict[str, Any]:
         own = {"title": f"job {self.job.id} {name}", "deadline": deadline}
-        return own | {"shape": self.shape, "job": self.job.id, "problem": self.problem_key}
+        return own | {"resources": self.resources, "problem": self.problem_key}
 
-    def training(self, name: str, trial: Trial, deadline: float) -> TrainTask:
-        config = build_config(DEFAULTS | trial.config, self.problem.code)
-        return TrainTask(**self.work_fields(name, deadline), trial=trial.id, config=config)
+    def train_task(self, name: str, trial: Trial, deadline: float) -> TrainTask:
+        return TrainTask(**self.task_fields(name, deadline), trial=trial.id, config=trial.config)
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedRows:
     examples: Examples
     splits: Splits
     files: list[str]
-    began: float  # when the job's clock started
+    started_at: float  # when the job's clock started
 
 
-def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
-    began, spec = time.time(), JobSpec.model_validate(job.spec)
+def load_rows(job: StoredJob, store: Store, settings: Settings) -> LoadedRows:
+    started_at, spec = time.time(), JobSpec.model_validate(job.spec)
     table = Datasets(settings, store, job.owner).table(job.dataset)
     # Jobs of 0.1.0 and 0.2.0, which have no `split`, set aside the rows without a time.
     examples = job_examples(spec, table, keeps_undated="split" in job.spec["validation"])
@@ -92,19 +83,19 @@ def load_rows(job: StoredJob, store: Store, settings: Settings) -> Loaded:
         prepare(
             request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
         )
-    began += time.time() - paused
+    started_at += time.time() - paused
     prepared = {request: request.file(settings, job.dataset) for request in requests}
-    return Loaded(supplied(examples, prepared), splits, table.files(), began)
+    return LoadedRows(supplied(examples, prepared), splits, table.files(), started_at)
 
 
 def load_context(
     job: StoredJob,
-    loaded: Loaded,
+    loaded: LoadedRows,
     store: Store,
     settings: Settings,
     cluster: Cluster,
     precision: Precision,
-    notes: JobObjectRefs,
+    objects: JobObjectRefs,
 ) -> JobContext:
     spec, examples, splits = JobSpec.model_validate(job.spec), loaded.examples, loaded.splits
     spec.precision = precision if spec.precision == "auto" else spec.precision
@@ -118,26 +109,26 @@ def load_context(
     def profile_with(slots: int) -> DatasetProfile:
         return replace(profile_of(spec, examples, spec.search.time, max(1, slots)), folds=folds)
 
-    shape, _ = trial_resources(spec.resources, space, profile_with(1), splits, cluster)
-    slots = cluster.slots(shape)
+    resources, _ = trial_resources(spec.resources, space, profile_with(1), splits, cluster)
+    slots = cluster.slots(resources)
     profile = profile_with(slots)
     starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
     first = auto_initial_configs(profile, space) if starts_from_list else []
-    key = notes.post("problem", problem)
+    key = objects.put("problem", problem)
     return JobContext(
         job=job,
         spec=spec,
         folder=settings.job_folder(job.id),
         schema=examples.schema,
-        problem=notes.read(key),  # so that this process keeps no copy of its own
+        problem=get_object(objects.coordinator, key),  # shared memory, and not a copy
         source_rows=examples.source_rows,
         files=loaded.files,
         profile=profile,
         space=space,
-        sampler=SAMPLERS[spec.search.algorithm](space, seed, first),
+        sampler=make_sampler(spec.search.algorithm or "tpe", space, seed, first),
         n_protected_trials=min(len(first), PROTECTED_TRIALS),
-        shape=shape,
+        resources=resources,
         slots=slots,
-        notes=notes,
+        objects=objects,
         problem_key=key,
     )

@@ -1,9 +1,9 @@
-"""One running job: its errands, and what becomes of work that loses its slot.
+"""One running job on a dataset: its phases, and what becomes of a task that loses its slot."""
 
-Not thread-safe: the dispatcher's lock covers it.
-"""
-
+import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,114 +15,119 @@ from .phases.base import JobPhase
 from .phases.baselines import BaselinePhase
 from .phases.refit import RefitPhase
 from .phases.search import SearchPhase
-from .ray.messages import JobTask, TaskUpdate, TrainTask
+from .slot_scheduler import Job, JobStatus
+from .tasks import JobTask, TaskUpdate, TrainTask
 from .time_budget import JobTimeBudget
-from .trial_log import TrialLog
-from .watchdog import Reason
+from .trial_log import DatasetTrialLog
+from .watchdog import KillReason
 
-# A worker that dies this often without progress is being killed by its work.
-MAX_LOSSES = 4
+# A worker that dies this often without reaching a checkpoint is being killed by its task.
+MAX_LOST_WORKERS = 4
 # A generous time for one pass over the table, for each value in it and each fold.
-SECONDS_PER_VALUE, SECONDS_AFTER_A_LOSS = 3e-7, 60
-STUCK = "An own model may be stuck in `forward`, or a step may be too large for this machine."
+SECONDS_PER_VALUE, GRACE_SECONDS_PER_LOST_WORKER = 3e-7, 60
+STUCK = "A custom model may be stuck in `forward`, or a step may be too large for this machine."
 
 
-class JobRun:
-    def __init__(self, context: JobContext, store: Store, began: float) -> None:
-        self.context, self.is_cancelled = context, context.job.is_cancelled
-        self.trial_log = TrialLog(store, context.job, context.problem.metric.sign, began)
-        self._time_budget = time_budget = JobTimeBudget(context, self.trial_log)
-        self.trials = SearchPhase(context, self.trial_log, time_budget)
-        self.baseline_phase = BaselinePhase(context, store, time_budget)
-        self.refits = RefitPhase(context, self.trial_log, time_budget, self.trials)
-        self.has_begun = False
-        self._held: dict[str, JobPhase[Any]] = {}  # by the work's title
-        self._losses: Counter[str] = Counter()
+class JobRun(Job):
+    def __init__(self, context: JobContext, store: Store, started_at: float) -> None:
+        self.context, self.id, self.resources = context, context.job.id, context.resources
+        self.is_cancelled = context.job.is_cancelled
+        self.log = DatasetTrialLog(store, context.job, context.problem.metric.sign, started_at)
+        self._budget = JobTimeBudget(context, self.log)
+        self.search = SearchPhase(context, self.log, self._budget)
+        self.baselines = BaselinePhase(context, store, self._budget)
+        self._refits = RefitPhase(context, self.log, self._budget, self.search)
+        self._lock = threading.RLock()
+        self._running: dict[str, JobPhase[Any]] = {}  # by the task's title
+        self._lost_workers: Counter[str] = Counter()
+        self.status = JobStatus(0, wants_slot=True, has_started=False)
 
-    @property
-    def busy(self) -> int:
-        return len(self._held)
+    def refresh(self, cancel: bool = False) -> None:
+        with self._updating_status():
+            self.is_cancelled |= cancel
 
-    @property
-    def has_work(self) -> bool:
-        return self._next_phase() is not None
+    def set_paused(self, is_paused: bool) -> None:
+        self.log.set_paused(is_paused)
 
-    @property
-    def is_settled(self) -> bool:
-        return not self.busy and not self.has_work
+    def next_task(self) -> JobTask | None:
+        with self._updating_status():
+            while phase := self._next_phase():
+                if task := phase.next_task():
+                    phase.running_tasks += 1
+                    self._running[task.title] = phase
+                    return self._with_checkpoint(task)
+            return None
 
-    def next_work(self) -> JobTask | None:
-        while phase := self._next_phase():
-            if work := phase.next_work():
-                phase.busy += 1
-                self._held[work.title], self.has_begun = phase, True
-                return self._with_checkpoint(work)
-        return None
+    def on_update(self, task: JobTask, update: TaskUpdate, is_preempted: bool = False) -> bool:
+        with self._updating_status():
+            if not self._running[task.title].on_update(task, update) or self.is_cancelled:
+                self._checkpoint_file(task).unlink(missing_ok=True)
+                self._release(task)
+                is_done = not (self._running or self._next_phase() or self.is_cancelled)
+                if is_done and self._budget.renew():
+                    self.search.reopen()
+                    self._refits.reopen()
+                return False
+            if update.checkpoint:
+                self._checkpoint_file(task).parent.mkdir(exist_ok=True)
+                with atomic_write(self._checkpoint_file(task)) as file:
+                    file.write(update.checkpoint)
+                del self._lost_workers[task.title]
+            if is_preempted:
+                self._release(task).requeue(task)
+            return not is_preempted
 
-    def on_report(self, work: JobTask, report: TaskUpdate, is_slot_wanted: bool = False) -> bool:
-        """Whether the work keeps its slot."""
-        if not self._held[work.title].on_report(work, report) or self.is_cancelled:
-            self._checkpoint_file(work).unlink(missing_ok=True)
-            self._release(work)
-            if self.is_settled and not self.is_cancelled and self._time_budget.renew():
-                self.trials.reopen()
-                self.refits.reopen()
-            return False
-        if report.checkpoint:
-            self._save_checkpoint(work, report.checkpoint)
-            del self._losses[work.title]
-        if is_slot_wanted:
-            self._release(work).put_back(work)
-        return not is_slot_wanted
-
-    def silence_allowed(self, work: JobTask) -> float:
-        """How long a first step, or scoring, may take on this table."""
+    def grace_seconds(self, task: JobTask) -> float:
         size, folds = self.context.profile, len(self.context.problem.splits.folds)
         values = size.rows * (size.numbers + size.levels + size.pixels + size.characters + 100)
-        losses = self._losses[work.title]
-        return values * folds * SECONDS_PER_VALUE + losses * SECONDS_AFTER_A_LOSS
+        lost = self._lost_workers[task.title]
+        return values * folds * SECONDS_PER_VALUE + lost * GRACE_SECONDS_PER_LOST_WORKER
 
-    def on_loss(self, work: JobTask, cause: str, killed_for: Reason | None = None) -> None:
-        """Its worker died, or was killed for its silence."""
-        self._losses[work.title] += 1
-        if killed_for == "deadline":
-            error = f"It did not stop at its deadline, and was killed. {STUCK}"
-        elif self.is_cancelled or self._losses[work.title] < MAX_LOSSES:
-            self._release(work).put_back(work)
-            return
-        elif killed_for:
-            error = f"It kept other jobs from its slot {MAX_LOSSES} times, and was killed. {STUCK}"
-        else:
-            error = (
-                f"The worker died {MAX_LOSSES} times, most likely out of memory. "
-                f"Lower units or batch_size. The last cause: {cause}"
-            )
-        self.on_report(work, TaskUpdate(is_over=True, error=error))
+    def on_worker_lost(self, task: JobTask, cause: str, killed_for: KillReason | None) -> None:
+        with self._updating_status():
+            self._lost_workers[task.title] += 1
+            times = self._lost_workers[task.title]
+            if killed_for == "deadline":
+                error = f"It did not stop at its deadline, and was killed. {STUCK}"
+            elif self.is_cancelled or times < MAX_LOST_WORKERS:
+                self._release(task).requeue(task)
+                return
+            elif killed_for:
+                error = f"It kept other jobs from its slot {times} times, and was killed. {STUCK}"
+            else:
+                error = (
+                    f"The worker died {times} times, most likely out of memory. "
+                    f"Lower units or batch_size. The last cause: {cause}"
+                )
+            self.on_update(task, TaskUpdate(is_over=True, error=error))
+
+    @contextmanager
+    def _updating_status(self) -> Iterator[None]:
+        with self._lock:
+            yield
+            has_started = self.status.has_started or bool(self._running)
+            self.status = JobStatus(len(self._running), bool(self._next_phase()), has_started)
 
     def _next_phase(self) -> JobPhase[Any] | None:
+        if self.is_cancelled or self.status.is_finished:
+            return None
         # A trial goes first, so that there is soon something to see.
-        early = [self.baseline_phase] if self.has_begun or self.context.slots == 1 else []
-        phases: list[JobPhase[Any]] = [*early, self.trials, self.baseline_phase, self.refits]
-        return None if self.is_cancelled else next((e for e in phases if e.has_work), None)
+        early = [self.baselines] if self.status.has_started or self.context.slots == 1 else []
+        phases: list[JobPhase[Any]] = [*early, self.search, self.baselines, self._refits]
+        return next((phase for phase in phases if phase.has_task), None)
 
-    def _release(self, work: JobTask) -> JobPhase[Any]:
-        phase = self._held.pop(work.title)
-        phase.busy -= 1
-        if isinstance(work, TrainTask) and work.checkpoint:
-            self.context.notes.take_down(work.checkpoint)
+    def _release(self, task: JobTask) -> JobPhase[Any]:
+        phase = self._running.pop(task.title)
+        phase.running_tasks -= 1
+        if isinstance(task, TrainTask) and task.checkpoint:
+            self.context.objects.delete(task.checkpoint)
         return phase
 
-    def _with_checkpoint(self, work: JobTask) -> JobTask:
-        file = self._checkpoint_file(work)
-        if not (isinstance(work, TrainTask) and file.exists()):
-            return work
-        return replace(work, checkpoint=self.context.notes.post(work.title, file.read_bytes()))
+    def _with_checkpoint(self, task: JobTask) -> JobTask:
+        file = self._checkpoint_file(task)
+        if not (isinstance(task, TrainTask) and file.exists()):
+            return task
+        return replace(task, checkpoint=self.context.objects.put(task.title, file.read_bytes()))
 
-    def _save_checkpoint(self, work: JobTask, checkpoint: bytes) -> None:
-        file = self._checkpoint_file(work)
-        file.parent.mkdir(exist_ok=True)
-        with atomic_write(file) as draft:
-            draft.write(checkpoint)
-
-    def _checkpoint_file(self, work: JobTask) -> Path:
-        return self.context.folder / "checkpoints" / work.title.replace(" ", "-")
+    def _checkpoint_file(self, task: JobTask) -> Path:
+        return self.context.folder / "checkpoints" / task.title.replace(" ", "-")

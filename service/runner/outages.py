@@ -1,4 +1,4 @@
-"""The jobs that the database or a full disk has interrupted, and when to take each up again.
+"""The jobs that the database or a full disk has interrupted, and when to try each again.
 
 Such a job stays `running` in the store, and goes on from there as it would after a crash.
 """
@@ -49,7 +49,7 @@ class Outages:
             self._waiting[job] = time.monotonic() + pause, cause_of(error)
 
     def admit(self, job: str, is_cancelled: bool) -> bool:
-        """Whether to take the job up now."""
+        """Whether to start the job now."""
         with self._lock:
             if is_cancelled and (self._full_disks[job] or not has_free_space(self._home)):
                 self._cancelled_tries[job] += 1

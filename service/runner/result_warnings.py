@@ -26,7 +26,7 @@ def result_warnings(
     selection: Selection,
 ) -> list[JobWarning]:
     return [
-        *search.baseline_phase.warnings,
+        *search.baselines.warnings,
         *_precision_warnings(search.context, threshold),
         *_refit_warnings(search, selection),
         *_baseline_warnings(search, expected),
@@ -50,10 +50,7 @@ def _precision_warnings(context: JobContext, threshold: Threshold | None) -> Ite
 
 def _refit_warnings(search: JobRun, selection: Selection) -> Iterator[JobWarning]:
     splits = search.context.problem.splits
-    if (
-        splits.by_time
-        and not search.trials.candidate_store.refitted >= selection.ensemble.shares.keys()
-    ):
+    if splits.by_time and not search.search.candidates.refitted >= selection.ensemble.shares.keys():
         missed = len(splits.folds[-1].validation) + len(splits.folds[-1].test)
         yield JobWarning(
             code="no_last_fit",
@@ -64,9 +61,7 @@ def _refit_warnings(search: JobRun, selection: Selection) -> Iterator[JobWarning
 
 def _baseline_warnings(search: JobRun, expected: Estimate) -> Iterator[JobWarning]:
     metric = search.context.problem.metric
-    scores = {
-        name: baseline.value for name, baseline in (search.baseline_phase.estimates or {}).items()
-    }
+    scores = {name: baseline.value for name, baseline in (search.baselines.estimates or {}).items()}
     name = min(scores, key=lambda name: metric.sign * scores[name], default=None)
     if name and metric.sign * scores[name] < metric.sign * expected.value:
         is_within_noise = expected.low <= scores[name] <= expected.high
@@ -109,7 +104,7 @@ def _overfitting_warnings(search: JobRun) -> Iterator[JobWarning]:
     for name in ("units", "layers"):
         # For each size, its best trial's validation and training loss.
         losses: dict[int, tuple[float, float]] = {}
-        for trial in search.trial_log.trials.values():
+        for trial in search.log.trials.values():
             if trial.validation and trial.train and name in trial.config:
                 own, size = (
                     (sign * trial.validation.mean, sign * trial.train.mean),

@@ -162,7 +162,7 @@ def test_extended_job_adds_new_trials_and_keeps_the_old(service, dataset):
 
 
 @pytest.mark.parametrize(
-    ("validation", "metric", "rotations", "method"),
+    ("validation", "metric", "folds", "method"),
     [
         ({"fixed": 0.2}, "accuracy", 1, "fixed_test"),
         ({"folds": 4, "holdout": 0.25}, "auroc", 4, "holdout"),

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from foldwise.search_spaces.early_stopping import EarlyStopper
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.samplers.tpe import TpeSampler
-from foldwise.service.runner.early_stopping import EarlyStopper
 from foldwise.trainers.config import TrainConfig
 from foldwise.trainers.data.types import Inputs, Targets
 from foldwise.trainers.evaluation.metrics import Metric
@@ -28,13 +28,13 @@ def accuracies_on_noise(seed):
     splits = make_splits(targets, rows, Scheme(5), seed)
     problem = Problem(inputs, targets, splits, Metric("accuracy"), seed)
     cache, candidates = ProblemCache(problem, torch.device("cpu")), {}
-    sampler, judge = TpeSampler(parse_space(SPACE, {}), seed), EarlyStopper("asha", seed)
+    sampler, stopper = TpeSampler(parse_space(SPACE, {}), seed), EarlyStopper("asha", seed)
     for trial in range(20):
         settings = sampler.ask()
         config = TrainConfig(**DEFAULTS | settings)
         training = Trainer(cache, config)
         for epoch in filter(None, training.run()):
-            if epoch.number in rung_epochs(config) and not judge.passes(
+            if epoch.number in rung_epochs(config) and not stopper.should_continue(
                 trial, -epoch.best_validation
             ):
                 break

@@ -18,7 +18,7 @@ from foldwise.service.jobs.planning.plan import make_plan
 from foldwise.service.resources.cluster import Cluster, ResourceSpec
 from foldwise.service.resources.memory import GIB
 from foldwise.service.resources.scratch import remove_stale_scratch, scratch_folder
-from foldwise.service.runner.watchdog import Silence
+from foldwise.service.runner.watchdog import Watchdog
 from foldwise.service.schemas.requests import JobSpec
 from foldwise.service.schemas.responses import Job, Plan
 from foldwise.service.store.store import Store
@@ -87,8 +87,9 @@ def test_slots_never_need_more_memory_than_a_node_has(seed):
 def test_silent_worker_is_killed_only_for_a_reason(
     silent, longest, deadline, is_cancelled, is_wanted, verdict
 ):
-    silence = Silence(since=0, allowance=1, longest=longest)
-    assert silence.verdict(silent, deadline, is_cancelled, is_wanted) == verdict
+    watchdog = Watchdog(0, deadline, grace_seconds=1)
+    watchdog.reset(0, step_seconds=longest)
+    assert watchdog.check(silent, is_cancelled, is_wanted) == verdict
 
 
 def test_many_event_streams_share_their_reads_of_the_store(tmp_path):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from ..config import MAX_NEWTON_WEIGHTS, TrainConfig
+from ..learners.base import TrialError
 from .base import Network, OutputGradFn, Views
 from .cnn import cnn
 from .custom_loader import load_factory
@@ -25,7 +26,7 @@ MAX_EXACT_FLOAT = 2**24
 Tensors = dict[str, Tensor]
 
 
-class InvalidModule(ValueError):
+class InvalidModule(TrialError):
     """The module cannot be trained. The message names the cause and the fix."""
 
 

@@ -8,6 +8,7 @@ import torch
 from ..config import TrainConfig
 from ..data.types import Rows
 from ..encoding.encoder import Augmentation
+from ..learners.base import TrialError
 from ..models.dropout import Masks
 from ..optim.schedules import SCHEDULES
 from .best_weights import BestWeights
@@ -23,7 +24,7 @@ EXPLODED_LOSS = 1e3
 MAX_STEPS_PER_CHUNK = 128
 
 
-class Diverged(ArithmeticError):
+class Diverged(TrialError):
     """The loss left the range from which training recovers."""
 
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ..config import TrainConfig
 from ..data.npz import Arrays
 from ..data.types import Rows
 from ..evaluation.trial_result import TrialResult
+from ..learners.base import Epoch
 from ..models.parameters import StackedParameters
 from ..pruning.resize import Growth, Pruning, Resizer
 from . import checkpoint as checkpoints
@@ -25,17 +25,6 @@ __all__ = ["Diverged", "Epoch", "Trainer"]
 
 # The speed of scoring is first measured on a few chunks, and the metrics then add a little.
 TIMED_CHUNKS, SCORING_MARGIN = 8, 1.15
-
-
-@dataclass(frozen=True)
-class Epoch:
-    """Means over the rotations. A member that patience has stopped counts as it last stood."""
-
-    number: int
-    train_loss: float
-    validation_loss: float
-    validation: float  # in the job's metric
-    best_validation: float
 
 
 class Trainer:

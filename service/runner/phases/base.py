@@ -1,31 +1,27 @@
-"""The three kinds of work that a job has (trials, baselines, last fits) share this shape."""
+"""What a job needs of each of its phases."""
 
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
-from ..ray.messages import JobTask, TaskUpdate
+from ..tasks import JobTask, TaskUpdate
 
-Own = TypeVar("Own", bound=JobTask)
+T = TypeVar("T", bound=JobTask)
 
 
-class JobPhase(ABC, Generic[Own]):
-    busy = 0  # pieces of its work that hold a slot
-
-    @property
-    @abstractmethod
-    def has_work(self) -> bool: ...
-
-    @abstractmethod
-    def next_work(self) -> Own | None: ...
-
-    @abstractmethod
-    def on_report(self, work: Own, report: TaskUpdate) -> bool:
-        """Whether the work should go on."""
-
-    @abstractmethod
-    def put_back(self, work: Own) -> None:
-        """It lost its slot unfinished."""
+class JobPhase(ABC, Generic[T]):
+    running_tasks = 0
 
     @property
-    def is_done(self) -> bool:
-        return not self.busy and not self.has_work
+    @abstractmethod
+    def has_task(self) -> bool: ...
+
+    @abstractmethod
+    def next_task(self) -> T | None: ...
+
+    @abstractmethod
+    def on_update(self, task: T, update: TaskUpdate) -> bool:
+        """Whether the task should go on."""
+
+    @abstractmethod
+    def requeue(self, task: T) -> None:
+        """The task lost its slot before it had finished."""

@@ -1,4 +1,4 @@
-"""Once the trials are over, the chosen ones train on the rows that they were denied."""
+"""Once the search is over, the chosen trials train on the rows that were held out from them."""
 
 import logging
 import math
@@ -10,9 +10,9 @@ from foldwise.trainers.evaluation.selection import refit_order
 from foldwise.trainers.evaluation.trial_result import TrialResult
 
 from ..job_context import JobContext
-from ..ray.messages import TaskUpdate, TrainTask
+from ..tasks import TaskUpdate, TrainTask
 from ..time_budget import JobTimeBudget
-from ..trial_log import TrialLog
+from ..trial_log import DatasetTrialLog
 from .base import JobPhase
 from .search import SearchPhase
 
@@ -24,75 +24,64 @@ logger = logging.getLogger(__name__)
 
 class RefitPhase(JobPhase[TrainTask]):
     def __init__(
-        self,
-        context: JobContext,
-        trial_log: TrialLog,
-        time_budget: JobTimeBudget,
-        trials: SearchPhase,
+        self, context: JobContext, log: DatasetTrialLog, budget: JobTimeBudget, search: SearchPhase
     ) -> None:
-        self._context, self._trial_log, self._time_budget = context, trial_log, time_budget
-        self._trials = trials
-        self._waiting: deque[int] | None = None
-        self._started = 0
+        self._context, self._log, self._budget, self._search = context, log, budget, search
+        self._candidates = search.candidates
+        self.reopen()
 
     def reopen(self) -> None:
-        self._waiting, self._started = None, 0
+        self._waiting: deque[int] | None = None  # None until the trials are chosen
+        self._started = 0
 
     @property
-    def has_work(self) -> bool:
-        is_due = self._time_budget.refit and self._trials.is_done and self._trials.candidate_store
-        has_time = self._time_budget.has_time(self._time_budget.end, MIN_SECONDS)
-        return bool(is_due and has_time and (self._waiting is None or self._waiting))
+    def has_task(self) -> bool:
+        is_due = self._budget.refit and not (self._search.running_tasks or self._search.has_task)
+        has_time = self._budget.has_time(self._budget.end, MIN_SECONDS)
+        has_more = self._candidates and (self._waiting is None or self._waiting)
+        return bool(is_due and has_time and has_more)
 
-    def next_work(self) -> TrainTask | None:
-        context, time_budget, candidate_store = (
-            self._context,
-            self._time_budget,
-            self._trials.candidate_store,
-        )
-        assert time_budget.refit
+    def next_task(self) -> TrainTask | None:
+        context, budget, slots = self._context, self._budget, max(1, self._context.slots)
+        assert budget.refit
         if self._waiting is None:
-            order = refit_order(
-                context.problem, candidate_store.candidates(), bool(context.spec.ensemble)
-            )
-            most = None if context.spec.search.time else MAX_REFITS_WITHOUT_TIME_LIMIT
-            chosen = order[: most if context.spec.ensemble else 1]
-            self._waiting = deque(
-                trial for trial in chosen if trial not in candidate_store.refitted
-            )
+            spec = context.spec
+            order = refit_order(context.problem, self._candidates.load(), bool(spec.ensemble))
+            most = None if spec.search.time else MAX_REFITS_WITHOUT_TIME_LIMIT
+            chosen = order[: most if spec.ensemble else 1]
+            self._waiting = deque(t for t in chosen if t not in self._candidates.refitted)
         if not self._waiting:
             return None
-        trial = self._trial_log.trials[self._waiting.popleft()]
-        turns_left = time_budget.refit.per_slot - self._started // max(1, context.slots)
-        turns_left = min(turns_left, math.ceil((1 + len(self._waiting)) / max(1, context.slots)))
-        self._started += 1
-        deadline = time.time() + (time_budget.end - time.time()) / max(1, turns_left)
-        work = context.training(f"last fit {trial.id}", trial, deadline)
-        return replace(
-            work,
-            start=context.notes.post(f"networks {trial.id}", candidate_store.networks(trial.id)),
+        # The time left is divided among the refits that this slot will still run.
+        to_run = min(
+            budget.refit.per_slot - self._started // slots, math.ceil(len(self._waiting) / slots)
         )
+        deadline = time.time() + (budget.end - time.time()) / max(1, to_run)
+        trial = self._log.trials[self._waiting.popleft()]
+        self._started += 1
+        key = context.objects.put(f"artifacts {trial.id}", self._candidates.artifacts(trial.id))
+        return replace(context.train_task(f"refit {trial.id}", trial, deadline), refit_from=key)
 
-    def put_back(self, work: TrainTask) -> None:
+    def requeue(self, task: TrainTask) -> None:
         assert self._waiting is not None
-        self._waiting.appendleft(work.trial)
+        self._waiting.appendleft(task.trial)
         self._started -= 1
 
-    def on_report(self, work: TrainTask, report: TaskUpdate) -> bool:
-        if report.error:
-            # The trial's own networks are still there to deliver.
-            logger.warning("%s failed: %s", work.title, report.error)
-        elif report.outcome and self._has_caught_up(work.trial, report.outcome):
-            self._trials.candidate_store.add_refit(work.trial, report.outcome)
-        self._trial_log.save_progress()
-        return not report.is_over
+    def on_update(self, task: TrainTask, update: TaskUpdate) -> bool:
+        if update.error:
+            # The trial's own models are still there to deliver.
+            logger.warning("%s failed: %s", task.title, update.error)
+        elif update.result and self._has_caught_up(task.trial, update.result):
+            self._candidates.add_refit(task.trial, update.result)
+        self._log.save_progress()
+        return not update.is_over
 
-    def _has_caught_up(self, trial: int, outcome: TrialResult) -> bool:
-        """By time a last fit starts afresh, so a deadline may leave it worse than its trial.
+    def _has_caught_up(self, trial: int, refit: TrialResult) -> bool:
+        """With a split by time a refit starts afresh, so a deadline may leave it undertrained.
 
         It has trained on the rows that the trial was tested on, so it should fit them no worse.
         """
-        problem, before = self._context.problem, self._trial_log.trials[trial].test
+        problem, before = self._context.problem, self._log.trials[trial].test
         if not problem.splits.by_time or before is None:
             return True
-        return problem.metric.sign * outcome.test.mean <= problem.metric.sign * before.mean
+        return problem.metric.sign * refit.test.mean <= problem.metric.sign * before.mean

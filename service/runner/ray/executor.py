@@ -1,144 +1,145 @@
-"""Doing a piece of work inside a worker, in slices short enough to be stopped between."""
+"""Running a task inside a worker, with updates often enough that it can be stopped quickly."""
 
+import functools
 import gc
 import math
+import re
 import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import asdict
 
 import ray
-import torch
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 
+from foldwise.trainers.config import Precision
 from foldwise.trainers.evaluation.trial_result import TrialResult
-from foldwise.trainers.models.module_adapter import InvalidModule
-from foldwise.trainers.training.data_cache import ProblemCache
-from foldwise.trainers.training.device import best_precision, prepare_device
-from foldwise.trainers.training.trainer import Diverged, Trainer
+from foldwise.trainers.learners.base import Learner, StartFit, TrialError
+from foldwise.trainers.learners.registry import learner_for
 
 from ...processes.heap import trim_heap
-from ...resources.cluster import ResourceSpec
-from .coordinator import read_posting
-from .messages import BaselineTask, IdleTask, JobTask, Task, TaskUpdate, TrainTask
+from ...processes.imports import gc_paused
+from ..tasks import BaselineTask, IdleTask, Task, TaskUpdate, TrainTask
+from .coordinator import ACTOR_NAME, get_object
 
-# A report costs about a millisecond, so a small network makes many epochs between two.
-FIRST_SLICE_SECONDS, SLICE_SECONDS = 0.25, 0.7
-# Work gives up its slot only at a checkpoint, so this is also how long a new job may wait.
-CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.5, 0.02
+# An update costs about a millisecond, so a small network trains many epochs between two.
+FIRST_UPDATE_SECONDS, UPDATE_SECONDS = 0.25, 0.7
+# A task gives up its slot only at a checkpoint, so this is also how long a new job may wait.
+CHECKPOINT_SECONDS, MAX_CHECKPOINT_OVERHEAD = 2.5, 0.02
 IDLE_SECONDS = 10
 MAX_CACHED_PROBLEMS = 2
 
 
 class TaskExecutor:
-    def __init__(self, shape: ResourceSpec) -> None:
-        self._device = prepare_device(math.ceil(shape.cpus))
-        self._coordinator = ray.get_actor("board")
-        self._caches: dict[str, ProblemCache] = {}
+    def __init__(self, cpus: float) -> None:
+        self._threads = math.ceil(cpus)
+        self._coordinator = ray.get_actor(ACTOR_NAME)
+        self._prepared = functools.lru_cache(MAX_CACHED_PROBLEMS)(self._prepare)
 
-    def perform(self, work: Task, key: str) -> Iterator[TaskUpdate]:
-        began = time.monotonic()
+    def run(self, task: Task, key: str) -> Iterator[TaskUpdate]:
+        started = time.monotonic()
         try:
-            if isinstance(work, JobTask):
-                self._coordinator.begin.remote(key, ray.get_runtime_context().current_actor)
-            _show(work)
-            for report in self._reports(work):
-                report.seconds = time.monotonic() - began
-                yield report
-                began = time.monotonic()
-                _show(work)
+            _set_title(task)
+            for update in self._updates(task, key):
+                update.seconds = time.monotonic() - started
+                yield update
+                started = time.monotonic()
+                _set_title(task)
         except RayError:
-            # The cluster's fault: the work is lost and goes on elsewhere.
+            # The cluster's fault: the task is lost, and goes on elsewhere.
             raise
         except (Exception, SystemExit) as error:
-            # Raising would cost the warm actor as well as the trial.
-            yield TaskUpdate(is_over=True, error=_explain(error), seconds=time.monotonic() - began)
+            # Raising would cost the started worker as well as the trial.
+            seconds = time.monotonic() - started
+            yield TaskUpdate(is_over=True, error=_explain(error), seconds=seconds)
 
-    def _reports(self, work: Task) -> Iterator[TaskUpdate]:
-        if isinstance(work, TrainTask):
-            return self._train(work)
-        if isinstance(work, BaselineTask):
-            return self._score_baselines(work)
-        assert isinstance(work, IdleTask)
-        return self._wait(work)
+    def _updates(self, task: Task, key: str) -> Iterator[TaskUpdate]:
+        if isinstance(task, IdleTask):
+            return self._idle(task)
+        self._coordinator.register.remote(key, ray.get_runtime_context().current_actor)
+        if isinstance(task, BaselineTask):
+            return self._score_baselines(task)
+        assert isinstance(task, TrainTask)
+        return self._train(task)
 
-    def _wait(self, work: IdleTask) -> Iterator[TaskUpdate]:
-        yield TaskUpdate(precision=best_precision(self._device))
-        while not ray.get(self._coordinator.wait.remote(work.rings, IDLE_SECONDS)):
-            if self._caches:
-                self._caches.clear()
+    def _idle(self, task: IdleTask) -> Iterator[TaskUpdate]:
+        yield TaskUpdate(precision=_load_torch(self._threads))
+        while not ray.get(self._coordinator.wait.remote(task.notifications, IDLE_SECONDS)):
+            if self._prepared.cache_info().currsize:
+                self._prepared.cache_clear()
                 gc.collect()
                 trim_heap()
         yield TaskUpdate(is_over=True)
 
-    def _train(self, work: TrainTask) -> Iterator[TaskUpdate]:
-        began = time.monotonic()
-        slice_end, checkpoint_due = began + FIRST_SLICE_SECONDS, began + CHECKPOINT_SECONDS
-        start, checkpoint = (
-            read_posting(self._coordinator, key) if key else None
-            for key in (work.start, work.checkpoint)
-        )
-        training = Trainer(self._cache(work), work.config, work.deadline, start, checkpoint)
-        report = TaskUpdate()
-        for epoch in training.run():
-            if epoch:
-                report.epochs.append(asdict(epoch))
-                if training.is_over or epoch.number in work.rungs:
-                    report.outcome = _finite(training.result())
-                    report.scoring_seconds = training.seconds_to_score
-                    report.is_over, report.was_cut = training.is_over, training.timed_out
-            now = time.monotonic()
-            if now > checkpoint_due and not report.is_over:
-                report.checkpoint = training.checkpoint()
-                cost = time.monotonic() - now
-                checkpoint_due = now + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
-            if report.outcome or report.checkpoint or now > slice_end:
-                yield report
-                report, slice_end = TaskUpdate(), time.monotonic() + SLICE_SECONDS
+    def _prepare(self, problem: str, learner: Learner) -> StartFit:
+        _load_torch(self._threads)
+        return learner.prepare(get_object(self._coordinator, problem), self._threads)
 
-    def _score_baselines(self, work: BaselineTask) -> Iterator[TaskUpdate]:
+    def _train(self, task: TrainTask) -> Iterator[TaskUpdate]:
+        now = time.monotonic()
+        update_due, checkpoint_due = now + FIRST_UPDATE_SECONDS, now + CHECKPOINT_SECONDS
+        refit_from, checkpoint = (
+            get_object(self._coordinator, key) if key else None
+            for key in (task.refit_from, task.checkpoint)
+        )
+        start_fit = self._prepared(task.problem, learner_for(task.config))
+        fit, update = start_fit(task.config, task.deadline, refit_from, checkpoint), TaskUpdate()
+        for epoch in fit.run():
+            if epoch:
+                update.epochs.append(asdict(epoch))
+                if fit.is_over or epoch.number in task.rungs:
+                    update.result = _finite(fit.result())
+                    update.scoring_seconds = fit.seconds_to_score
+                    update.is_over, update.timed_out = fit.is_over, fit.timed_out
+            now = time.monotonic()
+            if now > checkpoint_due and not update.is_over:
+                update.checkpoint = fit.checkpoint()
+                cost = time.monotonic() - now
+                checkpoint_due = now + max(CHECKPOINT_SECONDS, cost / MAX_CHECKPOINT_OVERHEAD)
+            if update.result or update.checkpoint or now > update_due:
+                yield update
+                update, update_due = TaskUpdate(), time.monotonic() + UPDATE_SECONDS
+
+    def _score_baselines(self, task: BaselineTask) -> Iterator[TaskUpdate]:
+        _load_torch(self._threads)
         # scikit-learn takes a second and 60 MB, which most workers of a cluster never need.
         from ...evaluation.baselines import Baselines
 
-        deadline = min(work.deadline, time.time() + work.seconds)
-        baselines = Baselines(self._cache(work).problem, deadline)
-        slice_end = time.monotonic() + SLICE_SECONDS
+        deadline = min(task.deadline, time.time() + task.seconds)
+        baselines = Baselines(get_object(self._coordinator, task.problem), deadline)
+        update_due = time.monotonic() + UPDATE_SECONDS
         for _ in baselines.run():
-            if time.monotonic() > slice_end:
+            if time.monotonic() > update_due:
                 yield TaskUpdate()
-                slice_end = time.monotonic() + SLICE_SECONDS
-        yield TaskUpdate(is_over=True, was_cut=baselines.was_cut, baselines=baselines.estimates)
-
-    def _cache(self, work: JobTask) -> ProblemCache:
-        cache = self._caches.pop(work.problem, None)
-        if cache is None:
-            for key in list(self._caches)[: 1 - MAX_CACHED_PROBLEMS]:
-                del self._caches[key]
-            cache = ProblemCache(read_posting(self._coordinator, work.problem), self._device)
-        self._caches[work.problem] = cache
-        return cache
+                update_due = time.monotonic() + UPDATE_SECONDS
+        yield TaskUpdate(is_over=True, timed_out=baselines.was_cut, baselines=baselines.estimates)
 
 
-def _finite(outcome: TrialResult) -> TrialResult:
-    if not all(
-        math.isfinite(s.mean + s.std) for s in (outcome.train, outcome.validation, outcome.test)
-    ):
-        raise Diverged(
-            "Training diverged: its predictions are not finite. Lower the learning rate."
-        )
-    return outcome
+@functools.cache
+def _load_torch(threads: int) -> Precision:
+    """Done while the worker is idle, if possible, since it takes longer than a small search."""
+    with gc_paused():
+        from foldwise.trainers.training import device, trainer  # noqa: F401
+
+    return device.best_precision(device.prepare_device(threads))
+
+
+def _finite(result: TrialResult) -> TrialResult:
+    if all(math.isfinite(s.mean + s.std) for s in (result.train, result.validation, result.test)):
+        return result
+    raise TrialError("Training diverged: its predictions are not finite. Lower the learning rate.")
 
 
 def _explain(error: BaseException) -> str:
-    if isinstance(error, Diverged | InvalidModule):
+    if isinstance(error, TrialError):
         return str(error)
-    # On a CPU, torch's error has no class of its own.
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+    # torch raises a RuntimeError, with the first phrase on a CPU and the second on a GPU.
+    if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
         return f"The trial ran out of memory. Lower units or batch_size. ({error})"
     return traceback.format_exc()
 
 
-def _show(work: Task) -> None:
-    """The dashboard lists workers by their titles, which Ray resets for every call."""
-    setproctitle(f"ray::foldwise {work.title}")
+def _set_title(task: Task) -> None:
+    """The dashboard lists workers by their process titles, which Ray resets for every call."""
+    setproctitle(f"ray::foldwise {task.title}")

@@ -10,7 +10,7 @@ import sys
 if "foldwise.service.runner.main" in sys.orig_argv:
     from foldwise.service.runner import slot_scheduler
 
-    slot_scheduler.QUIET_SECONDS = 1
+    slot_scheduler.MAX_IDLE_SECONDS = 1
 """
 
 

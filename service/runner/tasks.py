@@ -4,17 +4,21 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from foldwise.trainers.config import Precision, TrainConfig
+from foldwise.trainers.config import Precision
 from foldwise.trainers.evaluation.trial_result import TrialResult
+from foldwise.trainers.hyperparameter import Config
 
-from ...resources.cluster import ResourceSpec
-from ...schemas.responses import Estimate
+from ..resources.cluster import ResourceSpec
+from ..schemas.responses import Estimate
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    shape: ResourceSpec
-    title: str = "idle"
+    """Tune runs each task as one of its trials, in one slot."""
+
+    resources: ResourceSpec
+    title: str = "idle"  # unique among a job's tasks; the Ray dashboard shows it
+    deadline: float = math.inf
 
     def __deepcopy__(self, memo: Any) -> "Task":
         # Tune copies a trial's configuration several times over.
@@ -26,26 +30,24 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class IdleTask(Task):
-    """Holds a slot, so that its worker is warm when the bell rings again."""
+    """Keeps a worker alive, with torch imported, until the scheduler's next notification."""
 
-    rings: int
+    notifications: int  # how many there had been when it was made
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class JobTask(Task):
-    """Large things go by the board, and are named here by their keys."""
+    """Large values lie in Ray's object store. A task holds their keys in the coordinator."""
 
-    job: str
     problem: str
-    deadline: float = math.inf
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TrainTask(JobTask):
     trial: int
-    config: TrainConfig
+    config: Config
     rungs: tuple[int, ...] = ()
-    start: str | None = None  # the trial's networks, which make this its last fit
+    refit_from: str | None = None  # the trial's artifacts, if this is its refit
     checkpoint: str | None = None
 
 
@@ -58,13 +60,13 @@ class BaselineTask(JobTask):
 @dataclass(repr=False)
 class TaskUpdate:
     is_over: bool = False
-    was_cut: bool = False
+    timed_out: bool = False
     error: str | None = None
-    seconds: float = 0.0  # since the last report
-    scoring_seconds: float = 0.0  # what it takes to end this training, however short
+    seconds: float = 0.0  # since the last update
+    scoring_seconds: float = 0.0  # how long it takes to score this trial once it stops
     epochs: list[dict[str, float]] = field(default_factory=list)
-    # These two come unasked, since Tune asks nothing more of a trial once it has stopped it.
-    outcome: TrialResult | None = None
+    # Sent without a request, since Tune calls nothing on a trial once it has stopped it.
+    result: TrialResult | None = None
     checkpoint: bytes | None = None
     baselines: dict[str, Estimate] | None = None
-    precision: Precision | None = None
+    precision: Precision | None = None  # from a worker that has started: the fastest that suits it
