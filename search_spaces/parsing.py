@@ -1,12 +1,12 @@
 """Reading the entries of a job's `space`, and refusing those that cannot be searched."""
 
 import contextlib
-import difflib
 import json
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from foldwise.trainers.data.messages import did_you_mean, shortened
 from foldwise.trainers.hyperparameter import Hyperparameter
 from foldwise.trainers.learners.registry import BUILT_IN_MODELS, OPTIONAL
 
@@ -69,14 +69,12 @@ def models_named(entries: Mapping[str, Any]) -> list[str]:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     known = list(known)
-    nearest = difflib.get_close_matches(word[:100].lower(), known, n=1, cutoff=0.5)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(known)}."
+    return did_you_mean(word, known, f"Use one of: {', '.join(known)}.")
 
 
 def shown(value: Any) -> str:
     """A user's value as they would write it, short enough for a message."""
-    text = json.dumps(value, default=str, ensure_ascii=False)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return shortened(json.dumps(value, default=str, ensure_ascii=False))
 
 
 def _entry(parameter: Hyperparameter, raw: Any, known: Mapping[str, Hyperparameter]) -> Entry:

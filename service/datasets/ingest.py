@@ -1,6 +1,6 @@
 """An uploaded file, parsed once and stored as Parquet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from foldwise.trainers.data.columns import Column, listed
+from foldwise.trainers.data.columns import Column
+from foldwise.trainers.data.messages import listed
 from foldwise.trainers.data.types import DataError
 
 from ..schemas.warnings import JobWarning
@@ -18,8 +19,6 @@ from .readers.chunked import ChunkedTable
 from .readers.formats import RawTable, open_table
 from .readers.image_zip import LABEL, holdout_of, stored_images
 from .readers.options import ReadOptions
-
-__all__ = ["RULES_VERSION", "ReadOptions", "Table", "TableInfo", "ingest"]
 
 # Part of a dataset's id. Raise it whenever a file may read differently than before.
 RULES_VERSION = 3
@@ -36,7 +35,7 @@ class TableInfo(BaseModel):
         False, description="Whether an unlisted column after the others names each row's file."
     )
     has_holdout: bool = Field(
-        False, description="Whether one after that marks the rows that their owner held out."
+        False, description="Whether one after that marks the rows of a zip's test folder."
     )
 
 
@@ -51,15 +50,13 @@ class Table:
 
     def files(self) -> list[str]:
         """Each row's path in its zip of images, or nothing."""
-        if not self.info.has_files:
-            return []
-        return next(ChunkedTable(self.file).columns([len(self.info.columns)])).to_list()
+        position = len(self.info.columns)
+        return ChunkedTable(self.file).column(position).to_list() if self.info.has_files else []
 
     def holdout(self) -> NDArray[np.bool_] | None:
-        """For each row, whether it is in its owner's test set. None if the file marks none."""
-        if not self.info.has_holdout:
-            return None
-        return next(ChunkedTable(self.file).columns([len(self.info.columns) + 1])).to_numpy()
+        """For each row, whether it is in the zip's test folder. None if the file marks none."""
+        at = len(self.info.columns) + 1
+        return ChunkedTable(self.file).column(at).to_numpy() if self.info.has_holdout else None
 
 
 def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
@@ -74,34 +71,34 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
         info = TableInfo(rows=rows, columns=[], warnings=table.warnings + table.layout.warnings)
         stored = {}
         for name, cells in zip(names, table.columns(names), strict=True):
-            if name in table.frames:
+            if name in table.image_formats:
                 column, stored[name], warnings = _image_column(name, cells, table, options)
             elif table.files and name == LABEL:  # a class, even if it is spelt as a number
-                column = Column(name, "category", cells.null_count(), is_verbatim=True)
+                column = Column(name, "category", cells.null_count())
                 stored[name], warnings = cells, []
             else:
                 declared = table.declaration(name)
                 column, stored[name], warnings = infer_column(name, cells, conventions, declared)
-            info.columns.append(column)
+            info.columns.append(replace(column, is_verbatim=column.kind != "image"))
             info.warnings += warnings
     if table.files:
         info.has_files, stored["file"] = True, pl.Series(table.files)
         if any(is_held_out := holdout_of(table.files, stored[LABEL].to_list())):
             info.has_holdout, stored["holdout"] = True, pl.Series(is_held_out)
     with destination.open("wb") as file:
-        group = 1_000 if table.frames else max(1_000, _ROW_GROUP_CELLS // len(names))
+        group = 1_000 if table.image_formats else max(1_000, _ROW_GROUP_CELLS // len(names))
         pl.DataFrame(stored).write_parquet(file, compression="lz4", row_group_size=group)
     return info
 
 
 def _image_column(name: str, cells: pl.Series, table: RawTable, options: ReadOptions) -> Inferred:
-    found = table.frames[name]
-    frame, stored = stored_images(cells, found, options.image_size)
+    found = table.image_formats[name]
+    resized, stored = stored_images(cells, found, options.image_size)
     warnings = []
-    if frame != found and not options.image_size:
+    if resized != found and not options.image_size:
         message = (
-            f"Images of about {found.width} x {found.height} pixels were reduced to {frame.width} "
-            f"x {frame.height}. Set `image_size` for more detail, which trains more slowly."
+            f"Images of about {found.width} x {found.height} pixels were reduced to "
+            f"{resized.width} x {resized.height}. Set `image_size` to keep more detail."
         )
         warnings.append(JobWarning(code="resized", column=name, message=message))
-    return Column(name, "image", frame=frame), stored, warnings
+    return Column(name, "image", frame=resized), stored, warnings

@@ -1,10 +1,11 @@
-"""Columns that would make a score too good, since they give the target away."""
+"""Target leakage: columns that make a score too good, since they give the target away."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from foldwise.trainers.data.columns import Values
@@ -17,15 +18,9 @@ Codes = NDArray[np.intp]
 
 _SAMPLE_ROWS = 3_000
 _MIN_ROWS = 20  # in fewer, chance alone makes such patterns
-# Honest columns can explain 90% of a simulated target, but seldom follow its every rise and fall.
+# Legitimate columns can explain 90% of a simulated target, but seldom correlate with it so well.
 _LEAK_CORRELATION = 0.93
 _LEAK_SHARE = {"regression": 0.97, "binary": 0.8, "multiclass": 0.9}
-
-
-def find_leaks(examples: Examples) -> list[JobWarning]:
-    if len(examples.inputs) < _MIN_ROWS:
-        return []
-    return list(_leaks(examples))
 
 
 def _columns(examples: Examples, rows: Rows) -> Iterator[tuple[str, Values, bool]]:
@@ -36,14 +31,12 @@ def _columns(examples: Examples, rows: Rows) -> Iterator[tuple[str, Values, bool
         if name not in seen:  # a date's first feature is the date itself
             seen.add(name)
             yield name, numbers, True
-    for name, codes, ordered in zip(
-        schema.category_names, inputs.categories.T, inputs.ordered, strict=True
-    ):
-        yield name, np.where(codes < 0, np.nan, codes), ordered
+    codes = np.where(inputs.categories < 0, np.nan, inputs.categories)
+    yield from zip(schema.category_names, codes.T, inputs.ordered, strict=True)
 
 
 def _sample(examples: Examples) -> Rows:
-    """Seeded rows, with rare classes given their share."""
+    """A seeded sample of rows, in which the classes are about equally common."""
     targets, count = examples.targets, len(examples.inputs)
     if count <= _SAMPLE_ROWS:
         return np.arange(count)
@@ -55,22 +48,23 @@ def _sample(examples: Examples) -> Rows:
     return np.flatnonzero(random.random(count) < chances[classes])
 
 
-def _leaks(examples: Examples) -> Iterator[JobWarning]:
+def find_leaks(examples: Examples) -> Iterator[JobWarning]:
+    if len(examples.inputs) < _MIN_ROWS:
+        return
     rows, task = _sample(examples), examples.targets.task
     outputs: list[NDArray[Any]] = list(examples.targets.values[rows].reshape(len(rows), -1).T)
     # Ranks keep one outlier from deciding the matter.
     outputs = [_ranks(each) if task == "regression" else each for each in outputs]
     for name, values, ordered in _columns(examples, rows):
         known = ~np.isnan(values)
-        ranks = np.full(len(values), np.nan)
-        ranks[known] = _ranks(values[known])
+        ranks = _ranks(values)
         bins = _bins(ranks, ordered)
         for target, output in zip(examples.schema.targets, outputs, strict=True):
             explain = _variance_explained if task == "regression" else _classes_explained
             share = explain(bins, output)
             evidence = f"it alone explains {share:.0%} of it" if share >= _LEAK_SHARE[task] else ""
             if task == "regression" and ordered and known.sum() >= max(_MIN_ROWS, len(rows) / 2):
-                correlation = _correlation(ranks[known], output[known])
+                correlation = pl.select(pl.corr(pl.lit(ranks[known]), pl.lit(output[known]))).item()
                 if abs(correlation) >= _LEAK_CORRELATION:
                     evidence = f"their rank correlation is {correlation:.2f}"
             if evidence:
@@ -83,21 +77,16 @@ def _leaks(examples: Examples) -> Iterator[JobWarning]:
 
 
 def _ranks(values: Values) -> Values:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts + 1) / 2)[inverse]
+    """From 0, with ties averaged. NaN stays NaN."""
+    return pl.Series(values, nan_to_null=True).rank().to_numpy() - 1
 
 
 def _bins(ranks: Values, ordered: bool) -> Codes:
-    """A bin for each value, or for ten neighbours where values are many. Gaps share one."""
+    """A bin for each value, or for ten neighbours where values are many. Blanks share one."""
     distinct, exact = np.unique(ranks, return_inverse=True)
     if not ordered or len(distinct) <= np.isfinite(ranks).sum() / 3:
         return exact
     return np.unique(ranks // min(10, len(ranks) // 10), return_inverse=True)[1]
-
-
-def _correlation(a: Values, b: Values) -> float:
-    a, b = a - a.mean(), b - b.mean()
-    return float(a @ b / (np.sqrt((a @ a) * (b @ b)) or 1.0))
 
 
 def _variance_explained(bins: Codes, output: Values) -> float:

@@ -1,4 +1,4 @@
-"""A stored table and a job's wishes, turned into the arrays that a search trains on."""
+"""A stored table and a job's fields, turned into the arrays that a search trains on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,15 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foldwise.trainers.data.columns import (
-    Column,
-    Label,
-    Values,
-    listed,
-    match_names,
-    quoted,
-    suggestion,
-)
+from foldwise.trainers.data.column_names import match_names
+from foldwise.trainers.data.columns import Column, Label, Values
+from foldwise.trainers.data.messages import listed, quoted, suggestion
 from foldwise.trainers.data.schema import Feature, Schema
 from foldwise.trainers.data.types import DataError, Inputs, Targets, TaskType
 
@@ -27,8 +21,6 @@ from .columns.features import ColumnOverride, as_codes, choose_feature
 from .columns.labels import read_classes
 from .ingest import TableInfo
 from .readers.chunked import BATCH_CELLS, ChunkedTable
-
-__all__ = ["ColumnOverride", "Examples", "load_examples"]
 
 Mask = NDArray[np.bool_]
 
@@ -42,11 +34,11 @@ class Examples:
     groups: NDArray[np.int64] | None
     times: Values | None
     warnings: list[JobWarning]
-    is_test: Mask | None = None  # whether each example lay in its owner's test folder
+    is_test: Mask | None = None  # whether each example lay in the zip's test folder
 
 
-class _Table:
-    """A stored table by column name. A small one is read once; a large one, piece by piece."""
+class _ColumnReader:
+    """A stored table's columns by name, read in batches so that memory stays bounded."""
 
     def __init__(self, parquet: Path, info: TableInfo) -> None:
         self.columns = {column.name: column for column in info.columns}
@@ -82,7 +74,7 @@ def load_examples(
     keeps_undated: bool = False,
 ) -> Examples:
     """The warnings are about this job's use of the table; the upload's own are in `info`."""
-    table = _Table(parquet, info)
+    table = _ColumnReader(parquet, info)
     overrides = {table.find("columns", name).name: each for name, each in overrides.items()}
     for name, override in overrides.items():
         if override.kind or override.order:  # which keeps what looked like outliers
@@ -125,12 +117,11 @@ def load_examples(
     )
 
 
-def _as_target(table: _Table, column: Column) -> Column:
+def _as_target(table: _ColumnReader, column: Column) -> Column:
     """A few dates that recur, such as quarters, were stored as written in case they are labels."""
-    are_labels = (
-        column.kind == "date" and not column.gaps and table.cells(column).dtype == pl.String
-    )
-    return replace(column, kind="category") if are_labels else column
+    if column.kind == "date" and not column.gaps and table.cells(column).dtype == pl.String:
+        return replace(column, kind="category")
+    return column
 
 
 def _check_targets(
@@ -146,12 +137,10 @@ def _check_targets(
     if len(names) > 1 and task not in (None, "regression"):
         raise DataError(f"task={task} takes one target, not {listed(names)}. Choose one.")
     for field, key in (("group", group), ("time", time)):
-        if key and key.kind == "image":
-            raise DataError(f"validation.{field}={key.name!r} holds images. Choose another column.")
+        if key and (key.kind == "image" or key.name in names):
+            cause = "holds images" if key.kind == "image" else "is the target"
+            raise DataError(f"validation.{field}={key.name!r} {cause}. Choose another column.")
     for column in outputs:
-        if column in (group, time):
-            field = "group" if column == group else "time"
-            raise DataError(f"validation.{field}={column.name!r} is the target. Choose another.")
         if column.name in overrides and overrides[column.name].drop:
             raise DataError(f"columns.{column.name} drops the target. Remove that entry.")
         if column.kind == "image":
@@ -197,7 +186,7 @@ def _read_times(
 
 
 def _read_targets(
-    table: _Table,
+    table: _ColumnReader,
     outputs: list[Column],
     task: TaskType | None,
     overrides: Mapping[str, ColumnOverride],
@@ -214,8 +203,8 @@ def _read_targets(
     if task is None:
         as_read = replace(first, kind="category") if is_category else first
         has_images = any(column.frame for column in table.columns.values())
-        task, doubts = target_columns.infer_task(as_read, table.cells(first), has_images)
-        warnings += doubts
+        task, guesses = target_columns.infer_task(as_read, table.cells(first), has_images)
+        warnings += guesses
 
     if task == "regression":
         amounts = [target_columns.read_amounts(each, table.cells(each)) for each in outputs]
@@ -230,28 +219,28 @@ def _read_targets(
 
 
 def _choose_features(
-    table: _Table,
+    table: _ColumnReader,
     reserved: set[str],
     overrides: Mapping[str, ColumnOverride],
     rows: NDArray[np.intp],
     targets: Targets,
     warnings: list[JobWarning],
 ) -> tuple[Feature, ...]:
-    features, reasons, default = [], [], ColumnOverride()
+    features, reasons = [], []
     for name, column in table.columns.items():
-        override = overrides.get(name, default)
+        override = overrides.get(name) or ColumnOverride()
         if name in reserved or override.drop:
             continue
         cells = table.cells(column)
-        feature, remarks = choose_feature(column, cells, override)
-        if feature and not override.kind:
+        feature, found = choose_feature(column, cells, override)
+        if feature and not (override.kind or override.order):
             feature, more = as_codes(feature, cells, rows, targets)
-            remarks += more
-        warnings += remarks
+            found += more
+        warnings += found
         if feature:
             features.append(feature)
-            continue
-        reasons.append(remarks[0].message)
+        else:
+            reasons.append(found[0].message)
     if not features:
         advice = " ".join(reasons[:3]) or "If the file has more, set the `delimiter` option."
         raise DataError(f"No column is left to learn from. Add or keep at least one. {advice}")

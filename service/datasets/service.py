@@ -1,4 +1,4 @@
-"""Taking tables in, and finding them again."""
+"""Uploading, listing and deleting datasets."""
 
 import hashlib
 import shutil
@@ -22,7 +22,7 @@ MAX_NAME_LENGTH = 120
 
 
 class Datasets:
-    """One owner's view. Another owner's dataset looks like none at all."""
+    """One user's datasets. Those of other users are reported as not found."""
 
     def __init__(
         self, settings: Settings, store: Store, owner: str, execute: CallRunner = run_in_process
@@ -31,7 +31,7 @@ class Datasets:
 
     def add(self, source: Path, name: str, options: ReadOptions) -> Dataset:
         """The same bytes read the same way are parsed once and keep their id."""
-        dataset = self._identify(source, options)
+        dataset = self._id_of(source, options)
         destination = self._settings.dataset_file(dataset)
         if not (self._store.dataset(dataset) and destination.exists()):
             name = "".join(filter(str.isprintable, name))[-MAX_NAME_LENGTH:]
@@ -49,10 +49,10 @@ class Datasets:
         return self.get(dataset)
 
     def get(self, dataset: str) -> Dataset:
-        return _shown(self._find(dataset))
+        return _as_response(self._find(dataset))
 
     def all(self) -> list[Dataset]:
-        return [_shown(stored) for stored in self._store.datasets(self._owner)]
+        return [_as_response(stored) for stored in self._store.datasets(self._owner)]
 
     def table(self, dataset: str) -> Table:
         info, file = self._find(dataset).info, self._settings.dataset_file(dataset)
@@ -78,13 +78,11 @@ class Datasets:
             raise Conflict(f"Dataset {dataset} is used by these jobs: {users}. Delete them first.")
         remove_stale_scratch(self._settings)
 
-    def _identify(self, source: Path, options: ReadOptions) -> str:
+    def _id_of(self, source: Path, options: ReadOptions) -> str:
         with source.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
-        whole = (
-            f"{content} {RULES_VERSION} {options.model_dump_json(exclude_none=True)} {self._owner}"
-        )
-        return hashlib.sha256(whole.encode()).hexdigest()[:16]
+        key = f"{content} {RULES_VERSION} {options.model_dump_json(exclude_none=True)}"
+        return hashlib.sha256(f"{key} {self._owner}".encode()).hexdigest()[:16]
 
     def _find(self, dataset: str) -> StoredDataset:
         stored = self._store.dataset(dataset) if dataset.isalnum() else None
@@ -96,7 +94,7 @@ class Datasets:
         return stored
 
 
-def _shown(stored: StoredDataset) -> Dataset:
+def _as_response(stored: StoredDataset) -> Dataset:
     info = TableInfo.model_validate(stored.info)
     columns = [DatasetColumn(name=c.name, kind=c.kind, missing=c.missing) for c in info.columns]
     return Dataset(

@@ -1,6 +1,6 @@
-"""The columns that could date a table's rows, or name an entity that several rows describe.
+"""Candidates for a split: columns that could hold a row's time, or an entity such as a patient.
 
-These are only candidates: planning tests whether they make a random split flatter.
+Planning then tests whether a split by one of them is harder than a random split.
 """
 
 from collections.abc import Mapping
@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.trainers.data.cell_parsing import SECONDS_PER_DAY
-from foldwise.trainers.data.columns import Column, Values, match_names
+from foldwise.trainers.data.column_names import match_names
+from foldwise.trainers.data.columns import Column, Values
 from foldwise.trainers.data.types import Rows
 
-from .columns import name_hints
 from .columns.categories import find_categories
 from .columns.features import ColumnOverride
+from .columns.name_hints import AMOUNTS, KINDS, ORIGINS, TIMES, entity_noun, mentions, names_entity
 from .ingest import Table
 from .load import Examples
 from .readers.chunked import ChunkedTable
@@ -22,11 +23,12 @@ from .readers.chunked import ChunkedTable
 # An entity that is not named as one is looked for only among the first columns.
 MAX_UNNAMED_COLUMNS = 30
 MAX_BLANK_SHARE = 0.2
-# Three rotations by time need five times; three by group leave one group to train on.
+# Three folds by time need five times; three by group leave one group to train on.
 MIN_TIMES, MIN_NAMED_ENTITIES, MIN_ENTITIES = 5, 5, 15
 MIN_ROWS_PER_NAMED_ENTITY, MIN_ROWS_PER_ENTITY = 1.1, 3
 MAX_ROWS_FOR_ATTRIBUTES, MAX_PAIRS_FOR_ATTRIBUTES = 3_000, 300
-# Of the steps from one row to the next. A panel sorted by entity steps back once for each.
+# The share of steps from row to row that must go one way in time. A table sorted by entity steps
+# back once for each entity.
 MIN_ORDERED_SHARE = 0.75
 MIN_SECONDS_OF_BIRTHS = 30 * 365 * SECONDS_PER_DAY
 
@@ -47,7 +49,7 @@ class EntityColumn:
 def find_split_columns(
     table: Table, examples: Examples, overrides: Mapping[str, ColumnOverride]
 ) -> tuple[list[TimeColumn], list[EntityColumn]]:
-    """The likeliest come first. A dropped column counts: its rows are related all the same."""
+    """The likeliest come first. Dropped columns count too, since their rows are still related."""
     columns = {
         position: column
         for position, column in enumerate(table.info.columns)
@@ -57,8 +59,8 @@ def find_split_columns(
         and (
             position < MAX_UNNAMED_COLUMNS
             or column.kind == "date"
-            or name_hints.names_time(column.name)
-            or name_hints.names_entity(column.name)
+            or mentions(column.name, TIMES)
+            or names_entity(column.name)
         )
     }
     spellings = match_names(overrides, [column.name for column in table.info.columns])
@@ -67,9 +69,8 @@ def find_split_columns(
     times: list[tuple[bool, TimeColumn]] = []
     repeated: list[EntityColumn] = []
     first_rows = []
-    for column, cells in zip(
-        columns.values(), ChunkedTable(table.file).columns(list(columns)), strict=True
-    ):
+    all_cells = ChunkedTable(table.file).columns(list(columns))
+    for column, cells in zip(columns.values(), all_cells, strict=True):
         if column.kind == "category":
             categories = find_categories(column, cells)
             values = np.where(categories.codes < 0, np.nan, categories.codes)[rows]
@@ -78,29 +79,29 @@ def find_split_columns(
             values, is_code = column.values(cells)[rows], True
         first_rows.append(np.nan_to_num(values[:MAX_ROWS_FOR_ATTRIBUTES], nan=-np.inf))
         read_as = replace(column, kind="date") if column.name in dates else column
-        if column.kind != "category" and _dates_rows(read_as, values):
+        if column.kind != "category" and _is_record_time(read_as, values):
             times.append((column.kind != "date", TimeColumn(column.name, values)))
         elif _could_be_entity(read_as, values):
             groups = np.unique(values, return_inverse=True)[1]
-            is_code = is_code or name_hints.names_entity(column.name)
+            is_code = is_code or names_entity(column.name)
             repeated.append(EntityColumn(column.name, groups, is_code))
     entities = [
         each
         for each in repeated
-        if name_hints.names_entity(each.name)
-        or _lie_together(each.groups)
+        if names_entity(each.name)
+        or _are_contiguous(each.groups)
         or _has_attributes(each.groups[:MAX_ROWS_FOR_ATTRIBUTES], np.column_stack(first_rows))
     ]
     # Dates before numbers, then the finest, such as a timestamp before its day.
     times.sort(key=lambda each: (each[0], -len(np.unique(each[1].times))))
-    entities.sort(key=lambda each: (not name_hints.entity_noun(each.name), -each.groups.max()))
+    entities.sort(key=lambda each: (not entity_noun(each.name), -each.groups.max()))
     return [column for _, column in times], entities
 
 
-def _dates_rows(column: Column, values: Values) -> bool:
+def _is_record_time(column: Column, values: Values) -> bool:
     """Whether it says when a row was recorded, and not how old its subject is."""
-    is_named = name_hints.names_time(column.name)
-    if not (column.kind == "date" or is_named) or name_hints.names_origin(column.name):
+    is_named = mentions(column.name, TIMES)
+    if not (column.kind == "date" or is_named) or mentions(column.name, ORIGINS):
         return False
     known = values[~np.isnan(values)]
     distinct, counts = np.unique(known, return_counts=True)
@@ -117,25 +118,23 @@ def _dates_rows(column: Column, values: Values) -> bool:
     if 1_800 < distinct[0] <= distinct[-1] < 2_200:
         # A panel has as many rows in every year; a car's year of make is neither that nor in order.
         return bool(ordered >= MIN_ORDERED_SHARE or counts.min() == counts.max())
-    # Any other count must run through the whole file. One that restarts is each entity's own clock.
+    # Other numbers must be sorted throughout. Ones that restart count each entity's own days.
     return bool(is_unix_time or ordered == 1)
 
 
 def _could_be_entity(column: Column, values: Values) -> bool:
     name = column.name
-    is_named = name_hints.names_entity(name)
-    is_measure = column.kind == "number" and (
-        name_hints.names_amount(name) or name_hints.names_time(name)
-    )
-    if column.kind == "date" or (is_measure and not is_named) or name_hints.names_kind(name):
+    is_named = names_entity(name)
+    is_measure = column.kind == "number" and (mentions(name, AMOUNTS | TIMES))
+    if column.kind == "date" or (is_measure and not is_named) or mentions(name, KINDS):
         return False
     known = values[~np.isnan(values)]
-    fewest = MIN_NAMED_ENTITIES if name_hints.entity_noun(name) else MIN_ENTITIES
-    most = len(known) / (MIN_ROWS_PER_NAMED_ENTITY if is_named else MIN_ROWS_PER_ENTITY)
-    return bool((known == np.floor(known)).all() and fewest <= len(np.unique(known)) <= most)
+    min_count = MIN_NAMED_ENTITIES if entity_noun(name) else MIN_ENTITIES
+    max_count = len(known) / (MIN_ROWS_PER_NAMED_ENTITY if is_named else MIN_ROWS_PER_ENTITY)
+    return not (known % 1).any() and min_count <= len(np.unique(known)) <= max_count
 
 
-def _lie_together(groups: Rows) -> bool:
+def _are_contiguous(groups: Rows) -> bool:
     """Whether the file has each group's rows in a run or two."""
     return bool(np.count_nonzero(np.diff(groups)) < 2 * (groups.max() + 1))
 

@@ -53,11 +53,8 @@ def _check_comparable(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> 
                 f"{both} differ in {field}: {first[field]} and {second[field]}. Make it the same."
             )
     folds = [load_arrays(settings.job_folder(job.id) / "folds.npz") for job in jobs]
-    for arrays in folds:
-        arrays.pop("units", None)  # which older jobs lack
-    if folds[0].keys() != folds[1].keys() or not all(
-        np.array_equal(folds[0][k], folds[1][k]) for k in folds[0]
-    ):
+    names = {*folds[0], *folds[1]} - {"units"}  # which older jobs lack
+    if not all(np.array_equal(folds[0].get(n, -1), folds[1].get(n, -1)) for n in names):
         field = next((f for f in ("validation", "search.seed") if first[f] != second[f]), "columns")
         raise Invalid(
             f"{both} have different folds, since they differ in {field}: {first[field]} and "

@@ -96,10 +96,8 @@ def estimate(problem: Problem, held_out: HeldOutPredictions) -> Estimate:
         # One bad period, such as a holiday, widens both ends, but cannot mean a loss near zero.
         periods = [held_out.score(metric, held_out.blocks == b) for b in np.unique(held_out.blocks)]
         low = max(low, MIN_SHARE_OF_BEST_PERIOD * min(periods))
-    lowest, highest = metric.bounds
-    return Estimate(
-        value=value, low=max(low, lowest), high=min(high, highest), method=held_out.method
-    )
+    low, high = np.clip([low, high], *metric.bounds)
+    return Estimate(value=value, low=low, high=high, method=held_out.method)
 
 
 def t_95(degrees: int) -> float:

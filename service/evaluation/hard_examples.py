@@ -64,6 +64,5 @@ def hard_example_page(folder: Path, start: int, limit: int) -> HardExamplePage:
         )
         for i in page
     ]
-    return HardExamplePage(
-        items=items, next=str(start + limit) if start + limit < len(saved["row"]) else None
-    )
+    end = start + limit
+    return HardExamplePage(items=items, next=str(end) if end < len(saved["row"]) else None)

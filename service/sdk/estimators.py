@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from foldwise.trainers.data.columns import name_key
+from foldwise.trainers.data.column_names import name_key
 from foldwise.trainers.data.frame_columns import columns_of_frame, named_columns
 from foldwise.trainers.inference.prediction import Prediction
 from foldwise.trainers.inference.saved_model import SavedModel

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from foldwise.trainers.data.column_names import default_name
-from foldwise.trainers.data.columns import Cells, Column, match_names
+from foldwise.trainers.data.column_names import default_name, match_names
+from foldwise.trainers.data.columns import Cells, Column
 from foldwise.trainers.data.record_keys import merge_keys
 from foldwise.trainers.data.schema import Schema
 from foldwise.trainers.data.types import DataError, Inputs

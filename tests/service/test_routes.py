@@ -27,6 +27,7 @@ from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.selection import Candidate, select
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
+from foldwise.trainers.inference.predictor import EnsemblePredictor
 from foldwise.trainers.inference.saved_model import SavedModel
 from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
@@ -145,7 +146,7 @@ def test_frames_of_every_type_get_one_answer_by_every_route(tmp_path, seed):
         frame.insert(0, "sparse", random.normal(size=ROWS), allow_duplicates=True)
     y = [labels[at] for at in random.integers(len(labels), size=ROWS)]
     saved, problem, _ = train(tmp_path, frame.assign(y=y), task="multiclass")
-    answer = predict.Model(saved).predict(problem.inputs)
+    answer = EnsemblePredictor(saved).predict(problem.inputs)
     expected = answer.values.tolist()
     estimator, model = Classifier(), exported(tmp_path)
     estimator.classes_, estimator._positions = np.array(sorted(labels)), range(len(labels))

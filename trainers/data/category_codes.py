@@ -1,17 +1,17 @@
-"""Finding a cell's category in a vocabulary, however the route that it came by has spelt it."""
+"""Finding a cell's category in a vocabulary, however JSON, CSV or pandas has spelt it."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from .cell_parsing import PADDING, category_key, text_of
-from .columns import MAX_EXACT_INTEGER, Label, quoted
-from .notations import TRUTH_OF_WORD
+from .cell_parsing import PADDING, TRUTH_OF_WORD, category_key, text_of
+from .columns import MAX_EXACT_INTEGER, Label
+from .messages import quoted
 from .types import DataError
 
 UNSEEN = -1
-# Among more categories than this, T, N and 1 are letters and digits rather than answers.
-MAX_ANSWERS = 4
+# Among more categories than this, T, N and 1 are letters and digits rather than yes or no.
+MAX_YES_NO_CATEGORIES = 4
 _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -82,9 +82,9 @@ def _as_float(cell: Any) -> float:
 
 
 def _codes_of_truths(keys: Sequence[str | None]) -> dict[bool | None, int]:
-    """Where yes and no are, if the categories are answers to a question."""
+    """The codes of yes and no, if that is what the categories are."""
     truths = [TRUTH_OF_WORD.get(key or "") for key in keys]
-    has_both = truths.count(True) == truths.count(False) == 1 and len(keys) <= MAX_ANSWERS
+    has_both = truths.count(True) == truths.count(False) == 1 and len(keys) <= MAX_YES_NO_CATEGORIES
     if not (has_both or len(keys) == 1):
         return {}
     return {truth: code for code, truth in enumerate(truths) if truth is not None}

@@ -1,7 +1,8 @@
-"""The names that columns get, whether they come from a file or a data frame."""
+"""Naming the columns of a file or data frame, and finding them under other spellings."""
 
+import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from .cell_parsing import PADDING
 
@@ -27,3 +28,22 @@ def unique_names(names: Mapping[int, object]) -> dict[str, int]:
             name = f"{stem}_{copy}"
         positions[name] = position
     return positions
+
+
+def name_key(name: str) -> str:
+    """What spellings of one column's name share, such as `Unit Price` and `unit_price`."""
+    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold() or name
+
+
+def match_names(wanted: Collection[str], present: Collection[str]) -> dict[str, str]:
+    """For each wanted name that is present, exactly or in one other spelling, that spelling."""
+    found = {name: name for name in wanted if name in present}
+    if len(found) < len(wanted):
+        spellings: dict[str, list[str]] = {}
+        for name in present:
+            if name not in found:
+                spellings.setdefault(name_key(str(name)), []).append(name)
+        for name in wanted:
+            if name not in found and len(spellings.get(name_key(name), ())) == 1:
+                found[name] = spellings.pop(name_key(name))[0]
+    return found

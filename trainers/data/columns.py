@@ -1,9 +1,6 @@
-"""A table's columns: finding them by name, and reading all their cells at once."""
+"""What is known about a column, and reading all its cells at once."""
 
-import difflib
-import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -12,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .cell_parsing import parse_date, parse_number, text_of, unit_of
+from .cell_parsing import Notation, parse_date, parse_notation, parse_number, text_of, unit_of
 from .images import ImageFormat
-from .notations import Notation, parse_notation
+from .messages import quoted
 from .types import DataError
 
 Kind = Literal["number", "category", "date", "text", "image"]
@@ -29,21 +26,21 @@ _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 
 @dataclass(frozen=True)
 class Column:
-    """Datasets and models store these fields. The defaults describe those stored without one."""
+    """Datasets and models store these fields. Older ones lack some, and get the defaults."""
 
     name: str
     kind: Kind
     missing: int = 0
-    decimal: Literal[".", ","] = "."  # settles numbers such as 1,234
-    day_first: bool | None = None  # settles dates such as 01/02/2024
-    unit: str = ""  # typed after its numbers
+    decimal: Literal[".", ","] = "."  # decides numbers such as 1,234
+    day_first: bool | None = None  # decides dates such as 01/02/2024
+    unit: str = ""  # written after its numbers, such as kg
     gaps: tuple[str, ...] = ()  # words among its numbers or dates, which count as missing
     frame: ImageFormat | None = None  # of its images
     notation: Notation = ""
     bounds: tuple[float, float] | None = None  # values beyond them are outliers, and are missing
     order: tuple[Label, ...] = ()  # of its categories, if their file declares one
     is_verbatim: bool = False  # its stored cells keep their type and spelling; only null is missing
-    declared: Literal["", "text", "category"] = ""  # by its file, so its labels are never merged
+    declared: Literal["", "text", "category"] = ""  # its type in a typed file such as Parquet
 
     def values(self, cells: Cells, first_row: int = 0) -> Values:
         """Numbers, or dates as seconds since 1970, with NaN for missing. Refuses anything else."""
@@ -159,9 +156,9 @@ def factorize(cells: Cells) -> tuple[list[Any], NDArray[np.intp]]:
     return distinct, np.fromiter(map(seen.__getitem__, keys), np.intp, len(keys))
 
 
-def encode(cells: Cells, code_of: Callable[[Any], int]) -> NDArray[np.int32]:
+def map_cells(function: Callable[[Any], Any], cells: Cells, dtype: type) -> NDArray[Any]:
     distinct, positions = factorize(cells)
-    return np.array([code_of(cell) for cell in distinct], np.int32)[positions]
+    return np.array([function(cell) for cell in distinct], dtype)[positions]
 
 
 def as_strings(cells: Cells) -> pl.Series:
@@ -170,40 +167,3 @@ def as_strings(cells: Cells) -> pl.Series:
     # JSON can hold half of a surrogate pair, which UTF-8 cannot.
     texts = [(text_of(cell) or "").encode(errors="replace").decode() for cell in distinct]
     return pl.Series(texts, dtype=pl.String).gather(positions)
-
-
-def name_key(name: str) -> str:
-    """What spellings of one column's name share, such as `Unit Price` and `unit_price`."""
-    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold() or name
-
-
-def match_names(wanted: Collection[str], present: Collection[str]) -> dict[str, str]:
-    """For each wanted name that is present, exactly or in one other spelling, that spelling."""
-    found = {name: name for name in wanted if name in present}
-    if len(found) < len(wanted):
-        spellings: dict[str, list[str]] = {}
-        for name in present:
-            if name not in found:
-                spellings.setdefault(name_key(str(name)), []).append(name)
-        for name in wanted:
-            if name not in found and len(spellings.get(name_key(name), ())) == 1:
-                found[name] = spellings.pop(name_key(name))[0]
-    return found
-
-
-def suggestion(name: str, present: Iterable[str]) -> str:
-    """A sentence that offers the nearest name, or else lists some."""
-    names = {str(each).casefold(): str(each) for each in present}
-    if nearest := difflib.get_close_matches(name.casefold(), names, n=1):
-        return f"Did you mean {names[nearest[0]]!r}?"
-    return f"It has {listed(list(names.values()))}."
-
-
-def quoted(cell: Any) -> str:
-    text = str(cell)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(names: Sequence[Any], most: int = 10) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(quoted(name) for name in names[:most]) + rest or "none"

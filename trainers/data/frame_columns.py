@@ -1,4 +1,4 @@
-"""A pandas data frame as raw columns. The client, the estimators and exports all come here."""
+"""A pandas data frame as raw columns, for the client, the estimators and exported models."""
 
 from typing import Any
 

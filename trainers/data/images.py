@@ -56,12 +56,12 @@ class ImageFormat:
 
     def read(self, cells: Sequence[Any], first_row: int = 0) -> Pixels:
         """(rows, height, width, channels): uint8 where that loses nothing, otherwise float32."""
-        if (ready := self._read_alike(cells)) is not None:
+        if (ready := self._read_stored(cells)) is not None:
             return ready
 
         def one(row: int) -> Pixels:
             try:
-                return self._fit(cells[row])
+                return self._read_one(cells[row])
             except ValueError as error:
                 raise BadImage(first_row + row, str(error)) from None
 
@@ -70,7 +70,7 @@ class ImageFormat:
                 return np.stack(list(threads.map(one, range(len(cells)))))
         return np.stack([one(row) for row in range(len(cells))])
 
-    def _read_alike(self, cells: Sequence[Any]) -> Pixels | None:
+    def _read_stored(self, cells: Sequence[Any]) -> Pixels | None:
         """All at once, if they are .npy bytes that need nothing done, as stored ones are."""
         if not len(cells):
             return np.empty((0, *self.shape), np.uint8)
@@ -82,10 +82,10 @@ class ImageFormat:
             ):
                 joined = bytearray().join(memoryview(cell)[len(header) :] for cell in cells)
                 images = np.frombuffer(joined, dtype).reshape(-1, *self.shape)
-                return None if self._complaint(images) else images
+                return None if self._range_error(images) else images
         return None
 
-    def _fit(self, cell: Any) -> Pixels:
+    def _read_one(self, cell: Any) -> Pixels:
         if cell is None or isinstance(cell, int | float):
             raise ValueError("is missing. Give an image in every row.")
         if isinstance(cell, str):
@@ -95,32 +95,32 @@ class ImageFormat:
             if (self.black, self.white) == (0, WHITE):
                 return pixels
             return self.black + pixels * np.float32((self.white - self.black) / WHITE)
-        pixels = self._arranged(_as_array(cell))
-        if complaint := self._complaint(pixels):
-            raise ValueError(complaint)
-        return self._resized(self._in_channels(pixels))
+        pixels = self._reshaped(_as_array(cell))
+        if error := self._range_error(pixels):
+            raise ValueError(error)
+        return self._resized(self._convert_channels(pixels))
 
     def _from_file(self, content: bytes) -> Pixels:
         from PIL import Image, ImageOps
 
         with open_image(content) as file:
             try:
-                # A JPEG can be decoded at a fraction of its size, many times sooner.
+                # A JPEG can be decoded at a fraction of its size, which is much faster.
                 side = 2 * max(self.height, self.width)
                 file.draft(None, (side, side))
                 image = ImageOps.exif_transpose(file)
                 if image.mode.startswith("I"):  # 16 bits
                     image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
                 if image.has_transparency_data and self.channels != 4:
-                    paper = Image.new("RGBA", image.size, "white")
-                    image = Image.alpha_composite(paper, image.convert("RGBA"))
+                    background = Image.new("RGBA", image.size, "white")
+                    image = Image.alpha_composite(background, image.convert("RGBA"))
                 image = image.convert({1: "L", 4: "RGBA"}.get(self.channels, "RGB"))
             except Exception as error:  # each decoder has errors of its own
                 raise ValueError(f"is damaged ({error}). Replace it, or remove it.") from None
         image = image.resize((self.width, self.height), Image.Resampling.BILINEAR)
-        return self._in_channels(np.atleast_3d(np.asarray(image)))
+        return self._convert_channels(np.atleast_3d(np.asarray(image)))
 
-    def _arranged(self, pixels: Pixels) -> Pixels:
+    def _reshaped(self, pixels: Pixels) -> Pixels:
         if pixels.shape == self.shape or pixels.shape == (math.prod(self.shape),):
             return pixels.reshape(self.shape)
         if pixels.ndim not in (2, 3) or not pixels.size:
@@ -136,8 +136,8 @@ class ImageFormat:
             )
         return image
 
-    def _complaint(self, pixels: Pixels) -> str | None:
-        """Values on another scale would give confident nonsense."""
+    def _range_error(self, pixels: Pixels) -> str | None:
+        """Why these values cannot be used: on another scale, predictions would be wrong."""
         low, high = float(pixels.min()), float(pixels.max())
         if not math.isfinite(high - low):
             return "has a value that is missing or not finite. Give a number for every pixel."
@@ -149,7 +149,7 @@ class ImageFormat:
             )
         return None
 
-    def _in_channels(self, pixels: Pixels) -> Pixels:
+    def _convert_channels(self, pixels: Pixels) -> Pixels:
         have = pixels.shape[2]
         if have == self.channels:
             return pixels

@@ -1,4 +1,4 @@
-"""Named arrays, which is all that is ever stored of a network."""
+"""Named arrays in .npz files, the form in which models and predictions are stored."""
 
 from pathlib import Path
 from typing import Any

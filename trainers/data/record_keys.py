@@ -1,4 +1,4 @@
-"""Records whose keys differ, after a reader has gathered them into columns."""
+"""JSON records that spell a key differently, once they have been gathered into columns."""
 
 import difflib
 from collections.abc import Mapping
@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from .cell_parsing import text_of
-from .columns import Cells, factorize, name_key
+from .column_names import name_key
+from .columns import Cells, map_cells
 from .schema import Schema
 from .types import DataError
 
@@ -52,5 +53,4 @@ def merge_keys(
 def _is_filled(cells: Cells) -> NDArray[np.bool_]:
     if isinstance(cells, pl.Series):
         return cells.is_not_null().to_numpy()
-    distinct, positions = factorize(cells)
-    return np.array([bool(isinstance(c, str) or text_of(c)) for c in distinct], bool)[positions]
+    return map_cells(lambda cell: isinstance(cell, str) or bool(text_of(cell)), cells, bool)

@@ -9,26 +9,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from .category_codes import UNSEEN, CategoryCodes
 from .cell_parsing import SECONDS_PER_DAY
-from .columns import (
-    Cells,
-    Column,
-    Label,
-    Values,
-    as_strings,
-    encode,
-    listed,
-    match_names,
-    suggestion,
-)
+from .column_names import match_names
+from .columns import Cells, Column, Label, Values, as_strings, map_cells
 from .images import ImageFormat, Pixels
+from .messages import listed, suggestion
 from .sentence_embeddings import embed
 from .text import Texts
-from .types import DataError, Inputs, TaskType
+from .types import DataError, Inputs, TaskType, count_outputs
 from .words import read_characters
 
 IMAGE_NAMES = ("x", "image")
@@ -66,22 +57,19 @@ class Feature:
 
     def texts(self, cells: Cells, embeds: bool) -> Texts:
         strings = as_strings(cells)
-        if not (self.embedding and embeds):
-            return Texts(read_characters(strings))
-        vectors = embed(strings.to_list(), self.embedding, self.revision)
+        model = self.embedding if embeds else None
+        vectors = embed(strings.to_list(), model, self.revision) if model else None
         return Texts(read_characters(strings), vectors)
 
     def images(self, cells: Cells, first_row: int) -> Pixels:
         assert self.column.frame
-        return self.column.frame.read(
-            cells.to_list() if isinstance(cells, pl.Series) else list(cells), first_row
-        )
+        return self.column.frame.read(list(cells), first_row)
 
     def codes(self, cells: Cells) -> NDArray[np.int32]:
         if self.column.kind in ("number", "date"):
             values, _ = self.column.read(cells)  # a word here is only an unseen category
-            return encode(values, lambda value: self._codes_of_numbers.get(value, UNSEEN))
-        return encode(cells, self.categories.code_of)
+            return map_cells(lambda x: self._codes_of_numbers.get(x, UNSEEN), values, np.int32)
+        return map_cells(self.categories.code_of, cells, np.int32)
 
     @cached_property
     def categories(self) -> CategoryCodes:
@@ -101,13 +89,6 @@ class Schema:
     table_width: int = 0  # columns in the training file, to place those of a file with no header
 
     @property
-    def columns(self) -> tuple[Column, ...]:
-        return tuple(
-            each.column if each.vocabulary is None else replace(each.column, kind="category")
-            for each in self.features
-        )
-
-    @property
     def number_names(self) -> tuple[str, ...]:
         numbers = (each for each in self.features if each.gives_numbers)
         return tuple(each.column.name for each in numbers for _ in range(each.width))
@@ -118,9 +99,7 @@ class Schema:
 
     @property
     def outputs(self) -> int:
-        if self.task == "regression":
-            return len(self.targets)
-        return 1 if self.task == "binary" else len(self.labels)
+        return count_outputs(self.task, len(self.labels), len(self.targets))
 
     @property
     def label_names(self) -> list[str]:
@@ -136,15 +115,12 @@ class Schema:
         return next((each.column.name for each in self.features if each.column.frame), None)
 
     def to_json(self) -> dict[str, Any]:
-        return _with_sequences(asdict(self), list)
+        return asdict(self)
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
-        fields = _with_sequences(dict(saved), tuple)
-        features = tuple(
-            Feature(**each | {"column": _column(each["column"])}) for each in fields["features"]
-        )
-        return cls(**fields | {"features": features})
+        fields = _with_tuples(dict(saved))
+        return cls(**fields | {"features": tuple(map(_feature, fields["features"]))})
 
     def inputs_from_rows(self, rows: Sequence[Mapping[str, Any]], first_row: int = 0) -> Inputs:
         """Each row is matched to the columns by its own keys, whatever the other rows have."""
@@ -158,7 +134,7 @@ class Schema:
         return self.encode(columns, len(rows), first_row)
 
     def inputs_from_columns(self, columns: Mapping[str, Cells], first_row: int = 0) -> Inputs:
-        """Every route comes here. `first_row` counts the rows before these, for messages."""
+        """`first_row` counts the rows before these, so that errors name the right row."""
         found = [columns[name] for name in self.find_columns(columns).values()]
         return self.encode(found, len(found[0]), first_row)
 
@@ -206,14 +182,13 @@ class Schema:
         return {name: found[name] for name in wanted}
 
 
-def _column(saved: dict[str, Any]) -> Column:
-    frame = saved.get("frame")
-    return replace(Column(**saved), frame=ImageFormat(**frame) if frame else None)
+def _feature(saved: dict[str, Any]) -> Feature:
+    frame = saved["column"].get("frame")
+    column = Column(**saved["column"] | {"frame": frame and ImageFormat(**frame)})
+    return replace(Feature(**saved), column=column)
 
 
-def _with_sequences(value: Any, sequence: type) -> Any:
+def _with_tuples(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _with_sequences(item, sequence) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return sequence(_with_sequences(item, sequence) for item in value)
-    return value
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value

@@ -42,7 +42,9 @@ class Targets:
 
     @property
     def outputs(self) -> int:
-        """How many output units a network needs."""
-        if self.task == "regression":
-            return self.values.shape[1]
-        return 1 if self.task == "binary" else self.classes
+        return count_outputs(self.task, self.classes, self.values.shape[-1])
+
+
+def count_outputs(task: TaskType, classes: int, targets: int) -> int:
+    """How many values a model gives for each row. A binary task needs only one."""
+    return {"regression": targets, "binary": 1, "multiclass": classes}[task]

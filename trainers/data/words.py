@@ -8,9 +8,9 @@ from .text import as_characters
 
 MAX_CHARACTERS = 10_000
 # Scripts with no spaces between words count each character as a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = rf"[\w--{_UNSPACED}]+(?:'[\w--{_UNSPACED}]+)?|\S"
-_TEXTS_PER_PIECE = 20_000
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"[\w--{UNSPACED}]+(?:'[\w--{UNSPACED}]+)?|\S"
+_TEXTS_PER_BATCH = 20_000
 
 
 def split_words(cells: pl.Series) -> pl.Series:
@@ -22,9 +22,9 @@ def split_words(cells: pl.Series) -> pl.Series:
 
 def read_characters(cells: pl.Series) -> Ragged:
     values, lengths = [np.empty(0, np.uint16)], [np.empty(0, np.intp)]
-    for start in range(0, len(cells), _TEXTS_PER_PIECE):
-        words = split_words(cells.slice(start, _TEXTS_PER_PIECE)).list.join(" ")
-        piece = as_characters([f" {text} " if text else " " for text in words.to_list()])
-        values.append(piece.values)
-        lengths.append(piece.lengths)
+    for start in range(0, len(cells), _TEXTS_PER_BATCH):
+        words = split_words(cells.slice(start, _TEXTS_PER_BATCH)).list.join(" ")
+        batch = as_characters([f" {text} " if text else " " for text in words.to_list()])
+        values.append(batch.values)
+        lengths.append(batch.lengths)
     return Ragged.of_lengths(np.concatenate(values), np.concatenate(lengths))

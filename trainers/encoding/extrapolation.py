@@ -19,9 +19,7 @@ def bound_extrapolation(state: Arrays, inputs: Inputs, training_rows: Sequence[R
             state[name][model, 0] for name in ("source", "shift", "scale", "is_match")
         )
         own_low, own_high = low[model, 0], high[model, 0]
-        scaled = np.flatnonzero(
-            (source < inputs.numbers.shape[1]) & ~is_match & (own_low < own_high)
-        )
+        scaled = (source < inputs.numbers.shape[1]) & ~is_match & (own_low < own_high)
         seen = inputs.numbers[rows]
         # fmin and fmax skip NaN without a warning, even in a column that has nothing else.
         lowest, highest = (end.reduce(seen).astype(np.float64) for end in (np.fmin, np.fmax))

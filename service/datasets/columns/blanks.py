@@ -4,9 +4,8 @@ import re
 
 import polars as pl
 
-from foldwise.trainers.data.cell_parsing import BLANKS, category_key
-from foldwise.trainers.data.columns import listed
-from foldwise.trainers.data.notations import TRUTH_OF_WORD
+from foldwise.trainers.data.cell_parsing import BLANKS, TRUTH_OF_WORD, category_key
+from foldwise.trainers.data.messages import listed
 
 from ...schemas.warnings import JobWarning
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from foldwise.trainers.data.cell_parsing import PADDING, category_key, text_of
 from foldwise.trainers.data.columns import Column, Label, factorize
 
-MAX_SLIP_SHARE = 0.05  # of the rows, for a spelling that is not meant as a value of its own
+MAX_TYPO_SHARE = 0.05  # of the rows, for a spelling that is not meant as a value of its own
 MIN_ROWS_PER_SPELLING = 3
 _ANSWERS = {"y", "n", "no", "t", "f", "m"}
 _DIGITS = re.compile(r"[+-]?(?P<zeros>0+(?=\d))?\d+(?P<fraction>\.\d+)?")
@@ -29,7 +29,7 @@ class Categories:
 
 
 def as_category(column: Column, cells: pl.Series) -> Column:
-    """A column that a job calls a category. Its words, and its spellings of numbers, count."""
+    """A column that a job sets to `category`. Its words and spellings of numbers become values."""
     is_spelt = column.is_verbatim and column.kind == "number" and spells_codes(cells)
     if column.kind == "text" or column.gaps or is_spelt:
         return replace(column, kind="category", gaps=())
@@ -59,7 +59,7 @@ def find_categories(column: Column, cells: pl.Series, *, exact: bool = False) ->
     return Categories([spellings[key] for key in ordered], codes)
 
 
-def spells_codes(cells: pl.Series, most: int | None = None) -> bool:
+def spells_codes(cells: pl.Series, limit: int | None = None) -> bool:
     """Whether two spellings of one number are different values, as 250.1 and 250.10 are."""
     if cells.dtype != pl.String:
         return False
@@ -67,7 +67,7 @@ def spells_codes(cells: pl.Series, most: int | None = None) -> bool:
     numbers = distinct.cast(pl.Float64, strict=False)
     if numbers.null_count() or numbers.n_unique() == len(distinct):
         return False
-    if len(distinct) > min(most or len(distinct), cells.count() / MIN_ROWS_PER_SPELLING):
+    if len(distinct) > min(limit or len(distinct), cells.count() / MIN_ROWS_PER_SPELLING):
         return False
     categories = find_categories(Column("", "category", is_verbatim=True), cells)
     usual = np.array(categories.values, float)[categories.counts >= MIN_ROWS_PER_SPELLING]
@@ -98,7 +98,7 @@ def _zeros_are_formatting(numbers: list[tuple[Any, int]]) -> bool:
     commonest = dict(sorted(numbers, key=lambda each: each[1]))
     share = sum(commonest.values()) / max(1, sum(count for _, count in numbers))
     doubled = sum(count > 1 for count in Counter(key for key, _ in numbers).values())
-    return doubled > 1 or share >= 1 - MAX_SLIP_SHARE
+    return doubled > 1 or share >= 1 - MAX_TYPO_SHARE
 
 
 def _case_matters(cells: list[object], keys: list[str | None]) -> bool:

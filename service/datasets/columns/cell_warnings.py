@@ -1,9 +1,10 @@
-"""What an upload says about the cells that it guessed at or could not use."""
+"""An upload's warnings about cells that were ambiguous or could not be used."""
 
 import numpy as np
 import polars as pl
 
-from foldwise.trainers.data.columns import Column, Values, listed, quoted
+from foldwise.trainers.data.columns import Column, Values
+from foldwise.trainers.data.messages import listed, quoted
 from foldwise.trainers.data.types import Rows
 
 from ...schemas.warnings import JobWarning
@@ -17,7 +18,7 @@ def guess_warning(column: Column, cell: str) -> JobWarning:
         guess = f"the {'day' if column.day_first else 'month'} first. Set `day_first`"
     else:
         guess = f"{column.decimal!r} as the decimal mark. Set `decimal`"
-    message = f"{describe_doubt(column, cell)} It was read with {guess} to settle it."
+    message = f"{describe_doubt(column, cell)} It was read with {guess} if that is wrong."
     return JobWarning(code="ambiguous", column=column.name, message=message)
 
 

@@ -4,7 +4,6 @@ Any column may turn out to be the target, so one with few values keeps their typ
 """
 
 import math
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,38 +12,31 @@ import polars as pl
 from foldwise.trainers.data.cell_parsing import PADDING, parse_number, text_of
 from foldwise.trainers.data.columns import MAX_EXACT_INTEGER, Column, Values
 from foldwise.trainers.data.types import Rows
+from foldwise.trainers.data.words import UNSPACED
 
 from ...schemas.warnings import JobWarning
 from ..readers import limits
-from ..readers.declared_types import DeclaredType
+from ..readers.formats import DeclaredType
 from . import cell_warnings
 from .blanks import without_blanks
 from .categories import spells_codes
 from .locale import Conventions
-from .name_hints import names_amount, names_code, names_date, words_of
+from .name_hints import AMOUNTS, mentions, names_code, names_date, words_of
 from .number_formats import MAX_FEW_VALUES, are_plain, likely_column
 from .outliers import find_bounds
 
 Inferred = tuple[Column, pl.Series, list[JobWarning]]
 
-MAX_CODES = 20  # that need no other sign of being categories
+MAX_CODES = 20  # so few distinct values need no other sign of being categories
 MIN_ROWS_PER_CODE = 2.5
 _SAMPLE = 200
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _MAX_GAPS = 1_000
 
 
 def infer_column(
     name: str, cells: pl.Series, conventions: Conventions, declared: DeclaredType
 ) -> Inferred:
-    """The column, its cells as they are to be stored, and what the user should know."""
-    column, stored, warnings = _infer(name, cells, conventions, declared)
-    return replace(column, is_verbatim=True), stored, warnings
-
-
-def _infer(
-    name: str, cells: pl.Series, conventions: Conventions, declared: DeclaredType
-) -> Inferred:
+    """The column, its cells as they are to be stored, and any warnings."""
     dtype = cells.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         message = f"Column {name!r} holds {dtype} values, which cannot be used and count as blank."
@@ -52,16 +44,16 @@ def _infer(
         blank = pl.Series(dtype=pl.String).clear(len(cells))
         return Column(name, "text", len(cells)), blank, [warning]
     if dtype in (pl.Date, pl.Datetime):
-        return _stored(Column(name, "date"), Column(name, "date").values(cells))
+        return _finish_column(Column(name, "date"), Column(name, "date").values(cells))
     if dtype in (pl.Duration, pl.Time):
         column = Column(name, "number", notation="h:mm")
-        return _stored(column, column.values(cells))
+        return _finish_column(column, column.values(cells))
     if dtype.is_numeric():
         values = Column(name, "number").values(cells)
         is_whole = dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale)
         cells = _integers(cells) if is_whole else pl.Series(values, nan_to_null=True)
         if not (declared.is_category or (is_whole and (abs(values) > MAX_EXACT_INTEGER).any())):
-            return _stored(Column(name, "number"), values, cells)
+            return _finish_column(Column(name, "number"), values, cells)
     elif dtype != pl.Boolean:
         cells = cells.cast(pl.String)
         # Parquet stores a repeated text once, so its footer does not tell this size.
@@ -91,23 +83,22 @@ def _from_text(
     if len(sample) < MAX_FEW_VALUES < len(spread):  # mostly gaps, such as NA
         sample = [text for text in map(text_of, filled.unique().sort().head(_SAMPLE)) if text]
     column, warnings = likely_column(name, sample), []
-    if column and not (declared.has_nulls and _are_codes(name, filled, sample)):
-        column, doubt = conventions.settle(column, cells)
+    if column and not (declared.has_nulls and _text_holds_codes(name, filled, sample)):
+        column, ambiguous = conventions.settle(column, cells)
         values, unreadable = column.read(cells)
         gaps = cells.gather(unreadable).unique(maintain_order=True)
-        if _are_slips(column, len(unreadable), len(gaps), values):
+        if _are_typos(column, len(unreadable), len(gaps), values):
             column = replace(column, gaps=tuple(text_of(gap) or "" for gap in gaps))
-            warnings += [cell_warnings.guess_warning(column, doubt)] if doubt else []
+            warnings += [cell_warnings.guess_warning(column, ambiguous)] if ambiguous else []
             warnings += [cell_warnings.gaps_warning(column, unreadable)] if column.gaps else []
-            written = _written(column, cells, values, unreadable, declared)
-            column, stored, more = _stored(column, values, written)
+            written = _as_written(column, cells, values, unreadable, declared)
+            column, stored, more = _finish_column(column, values, written)
             return column, stored, warnings + more
         if _count_distinct(values) > MAX_CODES:
             warnings.append(cell_warnings.mixed_warning(column, unreadable, gaps))
     # In scripts with no spaces, a word is about two characters.
-    words = np.mean(
-        [len(text.split()) + len(_UNSPACED.findall(text)) / 2 for text in sample] or [0]
-    )
+    unspaced = pl.Series(sample, dtype=pl.String).str.count_matches(f"[{UNSPACED}]").sum()
+    words = (sum(len(text.split()) for text in sample) + unspaced / 2) / max(1, len(sample))
     if declared.has_nulls:
         cells = raw
     else:
@@ -119,19 +110,19 @@ def _from_text(
     return Column(name, "text" if is_prose else "category", cells.null_count()), cells, warnings
 
 
-def _are_codes(name: str, filled: pl.Series, sample: list[str]) -> bool:
+def _text_holds_codes(name: str, filled: pl.Series, sample: list[str]) -> bool:
     """Whether digits that a typed file declares to be text recur as categories do."""
     distinct = filled.unique()
     if not 0 < len(distinct) <= min(limits.MAX_CATEGORIES, len(filled) / MIN_ROWS_PER_CODE):
         return False
     if len(distinct) > MAX_CODES:
-        return not names_amount(name) and distinct.str.contains(r"^\d+$").all()
+        return not mentions(name, AMOUNTS) and distinct.str.contains(r"^\d+$").all()
     numbers = [text for text in sample if not math.isnan(parse_number(text) or 0)]
     return not numbers or are_plain(numbers)
 
 
-def _are_slips(column: Column, cells: int, spellings: int, values: Values) -> bool:
-    """Whether unreadable cells are slips among numbers, or show the column to be categories."""
+def _are_typos(column: Column, cells: int, spellings: int, values: Values) -> bool:
+    """Whether unreadable cells are typos among numbers, or show the column to be categories."""
     if cells <= 1:
         return True
     if _count_distinct(values) <= MAX_FEW_VALUES:  # such as 1, 2, 3+
@@ -145,12 +136,12 @@ def _count_distinct(values: Values) -> int:
     return len(np.unique(values[~np.isnan(values)]))
 
 
-def _has_few(values: Values, most: float) -> bool:
-    """The first rows usually settle it."""
-    return _count_distinct(values[: 2 * int(most) + 2]) <= most and _count_distinct(values) <= most
+def _has_few(values: Values, limit: float) -> bool:
+    """Whether there are at most that many distinct values. The first rows often show more."""
+    return all(_count_distinct(part) <= limit for part in (values[: 2 * int(limit) + 2], values))
 
 
-def _written(
+def _as_written(
     column: Column, cells: pl.Series, values: Values, unreadable: Rows, declared: DeclaredType
 ) -> pl.Series | None:
     """The cells in the plainest type that keeps their spelling, if that can still matter."""
@@ -172,8 +163,8 @@ def _written(
     return cells
 
 
-def _stored(column: Column, values: Values, written: pl.Series | None = None) -> Inferred:
-    """For numbers or dates. `written` is stored in place of the values, if it is given."""
+def _finish_column(column: Column, values: Values, written: pl.Series | None = None) -> Inferred:
+    """Find the codes, serial dates and outliers in parsed values. `written` is stored if given."""
     missing = np.isnan(values)
     column = replace(column, missing=int(missing.sum()))
     if column.kind == "number" and not missing.all():
@@ -184,7 +175,7 @@ def _stored(column: Column, values: Values, written: pl.Series | None = None) ->
             if not len(unreadable):
                 column, values = replace(column, kind="date"), dates
                 written = written if column.gaps else None
-        elif _are_names_of_things(column, values[~missing], written):
+        elif _holds_codes(column, values[~missing], written):
             cells = written if written is not None else _as_integers(values)
             return Column(column.name, "category", cells.null_count()), cells, []
         elif low == 0 and high == 1 and not column.notation and _has_few(values, 2):
@@ -202,9 +193,9 @@ def _as_integers(values: Values) -> pl.Series:
     return pl.Series(values, nan_to_null=True).cast(pl.Int64)
 
 
-def _are_names_of_things(column: Column, known: Values, written: pl.Series | None) -> bool:
+def _holds_codes(column: Column, known: Values, written: pl.Series | None) -> bool:
     """Whether numbers are codes, by the column's name or by spellings such as 250.1 and 250.10."""
-    if column.unit or column.notation or column.gaps or names_amount(column.name):
+    if column.unit or column.notation or column.gaps or mentions(column.name, AMOUNTS):
         return False
     if names_code(column.name) and _has_few(known, len(known) / MIN_ROWS_PER_CODE):
         is_whole = not (known % 1).any() and abs(known).max() <= MAX_EXACT_INTEGER

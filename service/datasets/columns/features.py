@@ -7,7 +7,8 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 
 from foldwise.trainers.data.cell_parsing import SECONDS_PER_DAY
-from foldwise.trainers.data.columns import Column, Kind, Label, Values, listed, quoted
+from foldwise.trainers.data.columns import Column, Kind, Label, Values
+from foldwise.trainers.data.messages import listed, quoted
 from foldwise.trainers.data.schema import Feature
 from foldwise.trainers.data.types import DataError, Rows, Targets
 from foldwise.trainers.evaluation.magnitudes import SAFE_IN_FLOAT32, safe_scale
@@ -16,17 +17,23 @@ from ...schemas.warnings import JobWarning
 from ..readers import limits
 from .categories import Categories, as_category, find_categories
 from .name_hints import (
-    names_amount,
+    AMOUNTS,
+    TIMES,
+    mentions,
     names_entity,
     names_identifier,
     names_row_number,
-    names_time,
     words_of,
 )
 from .number_codes import acts_as_code
 
 _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 _MIN_ROWS = 10  # in fewer, any column may have a different value in each
+_REASONS = {
+    "empty": "has no values",
+    "constant": "has the same value in every row",
+    "identifier": "only numbers or identifies the rows",
+}
 
 
 class ColumnOverride(BaseModel):
@@ -66,11 +73,9 @@ def choose_feature(
         )
     if kind == "image":
         return Feature(column), []
-    if column.missing == len(cells) and not chosen:
-        return _left_out(name, "empty", "has no values")
+    if column.missing == len(cells) and not override.order:
+        return _left_out(name, "empty")
     if kind == "text":
-        if column.missing == len(cells):
-            return _left_out(name, "empty", "has no values")
         return Feature(Column(name, "text"), embedding=override.embedding), []
     if kind == "category":
         return _category_feature(as_category(column, cells), cells, override.order, bool(chosen))
@@ -88,15 +93,12 @@ def as_codes(
 ) -> tuple[Feature, list[JobWarning]]:
     """A number column as a category, if the `targets` of those rows show that it holds codes."""
     column, name = feature.column, feature.column.name
-    is_open = column.is_verbatim and column.kind == "number" and feature.gives_numbers
-    # A glance at the first rows spares most columns the rest.
-    if not is_open or column.unit or column.notation or (column.values(cells[:100]) % 1 > 0).any():
+    is_plain = column.kind == "number" and not (column.unit or column.notation)
+    if not (column.is_verbatim and is_plain) or mentions(name, AMOUNTS | TIMES):
         return feature, []
-    if (
-        names_amount(name)
-        or names_time(name)
-        or not acts_as_code(column.values(cells)[rows], targets)
-    ):
+    # The first rows rule out most columns, which then need not be read whole.
+    has_fractions = (column.values(cells[:100]) % 1 > 0).any()
+    if has_fractions or not acts_as_code(column.values(cells)[rows], targets):
         return feature, []
     message = (
         f"Column {name!r} was taken for codes, since each of its numbers has an effect unlike its "
@@ -106,9 +108,9 @@ def as_codes(
     return Feature(column, vocabulary), [JobWarning(code="codes", column=name, message=message)]
 
 
-def _left_out(name: str, code: str, reason: str) -> tuple[None, list[JobWarning]]:
+def _left_out(name: str, code: str) -> tuple[None, list[JobWarning]]:
     fix = " Set its `kind` under `columns` to keep it." if code == "identifier" else ""
-    message = f"Column {name!r} {reason}, so it was left out.{fix}"
+    message = f"Column {name!r} {_REASONS[code]}, so it was left out.{fix}"
     return None, [JobWarning(code=code, column=name, message=message)]
 
 
@@ -117,10 +119,10 @@ def _number_feature(
 ) -> tuple[Feature | None, list[JobWarning]]:
     known = values[~np.isnan(values)]
     if not len(known):
-        return _left_out(column.name, "empty", "has no values")
+        return _left_out(column.name, "empty")
     low, high = float(known.min()), float(known.max())
     if not forced and low == high and len(known) == len(values):
-        return _left_out(column.name, "constant", "has the same value in every row")
+        return _left_out(column.name, "constant")
     if column.kind == "date":
         has_times = (known % SECONDS_PER_DAY).any()
         cycles = (_YEAR, _WEEK, _DAY) if has_times else (_YEAR, _WEEK)
@@ -128,7 +130,7 @@ def _number_feature(
         cycles_seen = tuple(days for days in cycles if high - low > days * SECONDS_PER_DAY / 2)
         return Feature(column, offset=low, cycles=cycles_seen), []
     if not forced and _is_identifier(column.name, known, high - low):
-        return _left_out(column.name, "identifier", "only numbers or identifies the rows")
+        return _left_out(column.name, "identifier")
     is_far_from_zero = min(abs(low), abs(high)) > max(10_000, 10 * (high - low))
     if not column.is_verbatim:
         return Feature(column, offset=low if is_far_from_zero else 0.0), []
@@ -159,15 +161,15 @@ def _category_feature(
     if not (forced or declared) and filled >= _MIN_ROWS:
         share = 0.4 if names_identifier(name) else 0.9
         if cells.n_unique() > max(_MIN_ROWS - 1, share * filled):
-            return _left_out(name, "identifier", "has a different value in most rows")
+            return _left_out(name, "identifier")
     categories = find_categories(column, cells)
     if order:
         return _ordered_feature(column, cells, categories, order), []
     values = categories.values
     if not values:
-        return _left_out(name, "empty", "has no values")
+        return _left_out(name, "empty")
     if not forced and len(values) == 1 and filled == len(cells):
-        return _left_out(name, "constant", "has the same value in every row")
+        return _left_out(name, "constant")
     if declared:
         vocabulary = tuple(each for each in declared if str(each).strip())
         return Feature(column, vocabulary, ordered=True), []

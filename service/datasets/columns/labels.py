@@ -1,4 +1,4 @@
-"""A target's classes, each as its owner wrote it."""
+"""A target's classes, each spelt as in the file."""
 
 import json
 from dataclasses import replace
@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from foldwise.trainers.data.cell_parsing import category_key
+from foldwise.trainers.data.cell_parsing import TRUTH_OF_WORD, category_key
 from foldwise.trainers.data.columns import Column, Label
-from foldwise.trainers.data.notations import TRUTH_OF_WORD
 
 from .categories import Categories, find_categories
 
-MIN_ROWS_OF_A_FAR_CLASS = 3  # such as 999 among 1 to 5; with fewer it is a slip
+MIN_OUTLIER_ROWS = 3  # for 999 among 1 to 5 to be a class and not a typo
 
 
 def read_classes(column: Column, cells: pl.Series) -> Categories:
@@ -22,7 +21,7 @@ def read_classes(column: Column, cells: pl.Series) -> Categories:
         cells = cells.set(cells.is_in(column.gaps).fill_null(False), None)
     as_words = replace(column, kind="category")
     classes = find_categories(as_words, cells)
-    # Yes and YES are one answer even in a data frame, where other labels are taken to the letter.
+    # Yes and YES are one answer even in a data frame, where other labels must match exactly.
     are_answers = all(category_key(label) in TRUTH_OF_WORD for label in classes.values)
     if column.declared and not (are_answers and len(classes.values) == 2):
         classes = find_categories(as_words, cells, exact=True)
@@ -30,8 +29,8 @@ def read_classes(column: Column, cells: pl.Series) -> Categories:
         return classes
     numbers = replace(column, bounds=None).values(classes.values)
     order = np.argsort(numbers, kind="stable")
-    is_slip = np.isnan(column.values(classes.values)) & (classes.counts < MIN_ROWS_OF_A_FAR_CLASS)
-    order = order[~is_slip[order]]
+    is_typo = np.isnan(column.values(classes.values)) & (classes.counts < MIN_OUTLIER_ROWS)
+    order = order[~is_typo[order]]
     codes = np.full(len(numbers) + 1, -1)
     codes[order] = np.arange(len(order))
     labels = [classes.values[at] for at in order]

@@ -1,4 +1,4 @@
-"""How a file writes what reads two ways: 1,234 and 01/02/2024."""
+"""A file's decimal mark and date order, which decide cells such as 1,234 and 01/02/2024."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from foldwise.trainers.data.cell_parsing import PADDING, date_readings, decimal_marks
-from foldwise.trainers.data.columns import Column, quoted
+from foldwise.trainers.data.columns import Column
+from foldwise.trainers.data.messages import quoted
 from foldwise.trainers.data.types import DataError
 
 from ..readers.formats import RawTable
@@ -26,7 +27,7 @@ _YEAR_LAST = r"(^|\s)\d\d?[-/.] ?\d\d?[-/.] ?\d\d"
 
 @dataclass(frozen=True)
 class Conventions:
-    """The user's word comes first, then a column's own cells, then the other columns'."""
+    """Decided by the read options, or else by a column's own cells, or else by the others'."""
 
     table: RawTable
     options: ReadOptions
@@ -77,10 +78,10 @@ class Conventions:
         if cells.dtype != pl.String:
             return column, None
         if column.kind == "date":
-            day_first, doubt = self._day_first(cells)
-            return replace(column, day_first=day_first), doubt
-        decimal, doubt = self._decimal(cells)
-        return replace(column, decimal=decimal), doubt
+            day_first, ambiguous = self._day_first(cells)
+            return replace(column, day_first=day_first), ambiguous
+        decimal, ambiguous = self._decimal(cells)
+        return replace(column, decimal=decimal), ambiguous
 
     def _decimal(self, cells: pl.Series) -> tuple[Mark, str | None]:
         if self.options.decimal:
@@ -94,29 +95,27 @@ class Conventions:
 
     def _day_first(self, cells: pl.Series) -> tuple[bool | None, str | None]:
         proofs: dict[bool | None, str] = {}
-        doubt = None
+        ambiguous = None
         for text in _distinct(cells.str.extract(f"({_YEAR_LAST}\\d*)"), ""):
             readings = date_readings(text)
             if len(readings) == 1:
                 proofs.setdefault(next(iter(readings)), text)
             elif len(set(readings.values())) > 1:
-                doubt = doubt or text
+                ambiguous = ambiguous or text
         if self.options.day_first is not None:
             return self.options.day_first, None
-        if len(proofs) > 1 and doubt:
+        if len(proofs) > 1 and ambiguous:
             raise DataError(
                 f"Dates are written both day first ({quoted(proofs[True])}) and month first "
-                f"({quoted(proofs[False])}), so {quoted(doubt)} could be either. Write them one "
-                "way, or set the `day_first` option."
+                f"({quoted(proofs[False])}), so {quoted(ambiguous)} could be either. Write them "
+                "one way, or set the `day_first` option."
             )
-        if proofs or self.day_first is not None or doubt is None:
+        if proofs or self.day_first is not None or ambiguous is None:
             return next(iter(proofs), self.day_first), None
-        if "." in doubt:  # nobody writes the month first with points
+        if "." in ambiguous:  # nobody writes the month first with points
             return True, None
-        is_continental = (
-            self.table.delimiter == ";" or self._head_marks[","] > self._head_marks["."]
-        )
-        return is_continental or _are_days_first(cells), doubt
+        has_commas = self._head_marks[","] > self._head_marks["."]
+        return self.table.delimiter == ";" or has_commas or _are_days_first(cells), ambiguous
 
 
 def two_way_numbers(cells: pl.Series) -> Iterator[str]:
@@ -125,9 +124,8 @@ def two_way_numbers(cells: pl.Series) -> Iterator[str]:
 
 
 def two_way_dates(cells: pl.Series) -> Iterator[str]:
-    return (
-        text for text in _distinct(cells, _YEAR_LAST) if len({*date_readings(text).values()}) > 1
-    )
+    texts = _distinct(cells, _YEAR_LAST)
+    return (text for text in texts if len({*date_readings(text).values()}) > 1)
 
 
 def _one_way(cells: pl.Series) -> Iterator[str]:
@@ -145,9 +143,9 @@ def _proven_mark(texts: Iterable[str]) -> Mark | None:
 
 def _suggests_decimal_commas(cells: pl.Series) -> bool:
     """In a file with semicolons, which spreadsheets put between fields where the comma is taken."""
-    doubt = next(two_way_numbers(cells), None)
-    if doubt is None or "," in doubt:
-        return doubt is not None
+    ambiguous = next(two_way_numbers(cells), None)
+    if ambiguous is None or "," in ambiguous:
+        return ambiguous is not None
     # 250 beside 1.250, but not 2500, which would have had its point too.
     has = cells.str.contains
     return has(r"^\s*-?\d{1,3}\s*$").any() and not has(r"^\s*-?\d{4,}\s*$").any()
@@ -170,7 +168,7 @@ def describe_doubt(column: Column, cell: str) -> str:
 
 
 def _distinct(cells: pl.Series, pattern: str, unless: str | None = None) -> Iterator[str]:
-    """Matching cells a slice at a time, as the first few usually settle the matter."""
+    """Matching cells a slice at a time, as the first few usually decide it."""
     for start in range(0, len(cells), _SAMPLE_CELLS):
         part = cells.slice(start, _SAMPLE_CELLS)
         texts = part.filter(part.str.contains(pattern)).unique(maintain_order=True)

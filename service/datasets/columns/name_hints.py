@@ -1,4 +1,4 @@
-"""What a column's name hints at. Hints only tip cases that the cells leave open."""
+"""What a column's name hints at. Names only decide the cases that the values leave open."""
 
 import re
 
@@ -7,12 +7,14 @@ _ROW_NUMBERS = re.compile(r"index|idx|row|rownames?|column_1|unnamed: ?\d+|__ind
 _ENTITIES = {"subject", "patient", "participant", "user", "customer", "client", "person"}
 _ENTITIES |= {"student", "speaker", "household", "account", "device", "session", "animal"}
 _ENTITIES |= {"employee", "driver", "player", "author", "respondent", "volunteer", "donor"}
-_TIMES = {"date", "time", "timestamp", "datetime", "year", "month", "week", "day", "period"}
-_ORIGINS = {"birth", "birthdate", "birthday", "dob", "born", "built", "founded", "manufactured"}
-_KINDS = {"category", "type", "class", "status", "level"}
-_CLASSES = {"class", "label", "digit", "type", "category", "species", "cluster", "code", "id"}
-_AMOUNTS = {"count", "counts", "num", "number", "n", "total", "quantity", "amount", "price"}
-_AMOUNTS |= {"rating", "score", "quality", "stars", "age", "years", "days", "visits"}
+TIMES = {"date", "time", "timestamp", "datetime", "year", "month", "week", "day", "period"}
+# A date with such a name gives the age of something, and not the time of a record.
+ORIGINS = {"birth", "birthdate", "birthday", "dob", "born", "built", "founded", "manufactured"}
+# New rows share the values of such a column, so `category_id` is not an entity.
+KINDS = {"category", "type", "class", "status", "level"}
+CLASSES = {"class", "label", "digit", "type", "category", "species", "cluster", "code", "id"}
+AMOUNTS = {"count", "counts", "num", "number", "n", "total", "quantity", "amount", "price"}
+AMOUNTS |= {"rating", "score", "quality", "stars", "age", "years", "days", "visits"}
 _NUMBERED_THINGS = {"store", "shop", "outlet", "branch", "dept", "department", "warehouse", "site"}
 _NUMBERED_THINGS |= {"region", "zone", "district", "county", "state", "country", "city", "location"}
 _NUMBERED_THINGS |= {"zip", "zipcode", "postcode", "postal", "product", "item", "sku", "brand"}
@@ -22,6 +24,10 @@ _NUMBERED_THINGS |= {"hospital", "clinic", "cluster", "segment", "channel", "com
 
 def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def mentions(name: str, words: set[str]) -> bool:
+    return not words.isdisjoint(words_of(name))
 
 
 def names_identifier(name: str) -> bool:
@@ -43,31 +49,9 @@ def names_entity(name: str) -> bool:
     return bool(entity_noun(name)) or words_of(name)[-1:] in (["id"], ["uuid"])
 
 
-def names_kind(name: str) -> bool:
-    """As `category_id` does, whose values new rows will share."""
-    return bool(_KINDS.intersection(words_of(name)))
-
-
-def names_time(name: str) -> bool:
-    return bool(_TIMES.intersection(words_of(name)))
-
-
-def names_origin(name: str) -> bool:
-    """As `birth_date` does, which gives an age and not the time of a record."""
-    return bool(_ORIGINS.intersection(words_of(name)))
-
-
 def names_date(name: str) -> bool:
     words = words_of(name)
     return "date" in words and "to" not in words  # not `sales to date`
-
-
-def names_class(name: str) -> bool:
-    return bool(_CLASSES.intersection(words_of(name)))
-
-
-def names_amount(name: str) -> bool:
-    return bool(_AMOUNTS.intersection(words_of(name)))
 
 
 def names_code(name: str) -> bool:

@@ -17,14 +17,14 @@ MIN_VON_NEUMANN_RATIO = 1.3
 MAX_ROWS = 50_000
 
 
-def are_alike(counts: NDArray[np.intp]) -> bool:
+def are_balanced(counts: NDArray[np.intp]) -> bool:
     return bool(counts.min() * MAX_FREQUENCY_RATIO >= counts.max())
 
 
 def acts_as_code(values: Values, targets: Targets) -> bool:
-    """Whether the target depends on each value, with no more likeness between neighbours.
+    """Whether the target depends on the value, but is no more alike for neighbouring values.
 
-    Only values of like frequency qualify, as the stores of a panel are and amounts seldom are.
+    The values must be about equally frequent, as stores' numbers are and amounts seldom are.
     """
     rows = np.flatnonzero(~np.isnan(values))
     if len(rows) > MAX_ROWS:
@@ -32,7 +32,7 @@ def acts_as_code(values: Values, targets: Targets) -> bool:
     levels, counts = np.unique(values[rows], return_counts=True)
     if not MIN_CODES <= len(levels) <= MAX_CODES or counts.min() < MIN_ROWS_PER_CODE:
         return False
-    if (levels % 1).any() or not are_alike(counts):
+    if (levels % 1).any() or not are_balanced(counts):
         return False
     codes = levels.searchsorted(values[rows])
     means, variance = _means(codes, counts, targets.values[rows], targets)  # (levels, outputs)

@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from foldwise.trainers.data.cell_parsing import date_readings, start_of_period, unit_of
+from foldwise.trainers.data.cell_parsing import Notation, date_readings, start_of_period, unit_of
 from foldwise.trainers.data.columns import MAX_EXACT_INTEGER, Column
-from foldwise.trainers.data.notations import Notation
 
 MAX_FEW_VALUES = 10
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]{1,30}+(?:\.[0-9]{1,30}+)?+(?:\n|\Z))++")
@@ -20,7 +19,7 @@ def are_plain(texts: list[str]) -> bool:
 
 def likely_column(name: str, sample: list[str]) -> Column | None:
     """A column of numbers or dates, if most of the sample could be that."""
-    is_plain = are_plain(sample)  # spares a wide table the rest
+    is_plain = are_plain(sample)  # a quick test, which matters in wide tables
     counts = Counter(sample)
     dates = (n for text, n in counts.items() if date_readings(text) or start_of_period(text))
     if not is_plain and sum(dates) > len(sample) / 2:
@@ -32,15 +31,15 @@ def likely_column(name: str, sample: list[str]) -> Column | None:
             return None  # postcodes and account numbers
     if is_plain or not sample:
         return Column(name, "number")
-    best, most = None, 0
+    best, best_count = None, 0
     for column in _candidates(name, counts):
         parsed = {
             text: column.parse(text) for text in counts if text.lower() not in ("true", "false")
         }
         numbers = sum(counts[t] for t, x in parsed.items() if x is not None and not math.isnan(x))
         others = sum(parsed.get(text) is None for text in counts)
-        if numbers > max(most, others):
-            best, most = column, numbers
+        if numbers > max(best_count, others):
+            best, best_count = column, numbers
         if not others:
             break
     return best

@@ -7,18 +7,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foldwise.trainers.data.cell_parsing import category_key
-from foldwise.trainers.data.columns import Column, Label, Values, listed, quoted
+from foldwise.trainers.data.columns import Column, Label, Values
+from foldwise.trainers.data.messages import listed, quoted
 from foldwise.trainers.data.types import DataError, Targets, TaskType
 
 from ...schemas.warnings import JobWarning
 from ..readers import limits
 from .categories import Categories, spells_codes
 from .labels import read_classes
-from .name_hints import names_amount, names_class
-from .number_codes import are_alike
+from .name_hints import AMOUNTS, CLASSES, mentions
+from .number_codes import are_balanced
 
-MAX_CLASS_CODES, MAX_EVEN_CLASS_CODES = 20, 100
-MIN_ROWS_PER_CLASS, MIN_ROWS_PER_EVEN_CLASS = 3, 20
+MAX_CLASS_CODES, MAX_BALANCED_CLASS_CODES = 20, 100
+MIN_ROWS_PER_CLASS, MIN_ROWS_PER_BALANCED_CLASS = 3, 20
 # A dip in a histogram is no accident if the peaks beside it pass it by this factor and these rows.
 MIN_DIP_RATIO, MIN_DIP_ROWS = 4, 12
 _POSITIVE = {"1", "yes", "y", "true", "t", "positive", "pos"}
@@ -32,27 +33,28 @@ def infer_task(
         return _classification(column, cells), []
     numbers = column.values(cells)
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    is_amount = names_amount(column.name)
+    is_amount = mentions(column.name, AMOUNTS)
     if len(values) == 2 or (not is_amount and _is_written_as_labels(column, cells, counts)):
         return _classification(column, cells), []
     if len(values) < 2 or counts.mean() < MIN_ROWS_PER_CLASS:
         return "regression", []
     are_whole = not (values % 1).any()
-    if names_class(column.name) and not is_amount and (are_whole or len(values) <= MAX_CLASS_CODES):
+    is_named = mentions(column.name, CLASSES) and not is_amount
+    if is_named and (are_whole or len(values) <= MAX_CLASS_CODES):
         return "multiclass", []
     if not are_whole:
         return "regression", []
-    # Codes run up from 0 or 1 and are of like frequency; counts and ratings thin out at the ends.
+    # Codes run up from 0 or 1 and are balanced, while counts and ratings thin out at the ends.
     is_run = values[0] in (-1, 0, 1) and values[-1] - values[0] == len(values) - 1
-    is_even = len(values) <= 4 or are_alike(counts)
-    most = limits.MAX_CLASSES if has_images else MAX_CLASS_CODES
-    if is_run and is_even and counts.min() >= MIN_ROWS_PER_EVEN_CLASS:
-        most = max(most, MAX_EVEN_CLASS_CODES)
-    if len(values) > most:
+    is_balanced = len(values) <= 4 or are_balanced(counts)
+    limit = limits.MAX_CLASSES if has_images else MAX_CLASS_CODES
+    if is_run and is_balanced and counts.min() >= MIN_ROWS_PER_BALANCED_CLASS:
+        limit = max(limit, MAX_BALANCED_CLASS_CODES)
+    if len(values) > limit:
         return "regression", []
     is_jagged = len(values) <= MAX_CLASS_CODES and _has_dip(values, counts)
-    are_classes = (is_jagged or (is_run and (is_even or has_images))) and not is_amount
-    if are_classes and has_images and is_even:
+    are_classes = (is_jagged or (is_run and (is_balanced or has_images))) and not is_amount
+    if are_classes and has_images and is_balanced:
         return "multiclass", []
     taken, other = ("classes", "regression") if are_classes else ("amounts", "multiclass")
     message = (

@@ -1,4 +1,4 @@
-"""Giving a job's texts what they asked for, from the home folder if it is already there."""
+"""Computing a column's embeddings or thesaurus once, and caching them in the home folder."""
 
 import json
 import subprocess

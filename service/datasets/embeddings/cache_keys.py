@@ -1,4 +1,4 @@
-"""Which of them a job needs, and where each is kept once it has been computed."""
+"""Which embeddings and thesauruses a job needs, and the file that caches each."""
 
 import hashlib
 import importlib.util

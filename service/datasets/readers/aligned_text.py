@@ -1,4 +1,4 @@
-"""Columns that are parted by runs of spaces, as in UCI's .data files and printed tables."""
+"""Columns that are separated by runs of spaces, as in UCI's .data files and printed tables."""
 
 import re
 import statistics

@@ -34,10 +34,13 @@ class ChunkedTable:
         rows = self.scan.with_row_index("row of the grid").filter(is_wanted)
         return rows.drop("row of the grid").collect(engine="streaming")
 
+    def column(self, position: int, take: Callable[[int], pl.Expr] = pl.nth) -> pl.Series:
+        return next(self.columns([position], take))
+
     def columns(
         self, positions: Sequence[int], take: Callable[[int], pl.Expr] = pl.nth
     ) -> Iterator[pl.Series]:
-        """With `take`, what it makes of each, for which the cells are never all held at once."""
+        """`take` maps a position to an expression to evaluate, without loading the column."""
         step = max(1, BATCH_CELLS // max(1, self.height))
         for start in range(0, len(positions), step):
             taken = [take(at).alias(str(n)) for n, at in enumerate(positions[start : start + step])]

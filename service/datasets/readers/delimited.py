@@ -26,7 +26,7 @@ _BLOCK = 2**20
 # Given every code page, the detector takes Western files for Central European ones.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _BLOCKS_PER_ROW_GROUP, _DEFAULT_MEMORY = 24, "256MB"
-_VOTING_LINES = 200
+_SAMPLE_LINES = 200
 MIN_ALIGNED_SHARE = 0.7  # of the lines; titles and notes make up the rest
 _SPACED_NUMBERS = re.compile(r"\d  +-?\.?\d")
 _SPARE_ROWS = 2  # the header and the end mark
@@ -46,7 +46,7 @@ def decode(source: Path, destination: Path, encoding: str | None) -> list[JobWar
         encoding = match.encoding
         if not encoding.startswith("utf"):
             message = f"The file was read as {encoding}. If letters look wrong, set `encoding`."
-            warnings.append(JobWarning(code="encoding", column=None, message=message))
+            warnings.append(JobWarning(code="encoding", message=message))
     try:
         with (
             source.open(encoding=encoding) as text,
@@ -87,8 +87,8 @@ def read_delimited(text: Path, grid: Path, delimiter: str | None) -> str:
         head = io.StringIO(file.read(_BLOCK)).readlines()
     hint = re.fullmatch(r'"?sep=(.)"?\n', head[0])  # Excel's
     is_given = bool(delimiter or hint)
-    delimiter = delimiter or (hint[1] if hint else _choose_delimiter(head[:_VOTING_LINES]))
-    if _is_aligned(head[:_VOTING_LINES], delimiter, is_given):
+    delimiter = delimiter or (hint[1] if hint else _choose_delimiter(head[:_SAMPLE_LINES]))
+    if _is_aligned(head[:_SAMPLE_LINES], delimiter, is_given):
         aligned_text.to_tabs(text, head)
         read_delimited(text, grid, "\t")
         return " "
@@ -130,18 +130,18 @@ def _choose_delimiter(lines: list[str]) -> str:
 
     DuckDB's sniffer prefers the most columns, so it splits 1,5;2,5 at the commas.
     """
-    best = max("\t;|,", key=lambda delimiter: _agreement(_widths(lines, delimiter)))
-    return best if _agreement(_widths(lines, best)) else ","
+    best = max("\t;|,", key=lambda delimiter: _count_alike(_widths(lines, delimiter)))
+    return best if _count_alike(_widths(lines, best)) else ","
 
 
 def _is_aligned(lines: list[str], delimiter: str, is_given: bool) -> bool:
-    """Whether any run of spaces and tabs parts two fields, rather than each `delimiter`."""
+    """Whether any run of spaces and tabs separates fields, rather than each `delimiter`."""
     if is_given and delimiter != " ":
         return False
     lines = [line for line in lines if line.strip()]
-    by_delimiter = _agreement(_widths(lines, delimiter))
+    by_delimiter = _count_alike(_widths(lines, delimiter))
     widths = list(map(len, aligned_text.split_lines(lines)))
-    by_spaces = _agreement(widths)
+    by_spaces = _count_alike(widths)
     if is_given:
         return by_spaces >= by_delimiter
     if by_spaces < max(2, by_delimiter, MIN_ALIGNED_SHARE * len(lines)):
@@ -154,7 +154,7 @@ def _is_aligned(lines: list[str], delimiter: str, is_given: bool) -> bool:
     return (has_runs and is_finer) or has_stray_tabs or by_delimiter < len(lines) / 2
 
 
-def _agreement(widths: Iterable[int]) -> int:
+def _count_alike(widths: Iterable[int]) -> int:
     """How many lines have the commonest number of fields."""
     return max(Counter(width for width in widths if width > 1).values(), default=0)
 
@@ -207,14 +207,15 @@ def _write(
     given: dict[str, Any],
     grid: Path,
     width: int,
-    most_in_a_group: int = BATCH_CELLS,
+    max_group_rows: int = BATCH_CELLS,
 ) -> None:
     import duckdb
 
-    most = min(limits.MAX_ROWS, limits.MAX_CELLS // width) + _SPARE_ROWS + 1  # enough to be refused
-    group = max(2048, min(most_in_a_group, BATCH_CELLS // width))
+    # One row more than is allowed, so that the file is refused and not cut short.
+    limit = min(limits.MAX_ROWS, limits.MAX_CELLS // width) + _SPARE_ROWS + 1
+    group = max(2048, min(max_group_rows, BATCH_CELLS // width))
     copy = (
-        f"COPY ({query} LIMIT {most}) TO $grid (FORMAT parquet, COMPRESSION uncompressed, "
+        f"COPY ({query} LIMIT {limit}) TO $grid (FORMAT parquet, COMPRESSION uncompressed, "
         f"DICTIONARY_SIZE_LIMIT 256, ROW_GROUP_SIZE {group})"
     )
     # DuckDB keeps all that it has read until it meets a limit. Very long rows need more than this.

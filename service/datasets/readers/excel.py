@@ -7,7 +7,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from foldwise.trainers.data.columns import listed, suggestion
+from foldwise.trainers.data.messages import listed, suggestion
 from foldwise.trainers.data.types import DataError
 
 from ...schemas.warnings import JobWarning
@@ -77,4 +77,4 @@ def _choose_sheet(book: fastexcel.ExcelReader) -> tuple[str, list[JobWarning]]:
         sizes[name] = sheet.total_height * sheet.width if is_candidate else 0
     chosen, *others = [name for name, size in sizes.items() if size >= max(sizes.values()) / 5]
     message = f"Sheet {chosen!r} was read, and not {listed(others)}. Set `sheet` for another."
-    return chosen, [JobWarning(code="sheet", column=None, message=message)] if others else []
+    return chosen, [JobWarning(code="sheet", message=message)] if others else []

@@ -38,7 +38,7 @@ def count_footer(
             continue
         if not _TOTAL.fullmatch(label) or holds_values([each[position] for each in head]):
             return count - at
-        # An answer too many does less harm than one too few, so only the sums can prove a total.
+        # When predicting, a lost row is worse than an extra one, so only sums prove a total.
         sums, is_large = _compare_with_sums(grid, above, row)
         is_sparse = sum(map(bool, row)) < min(sum(map(bool, each)) for each in head)
         if (sums and all(sums)) or (inputs is None and (any(sums) or is_large or is_sparse)):

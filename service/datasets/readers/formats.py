@@ -13,31 +13,42 @@ from typing import IO
 
 import polars as pl
 
-from foldwise.trainers.data.columns import listed, name_key
+from foldwise.trainers.data.column_names import name_key
+from foldwise.trainers.data.columns import Label
 from foldwise.trainers.data.images import BadImage, ImageFormat
+from foldwise.trainers.data.messages import listed
 from foldwise.trainers.data.schema import Feature
 from foldwise.trainers.data.types import DataError
 
 from ...schemas.warnings import JobWarning
 from . import delimited, excel, image_zip, limits, npz, parquet
 from .chunked import ChunkedTable
-from .declared_types import DeclaredType
 from .header_detection import TableLayout, find_layout, named_layout
 from .options import ReadOptions
 
 _GZIP, _ZIP, _PARQUET, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 _ROW_GROUP_BYTES = 16 * 2**20
 _NO_DELIMITER = "\x1f"
-_CLUTTER = ("thumbs.db", "desktop.ini", "icon\r")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "icon\r")
+
+
+@dataclass(frozen=True)
+class DeclaredType:
+    """What a file says about a column. It overrules what the cells look like."""
+
+    is_text: bool = False  # its cells of text were never numbers
+    has_nulls: bool = False  # the format marks what is missing, so NA is a word like any other
+    is_category: bool = False
+    order: tuple[Label, ...] = ()  # of its categories
 
 
 @dataclass(frozen=True)
 class RawTable:
-    grid: ChunkedTable
+    grid: ChunkedTable  # every cell of the file, including titles and the header
     layout: TableLayout
     delimiter: str | None = None  # None unless the file is delimited text
     warnings: list[JobWarning] = field(default_factory=list)
-    frames: dict[str, ImageFormat] = field(default_factory=dict)  # of the columns that hold images
+    image_formats: dict[str, ImageFormat] = field(default_factory=dict)  # by column
     files: list[str] = field(default_factory=list)  # for each row, if it is an image file
     has_types: bool = False  # so a cell of text was never a number
     is_json: bool = False
@@ -68,7 +79,7 @@ def open_table(
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
         try:
             table = _open(source.absolute(), Path(folder), options, expected)
-            with _naming(table.files):
+            with _naming_bad_images(table.files):
                 yield table
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise DataError(f"The file is damaged or cut short ({error}). Save it again.") from None
@@ -84,13 +95,14 @@ def _open(
     if _starts_with(source, _ZIP) and (table := _open_collection(source, grid, bool(expected))):
         return table
     source = _unpack(source, scratch / "unpacked")
-    if image_zip.starts_an_image(_head(source)):
+    if image_zip.is_image_file(source):
         if not expected:
             raise DataError("The file is one image. Send a zip with a folder for each class.")
         return _of_columns(grid, {image_zip.IMAGE: pl.Series([source.read_bytes()])})
     if _starts_with(source, _PARQUET + b"\x15"):  # a page header follows; PAR1 alone may be a name
         limits.check_unpacked(delimited.unpacked_size(source, scratch), source.stat().st_size)
-        grid, declared = parquet.read_parquet(source, grid.path)
+        grid, orders = parquet.read_parquet(source, grid.path)
+        declared = {at: DeclaredType(True, True, True, order) for at, order in orders.items()}
         layout = named_layout(grid, grid.schema.names())
         return RawTable(grid, layout, has_types=True, declared=declared)
     if _starts_with(source, _ZIP, _XLS):
@@ -121,7 +133,7 @@ def _is_only_column(text: Path, expected: Sequence[Feature]) -> bool:
 
 def _open_collection(source: Path, grid: ChunkedTable, is_to_predict: bool) -> RawTable | None:
     """A zip of arrays or of image files. None for any other."""
-    with _opening():
+    with _explaining_zip_errors():
         archive = zipfile.ZipFile(source)
     with archive:
         members = _contents(archive)
@@ -131,10 +143,10 @@ def _open_collection(source: Path, grid: ChunkedTable, is_to_predict: bool) -> R
         if is_document or not (is_npz or images):
             return None
         limits.check_unpacked(sum(each.file_size for each in members), source.stat().st_size)
-        with _opening():
+        with _explaining_zip_errors():
             if is_npz:
-                columns, frames = npz.read_arrays(archive, members)
-                return replace(_of_columns(grid, columns), frames=frames)
+                columns, formats = npz.read_arrays(archive, members)
+                return replace(_of_columns(grid, columns), image_formats=formats)
             if not is_to_predict:  # so that folds do not depend on what made the archive
                 images.sort(key=image_zip.name_of)
             contents = [archive.read(each) for each in images]
@@ -145,15 +157,15 @@ def _open_collection(source: Path, grid: ChunkedTable, is_to_predict: bool) -> R
             f"The images, such as {names[0]!r}, are not in a folder for each class. Arrange them "
             "as cats/1.png and dogs/2.png, or send an .npz file with their labels as `y`."
         )
-    with _naming(names):
-        frame = image_zip.frame_of(contents)
+    with _naming_bad_images(names):
+        formats = {image_zip.IMAGE: image_zip.common_format(contents)}
     columns = {
         image_zip.IMAGE: pl.Series(contents, dtype=pl.Binary),
         image_zip.LABEL: pl.Series(labels, dtype=pl.String),
     }
     warnings = image_zip.ignored_warnings([m for m in members if not image_zip.is_image(m)])
     table = _of_columns(grid, columns)
-    return replace(table, warnings=warnings, frames={image_zip.IMAGE: frame}, files=names)
+    return replace(table, warnings=warnings, image_formats=formats, files=names)
 
 
 def _of_columns(grid: ChunkedTable, columns: dict[str, pl.Series]) -> RawTable:
@@ -175,19 +187,19 @@ def _contents(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     if any(image_zip.is_image(each) for _, each in named):
         image_zip.check_paths([name for name, _ in named])
 
-    def is_clutter(part: str) -> bool:
+    def is_system_file(part: str) -> bool:
         is_hidden = part.startswith(".") and part.strip(".")
-        return bool(is_hidden) or part == "__MACOSX" or part.lower() in _CLUTTER
+        return bool(is_hidden) or part == "__MACOSX" or part.lower() in _SYSTEM_FILES
 
     return [
         each
         for name, each in named
-        if name[-1:] != "/" and not any(map(is_clutter, name.split("/")))
+        if name[-1:] != "/" and not any(map(is_system_file, name.split("/")))
     ]
 
 
 @contextmanager
-def _naming(files: list[str]) -> Iterator[None]:
+def _naming_bad_images(files: list[str]) -> Iterator[None]:
     try:
         yield
     except BadImage as error:
@@ -197,20 +209,16 @@ def _naming(files: list[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _opening() -> Iterator[None]:
+def _explaining_zip_errors() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, NotImplementedError) as error:  # a password, or a rare compression
         raise DataError(f"The zip file cannot be opened ({error}). Unpack it first.") from None
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(16)
-
-
 def _starts_with(path: Path, *signatures: bytes) -> bool:
-    return _head(path).startswith(signatures)
+    with path.open("rb") as file:
+        return file.read(16).startswith(signatures)
 
 
 def _unpack(source: Path, destination: Path) -> Path:
@@ -242,5 +250,5 @@ def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
         )
     # zipfile reads no more than the size declared here.
     limits.check_unpacked(members[0].file_size, members[0].compress_size)
-    with _opening():
+    with _explaining_zip_errors():
         return archive.open(members[0])

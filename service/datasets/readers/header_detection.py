@@ -9,8 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foldwise.trainers.data.column_names import default_name, tidy_name, unique_names
-from foldwise.trainers.data.columns import match_names, name_key, quoted
+from foldwise.trainers.data.column_names import (
+    default_name,
+    match_names,
+    name_key,
+    tidy_name,
+    unique_names,
+)
+from foldwise.trainers.data.messages import quoted
 from foldwise.trainers.data.schema import Feature
 from foldwise.trainers.data.types import DataError
 
@@ -19,7 +25,7 @@ from . import limits, stray_rows
 from .chunked import ChunkedTable
 from .footers import count_footer
 from .options import ReadOptions
-from .raw_rows import Mask, Row, is_filled, is_value, rows_at, shown, trimmed
+from .raw_rows import Mask, Row, is_filled, is_value, quoted_rows, rows_at, trimmed
 
 _HEAD_ROWS, _TAIL_ROWS = 100, 10
 _UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]")
@@ -85,40 +91,35 @@ def find_layout(
         names = _fit_long_rows(grid, names, fields, used, is_data)
     # Empty margins are no columns; but with no header, an empty column keeps the others' places.
     last = max((at for at in used if used[at].any() or default_name(at) in expected), default=0)
-    positions, warnings = _name_columns(
-        {
-            at: name
-            for at, name in enumerate(names)
-            if name or at not in used or used[at].any() or (not has_header and at <= last)
-        }
-    )
+    empty = {at for at in used if not used[at].any() and (has_header or at > last)}
+    positions, warnings = _name_columns({at: n for at, n in enumerate(names) if at not in empty})
     if skipped := [*head[:top], *head[top + 1 : first], *footer]:
         message = (
-            f"{len(skipped)} row(s) around the table were taken for titles, units, totals or "
-            f"notes and left out: {shown(skipped)}. Set `skip_rows` if the table starts elsewhere."
+            f"{len(skipped)} row(s) around the table were taken for titles, units, totals or notes "
+            f"and left out: {quoted_rows(skipped)}. Set `skip_rows` if the table starts elsewhere."
         )
-        warnings.append(JobWarning(code="skipped_rows", column=None, message=message))
+        warnings.append(JobWarning(code="skipped_rows", message=message))
     warnings += stray_rows.warnings(strays, is_data)
     if not has_header and options.header is None:
         message = (
             f"The first row looks like data, so the columns are named {default_name(0)} and so "
             "on. Set `header` to true if it holds their names."
         )
-        warnings.append(JobWarning(code="no_header", column=None, message=message))
+        warnings.append(JobWarning(code="no_header", message=message))
     return TableLayout(positions, is_data, has_header, warnings)
 
 
 def _fit_long_rows(
     grid: ChunkedTable, names: Row, fields: int, used: dict[int, Mask], is_data: Mask
 ) -> Row:
-    """Refuse rows with more fields than the first, whose cells may have slid to the right."""
+    """Refuse rows with more fields than the first, whose cells may be shifted to the right."""
     overflow = np.zeros(grid.height, bool)
     for position in range(fields, len(names)):
         overflow |= used[position]
     if not overflow.any():
         return names
     if 1 < fields == len(names) - 1 and names[0] and overflow.sum() > is_data.sum() / 2:
-        leading = next(grid.columns([0])).filter(pl.Series(is_data))
+        leading = grid.column(0).filter(pl.Series(is_data))
         if leading.is_unique().all() and (leading[0] == "1" or is_value(leading[0]) is False):
             return ["", *names[:-1]]  # R's write.table gives row names no heading
     at = int(overflow.argmax())
@@ -145,7 +146,7 @@ def _empty_rows(grid: ChunkedTable, filled: NDArray[np.intp], delimited: bool) -
     """Rows of empty cells, unlike lines of spaces."""
     is_empty = np.ones(grid.height, bool)
     if delimited and len(grid.schema) > 1:
-        is_empty = next(grid.columns([1], lambda at: pl.nth(at).is_not_null())).to_numpy().copy()
+        is_empty = grid.column(1, lambda at: pl.nth(at).is_not_null()).to_numpy().copy()
     is_empty[filled] = False
     return is_empty
 
@@ -187,14 +188,14 @@ def _find_top(head: list[Row], options: ReadOptions, expected: Collection[str]) 
         units = [head[top + 1][at] for at in numeric if head[top + 1][at]]
         is_marked = all(_UNIT.fullmatch(cell) for cell in head[top + 1] if cell)
         is_marked &= not expected or bool(set(head[top + 1]) - {"", "-"})  # or a row of gaps
-        # In a file to predict for, words among numbers are better refused than passed over.
+        # In a file to predict for, words among numbers are better refused than skipped.
         if units and (is_marked or (words[top + 1] > 1 and not expected)):
             return top, top + 2
     return top, top + 1
 
 
 def _first_full_row(head: list[Row], words: list[int]) -> int:
-    """Pass over titles and export details, which fill fewer cells than a header does."""
+    """Skip titles and export details, which fill fewer cells than a header does."""
     sizes = [sum(map(bool, row)) for row in head]
     usual = sorted(sizes)[len(sizes) // 2]
     top = next(at for at, size in enumerate(sizes) if size > usual / 2)
@@ -211,7 +212,7 @@ def _first_full_row(head: list[Row], words: list[int]) -> int:
 
 
 def _is_header(rows: list[Row], numeric: list[int]) -> bool:
-    """Whether the first row holds names, which may be numbers, or data, which may have slips."""
+    """Whether the first row holds names, which may be numbers, or data, which may have typos."""
     first, *others = rows
     if not others:
         return True
@@ -225,8 +226,8 @@ def _is_header(rows: list[Row], numeric: list[int]) -> bool:
         return sum(recurs) <= len(recurs) / 2
     words = [first[at] for at in numeric if is_value(first[at]) is False]
     if words:
-        are_slips = any(recurs) or all(is_value(word.split()[-1]) for word in words)
-        return not (are_slips and len(words) < len(numeric) / 2)
+        are_typos = any(recurs) or all(is_value(word.split()[-1]) for word in words)
+        return not (are_typos and len(words) < len(numeric) / 2)
     numbers = [int(first[at]) for at in numeric if re.fullmatch(r"\d{1,4}", first[at])]
     if len(numbers) == len(numeric) > 1 and {b - a for a, b in pairwise(numbers)} == {1}:
         is_years = all(1800 < number < 2200 for number in numbers)

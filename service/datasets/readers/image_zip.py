@@ -6,12 +6,12 @@ import statistics
 import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from foldwise.trainers.data.columns import listed
 from foldwise.trainers.data.images import BadImage, ImageFormat, npy_header, open_image
+from foldwise.trainers.data.messages import listed
 from foldwise.trainers.data.types import DataError
 
 from ...schemas.warnings import JobWarning
@@ -20,12 +20,11 @@ from . import limits
 IMAGE, LABEL = "image", "label"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp")
 DEFAULT_SIDE = 64
-IMAGES_PER_PIECE = 1_000
+IMAGES_PER_BATCH = 1_000
 _SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
 MAX_SPLITS = 5
-_SPLIT_OF_STEM = {"train": "train", "test": "test", "holdout": "test"} | dict.fromkeys(
-    ("val", "valid", "dev", "eval"), "validation"
-)
+_SPLIT_OF_STEM = {"train": "train", "test": "test", "holdout": "test"}
+_SPLIT_OF_STEM |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
 _SPLIT_OF_WORD = {
     stem + ending: split
     for stem, split in _SPLIT_OF_STEM.items()
@@ -34,8 +33,9 @@ _SPLIT_OF_WORD = {
 _GREY_MODES = ("1", "L", "LA", "I", "I;16")
 
 
-def starts_an_image(content: bytes) -> bool:
-    return bool(_SIGNATURE.match(content))
+def is_image_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_SIGNATURE.match(file.read(16)))
 
 
 def is_image(member: zipfile.ZipInfo) -> bool:
@@ -60,7 +60,7 @@ def ignored_warnings(others: Sequence[zipfile.ZipInfo]) -> list[JobWarning]:
 
 
 def labels_of(names: Sequence[str]) -> list[str | None]:
-    """The first folder at which the paths part, passing over folders such as train and test."""
+    """Each image's class: the first folder that differs between images, other than train/test."""
     folders, level = [PurePosixPath(name).parts[:-1] for name in names], 0
     while here := {each[level] for each in folders if len(each) > level}:
         if len(here) > 1 and not _are_splits(here):
@@ -70,7 +70,7 @@ def labels_of(names: Sequence[str]) -> list[str | None]:
 
 
 def holdout_of(names: Sequence[str], labels: Sequence[str | None]) -> list[bool]:
-    """Which images their owner held out: those under test/, or failing that under val/.
+    """Which images are held out: those under test/, or failing that under val/.
 
     The splits may lie above the classes or below them. A test/ with no labels cannot be scored.
     """
@@ -99,7 +99,7 @@ def _are_splits(folders: set[str]) -> bool:
     return len(folders) <= MAX_SPLITS and len(set(map(_splits_named, folders)) - {frozenset()}) > 1
 
 
-def frame_of(files: Sequence[bytes]) -> ImageFormat:
+def common_format(files: Sequence[bytes]) -> ImageFormat:
     """Their median size, in colour unless all are grey. Only their headers are read."""
     sizes, is_grey = [], True
     for row, content in enumerate(files):
@@ -121,18 +121,18 @@ def stored_images(
     longer = max(found.height, found.width)
     scale = (side or min(longer, DEFAULT_SIDE)) / longer
     height, width = (max(1, round(each * scale)) for each in (found.height, found.width))
-    frame = replace(found, height=height, width=width)
-    if len(cells) * height * width * frame.channels > limits.MAX_STORED_PIXELS:
+    resized = replace(found, height=height, width=width)
+    if len(cells) * height * width * resized.channels > limits.MAX_STORED_PIXELS:
         raise limits.TooLarge(
-            f"{len(cells):,} images of {frame.shape} are more than the limit of "
+            f"{len(cells):,} images of {resized.shape} are more than the limit of "
             f"{limits.MAX_STORED_PIXELS:,} values. Lower the `image_size` option, or send fewer."
         )
-    pieces = []
-    for start in range(0, len(cells), IMAGES_PER_PIECE):
-        images = frame.read(cells.slice(start, IMAGES_PER_PIECE).to_list(), start)
-        header = npy_header(frame.shape, images.dtype)
-        pieces.append(pl.Series([header + image.tobytes() for image in images], dtype=pl.Binary))
-    return frame, pl.concat(pieces)
+    batches = []
+    for start in range(0, len(cells), IMAGES_PER_BATCH):
+        images = resized.read(cells.slice(start, IMAGES_PER_BATCH).to_list(), start)
+        header = npy_header(resized.shape, images.dtype)
+        batches.append(pl.Series([header + image.tobytes() for image in images], dtype=pl.Binary))
+    return resized, pl.concat(batches)
 
 
 def check_paths(names: Sequence[str]) -> None:

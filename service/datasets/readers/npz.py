@@ -15,14 +15,14 @@ from . import limits
 
 MAX_CHANNELS = 16
 # Pixels that never pass this are not on the usual scale, as in scikit-learn's digits.
-DIMMEST_WHITE = 64
+MIN_WHITE = 64
 _READ_HEADER = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
 
 def read_arrays(
     archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]
 ) -> tuple[dict[str, pl.Series], dict[str, ImageFormat]]:
-    """The columns, and the frame of each that holds images."""
+    """The columns, and the format of each that holds images."""
     arrays = {each.filename.removesuffix(".npy"): _read(archive, each) for each in members}
     lengths = {name: len(array) for name, array in arrays.items() if array.ndim}
     if len(set(lengths.values())) != 1:
@@ -32,11 +32,11 @@ def read_arrays(
             "the inputs as `x` and the labels as `y`, and nothing else."
         )
     columns: dict[str, pl.Series] = {}
-    frames: dict[str, ImageFormat] = {}
+    formats: dict[str, ImageFormat] = {}
     for name in lengths:
         array = arrays.pop(name)
         if array.ndim > 2:
-            columns[name], frames[name] = _images(name, array)
+            columns[name], formats[name] = _images(name, array)
         elif array.ndim == 1 or array.shape[1] == 1:
             columns[name] = _cells(array.reshape(len(array)))
         elif name == "y" and _is_one_hot(array):
@@ -44,7 +44,7 @@ def read_arrays(
         else:
             limits.check_shape(*array.shape)
             columns |= {f"{name}_{at + 1}": _cells(each) for at, each in enumerate(array.T)}
-    return columns, frames
+    return columns, formats
 
 
 def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
@@ -94,7 +94,7 @@ def _images(name: str, array: NDArray[Any]) -> tuple[pl.Series, ImageFormat]:
         )
     images = narrowed(channels_last(array))
     low, high = float(np.nanmin(images)), float(np.nanmax(images))
-    white = 1 if high <= 1 else WHITE if DIMMEST_WHITE < high <= WHITE else high
+    white = 1 if high <= 1 else WHITE if MIN_WHITE < high <= WHITE else high
     header = npy_header(images.shape[1:], images.dtype)
     cells = pl.Series([header + image.tobytes() for image in images], dtype=pl.Binary)
     _, height, width, channels = images.shape

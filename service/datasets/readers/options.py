@@ -1,4 +1,4 @@
-"""What a user can say about a file that does not speak for itself."""
+"""Options for reading a file, for when detection guesses wrongly."""
 
 import io
 from typing import Literal
@@ -9,7 +9,7 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 
 class ReadOptions(BaseModel):
-    """Each is worked out from the file when it is left out."""
+    """Each is detected from the file when it is left out."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -18,7 +18,7 @@ class ReadOptions(BaseModel):
         default=None, description="The character between fields, or `tab` or `space`."
     )
     decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark, which settles numbers such as 1,234."
+        default=None, description="The decimal mark, which decides numbers such as 1,234."
     )
     day_first: bool | None = Field(
         default=None, description="Whether 01/02/2024 is the 1st of February."

@@ -10,24 +10,23 @@ from foldwise.trainers.data.columns import Label
 
 from . import limits
 from .chunked import ChunkedTable
-from .declared_types import DeclaredType
 
 
-def read_parquet(source: Path, scratch: Path) -> tuple[ChunkedTable, dict[int, DeclaredType]]:
-    """The table, and its categorical columns by position. `scratch` may be written."""
+def read_parquet(source: Path, scratch: Path) -> tuple[ChunkedTable, dict[int, tuple[Label, ...]]]:
+    """The table, and the position of each categorical column with its order, if it has one."""
     grid = ChunkedTable(source)
     limits.check_shape(grid.height, len(grid.schema))
-    # Parquet itself keeps only categories of text. Of others, pandas leaves a note.
+    # Parquet itself keeps only categories of text. pandas records the others in the metadata.
     noted = _pandas_categories(source)
-    declared = {
-        position: DeclaredType(True, True, True, _order(source, position, noted.get(name, False)))
+    orders = {
+        position: _order(source, position, noted.get(name, False))
         for position, (name, dtype) in enumerate(grid.schema.items())
         if dtype in (pl.Categorical, pl.Enum) or (name in noted and not dtype.is_temporal())
     }
     if any(isinstance(dtype, pl.BaseExtension) for dtype in grid.schema.dtypes()):
         _write_without_extensions(grid, scratch)
         grid = ChunkedTable(scratch)
-    return grid, declared
+    return grid, orders
 
 
 def _pandas_categories(source: Path) -> dict[str, bool]:
@@ -74,7 +73,7 @@ def _write_without_extensions(grid: ChunkedTable, destination: Path) -> None:
 def _plain(grid: ChunkedTable, position: int, name: str) -> pl.Series:
     dtype: Any = grid.schema[name]
     if not dtype.ext_name().startswith("pandas."):
-        return next(grid.columns([position])).ext.storage()
+        return grid.column(position).ext.storage()
     import pandas as pd
 
     from ...sdk.frames import plain_column

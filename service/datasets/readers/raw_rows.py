@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foldwise.trainers.data.cell_parsing import PADDING, date_readings, parse_number, unit_of
-from foldwise.trainers.data.columns import quoted
+from foldwise.trainers.data.messages import quoted
 
 from .chunked import ChunkedTable
 
@@ -50,5 +50,5 @@ def holds_values(cells: Row) -> bool:
     return kinds.count(True) > 2 * kinds.count(False)
 
 
-def shown(rows: list[Row]) -> str:
+def quoted_rows(rows: list[Row]) -> str:
     return ", ".join(quoted(" ".join(filter(None, row))) for row in rows[:MAX_ROWS_SHOWN])

@@ -1,4 +1,4 @@
-"""Rows inside a table that are not its data: titles, and rows whose cells have slid to the left."""
+"""Rows inside a table that are not data: titles, and rows whose cells are shifted to the left."""
 
 import math
 import re
@@ -12,10 +12,19 @@ from foldwise.trainers.data.types import DataError
 
 from ...schemas.warnings import JobWarning
 from .chunked import ChunkedTable
-from .raw_rows import MAX_ROWS_SHOWN, Mask, Row, holds_values, is_filled, is_value, shown, tidy_row
+from .raw_rows import (
+    MAX_ROWS_SHOWN,
+    Mask,
+    Row,
+    holds_values,
+    is_filled,
+    is_value,
+    quoted_rows,
+    tidy_row,
+)
 
 MAX_EXAMINED_CELLS = 50_000
-# With more short rows than this, leaving out empty fields at the end is the writer's habit.
+# With more short rows than this, leaving out empty fields at the end is the file's convention.
 MAX_RARE_SHARE, MAX_RARE_ROWS = 0.05, 2
 MIN_FULL_ROWS, MIN_ROWS_FOR_A_RANGE = 3, 10
 
@@ -72,15 +81,13 @@ def find_strays(
     profiles = [_Profile.of(list(cells)) for cells in list(zip(*full, strict=True))[:width]]
     is_rare = is_short.sum() <= max(MAX_RARE_ROWS, MAX_RARE_SHARE * is_data.sum())
     strays = {}
-    for at, cells in zip(
-        np.flatnonzero(suspects).tolist(), grid.take(suspects).rows(), strict=True
-    ):
+    for at, cells in zip(np.flatnonzero(suspects), grid.take(suspects).rows(), strict=True):
         row = tidy_row(cells)[:width]
-        # Cells that fit as well further right are doubted only where a short line is an accident.
+        # Cells that fit as well further right count as shifted only where short lines are rare.
         is_odd = bool(is_short[at] and is_rare and not is_to_predict)
         if _is_title(row, profiles, is_odd):
             if not is_to_predict:
-                strays[at] = row
+                strays[int(at)] = row
             continue
         length = sum(cell is not None for cell in cells) if is_short[at] else None
         in_place, *shifted = _misfits(row[: length or width - _count_blanks_at_end(row)], profiles)
@@ -88,34 +95,32 @@ def find_strays(
         if in_place >= min(shifted) + margin or (is_odd and in_place >= shifted[-1]):
             if is_to_predict:
                 raise DataError(
-                    f"Row {is_data[: at + 1].sum()} ({shown([row])}) lacks fields, and its cells "
-                    "have slid into other columns. Keep the delimiters of empty cells."
+                    f"Row {is_data[: at + 1].sum()} ({quoted_rows([row])}) lacks fields, and its "
+                    "cells are shifted into other columns. Keep the delimiters of empty cells."
                 )
-            strays[at] = row
+            strays[int(at)] = row
     return strays
 
 
 def warnings(strays: dict[int, Row], is_data: Mask) -> list[JobWarning]:
     places = ", ".join(
-        f"{shown([row])} after row {is_data[:at].sum():,}"
+        f"{quoted_rows([row])} after row {is_data[:at].sum():,}"
         for at, row in list(strays.items())[:MAX_ROWS_SHOWN]
     )
     message = (
         f"{len(strays):,} row(s) inside the table are titles or lack fields, and were left out: "
         f"{places}. If they are data, give them a field for every column."
     )
-    return [JobWarning(code="skipped_rows", column=None, message=message)] if strays else []
+    return [JobWarning(code="skipped_rows", message=message)] if strays else []
 
 
 def _suspects(grid: ChunkedTable, is_data: Mask, width: int) -> tuple[Mask, Mask]:
     """The lines with too few fields, and as many rows with an empty end as can be examined."""
-    last = next(
-        grid.columns([width - 1], lambda at: is_filled(at).cast(pl.Int8) - pl.nth(at).is_null())
-    )
+    last = grid.column(width - 1, lambda at: is_filled(at).cast(pl.Int8) - pl.nth(at).is_null())
     is_short, is_blank = is_data & (last < 0).to_numpy(), is_data & (last <= 0).to_numpy()
     if is_blank.sum() * width <= MAX_EXAMINED_CELLS:
         return is_short, is_blank
-    lacks_second = ~next(grid.columns([1], is_filled)).to_numpy()
+    lacks_second = ~grid.column(1, is_filled).to_numpy()
     for suspects in (is_short | (is_blank & lacks_second), is_short, is_short & lacks_second):
         if suspects.sum() * width <= MAX_EXAMINED_CELLS:
             return is_short, suspects

@@ -68,13 +68,10 @@ def _merge_groups(groups: Rows, copies: Rows) -> Rows:
     offset = groups.max() + 1
     nodes = offset + copies.max() + 1
     links = coo_array((np.ones(len(groups)), (groups, offset + copies)), shape=(nodes, nodes))
-    joined = csgraph.connected_components(links, directed=False)[1][groups]
+    merged = csgraph.connected_components(links, directed=False)[1][groups]
     # Chance matches can chain most groups into one, which would leave nothing to split.
-    if np.bincount(joined).max() > max(
-        2 * np.bincount(groups).max(), MAX_MERGED_SHARE * len(groups)
-    ):
-        return groups
-    return np.unique(joined, return_inverse=True)[1]
+    limit = max(2 * np.bincount(groups).max(), MAX_MERGED_SHARE * len(groups))
+    return groups if np.bincount(merged).max() > limit else merged
 
 
 def _repeats_naturally(inputs: Inputs, alike: Rows, same: Rows, firsts: Rows) -> NDArray[np.bool_]:

@@ -49,9 +49,8 @@ def make_plan(
     is_auto, given = preset == "auto", asked.space or {}
     algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "tpe")
     search = asked.search.model_copy(update={"algorithm": algorithm})
-    slots = max(
-        1, cluster.slots(cluster.trial_resources(asked.resources.cpus, asked.resources.gpus))
-    )
+    per_trial = cluster.trial_resources(asked.resources.cpus, asked.resources.gpus)
+    slots = max(1, cluster.slots(per_trial))
     seconds = search.time or (None if search.trials else default_seconds(rows))
     folds = auto_folds(profile_of(asked, examples, seconds, slots)) if is_auto else DEFAULT_FOLDS
     splitter, validation, splits, refusals = _choose_split(asked, table, examples, metric, folds)
@@ -104,9 +103,7 @@ def _choose_split(
     """The first stricter split that is needed and possible, or else the split that was asked."""
     as_asked, seed = Splitter(examples, asked.validation, metric), asked.search.seed
     refusals: list[JobWarning] = []
-    for stricter in stricter_splits(
-        asked.validation, table, examples, asked.columns, as_asked.copies
-    ):
+    for stricter in stricter_splits(asked, table, examples, as_asked.copies):
         try:
             spec = asked.model_copy(update={"validation": stricter})
             splitter = Splitter(job_examples(spec, table), stricter, metric)

@@ -1,16 +1,15 @@
 """`validation.split: auto`: a split by time or group, where a random one is too optimistic."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from foldwise.trainers.data.types import Rows
 
-from ...datasets.columns.features import ColumnOverride
 from ...datasets.ingest import Table
 from ...datasets.load import Examples
 from ...datasets.split_columns import EntityColumn, TimeColumn, find_split_columns
-from ...schemas.requests import Validation
+from ...schemas.requests import JobSpec, Validation
 from .split_evidence import SplitEvidence
 
 # In fewer rows, no difference between two splits can be told from chance.
@@ -21,16 +20,13 @@ MIN_PANEL_SHARE = 0.5
 
 
 def stricter_splits(
-    asked: Validation,
-    table: Table,
-    examples: Examples,
-    overrides: Mapping[str, ColumnOverride],
-    copies: Rows,
+    spec: JobSpec, table: Table, examples: Examples, copies: Rows
 ) -> Iterator[Validation]:
     """The splits that are clearly harder than a random one, best first and tested lazily."""
+    asked = spec.validation
     if asked.split == "random" or asked.time or asked.group or len(examples.inputs) < MIN_ROWS:
         return
-    times, entities = find_split_columns(table, examples, overrides)
+    times, entities = find_split_columns(table, examples, spec.columns)
     times, evidence = times[:MAX_TIME_COLUMNS], SplitEvidence(examples, copies)
     for time in times:
         if evidence.later_rows_are_harder(time):

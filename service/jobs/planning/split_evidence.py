@@ -41,9 +41,7 @@ class SplitEvidence:
         rows = dated[np.sort(runs.argsort(kind="stable")[: self._max_rows])]
         x, y, times = self._inputs(rows), self._targets(rows), column.times[rows]
         # Rows of one time stay on one side, and the first time is never tested.
-        starts = np.maximum(
-            np.quantile(times, ORIGINS, method="lower"), np.nextafter(times[0], np.inf)
-        )
+        starts = np.quantile(times, ORIGINS, method="lower").clip(np.nextafter(times[0], np.inf))
         blocks = starts.searchsorted(times, "right")
         is_late = blocks > 0
         if not is_late.any():

@@ -72,7 +72,7 @@ USELESS = {
 def test_useless_columns_are_left_out_with_a_warning(load):
     examples = load(USELESS)
 
-    assert [column.name for column in examples.schema.columns] == ["note", "year", "flag"]
+    assert [each.column.name for each in examples.schema.features] == ["note", "year", "flag"]
     assert warned(examples) == dict.fromkeys(["row", "customer_id", "code"], "identifier") | {
         "site": "constant",
         "blank": "empty",

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldwise.trainers.data.columns import Column, match_names
+from foldwise.trainers.data.column_names import match_names
+from foldwise.trainers.data.columns import Column
 from foldwise.trainers.data.types import DataError
 
 NUMBER = Column("amount", "number")

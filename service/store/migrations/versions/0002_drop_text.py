@@ -6,7 +6,7 @@ Otherwise an extension would give them inputs that their earlier trials never ha
 import sqlalchemy as sql
 from alembic import op
 
-from foldwise.trainers.data.columns import match_names
+from foldwise.trainers.data.column_names import match_names
 
 revision, down_revision = "0002", "0001"
 
