@@ -1,7 +1,7 @@
 """Whether the default estimate holds for later rows and new groups, given a target and a time.
 
 Each table is cut into rows for the job and rows that it never has. The job is not told how.
-docs/estimate.md names the tables' sources.
+docs/estimate.md gives the method and the tables' sources.
 """
 
 import argparse
@@ -35,6 +35,9 @@ DATED = {
     "email": Case("email.csv", "spam", "time"),
     "gapminder": Case("gapminder.csv", "lifeExp", "year"),
     "Males": Case("Males.csv", "wage", "year"),
+    "Cigar": Case("Cigar.csv", "sales", "year"),
+    "Guns": Case("Guns.csv", "violent", "year", ("murder", "robbery")),
+    "bikes": Case("bikes.csv", "rides", "date"),
 }
 GROUPED = {
     "parkinsons": Case(
@@ -48,10 +51,15 @@ GROUPED = {
     "Cracker": Case("Cracker.csv", "choice", "id"),
     "KosteckiDillon": Case("KosteckiDillon.csv", "headache", "id", ("hatype",)),
     "egsingle": Case("egsingle.csv", "math", "childid"),
+    "ChickWeight": Case("ChickWeight.csv", "weight", "Chick"),
+    "Milk": Case("Milk.csv", "protein", "Cow"),
+    "toenail": Case("toenail.csv", "outcome", "patientID"),
+    "Exam": Case("Exam.csv", "normexam", "school", ("student",)),
+    "RiceFarms": Case("RiceFarms.csv", "goutput", "id", ("noutput",)),
 }
 CASES = DATED | GROUPED
-# The rules were designed on these. The others were first run when the design was finished.
-DESIGN = [*list(DATED)[:6], *list(GROUPED)[:4]]
+# The rules were not tuned on these.
+HELD_OUT = ("Cigar", "Guns", "bikes", "ChickWeight", "Milk", "toenail", "Exam", "RiceFarms")
 # Shares of the rows: where each cut falls, and how much of what follows is scored.
 CUTS, FUTURE_SHARE = (0.85, 0.75, 0.65), 0.15
 
@@ -130,7 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path, help="the folder that holds them")
     parser.add_argument("--only", nargs="*", default=list(CASES), choices=CASES)
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--choice", action="store_true", help="only time the choice of split")
     options = parser.parse_args()
     print(hardware())
@@ -146,8 +154,8 @@ def main() -> None:
             measure(service, options.tables, name, options.seconds) for name in options.only
         )
     summary = results.groupby("table", sort=False).apply(summarise)
-    for is_design, part in results.groupby(results["table"].isin(DESIGN)):
-        summary.loc["design" if is_design else "others"] = summarise(part)
+    for is_held_out, part in results.groupby(results["table"].isin(HELD_OUT)):
+        summary.loc["held out" if is_held_out else "tuned on"] = summarise(part)
     summary.loc["all"] = summarise(results)
     print(summary.round(2).to_string())
 

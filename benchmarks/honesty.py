@@ -33,7 +33,7 @@ def random_labels(service: RunningService, copies: int) -> None:
 
 
 def adaptive_search(service: RunningService, tables: int) -> None:
-    """TPE and ASHA read other rotations' test rows; a random search with no scheduler does not."""
+    """TPE and ASHA read other folds' test rows; a random search with no scheduler does not."""
 
     def accuracy(seed: int, algorithm: str, scheduler: str) -> float:
         search = {"trials": ADAPTIVE_TRIALS, "algorithm": algorithm}

@@ -3,10 +3,13 @@
 Planning then tests whether a split by one of them is harder than a random split.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from foldwise.trainers.data.cell_parsing import SECONDS_PER_DAY
 from foldwise.trainers.data.column_names import match_names
@@ -22,6 +25,8 @@ from .readers.chunked import ChunkedTable
 
 # An entity that is not named as one is looked for only among the first columns.
 MAX_UNNAMED_COLUMNS = 30
+# Keys usually come first in a table, or else are numbered with few gaps.
+MAX_KEY_POSITION, MIN_KEY_DENSITY = 2, 0.5
 MAX_BLANK_SHARE = 0.2
 # Three folds by time need five times; three by group leave one group to train on.
 MIN_TIMES, MIN_NAMED_ENTITIES, MIN_ENTITIES = 5, 5, 15
@@ -31,6 +36,10 @@ MAX_ROWS_FOR_ATTRIBUTES, MAX_PAIRS_FOR_ATTRIBUTES = 3_000, 300
 # back once for each entity.
 MIN_ORDERED_SHARE = 0.75
 MIN_SECONDS_OF_BIRTHS = 30 * 365 * SECONDS_PER_DAY
+
+# An id only tells entities apart. A word may be an ordinary category instead, such as a town, and a
+# number may be a measurement, such as horsepower.
+Appearance = Literal["id", "word", "number"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class TimeColumn:
 class EntityColumn:
     name: str
     groups: Rows  # for each example, numbered from 0; blanks are one group
-    is_code: bool  # its values only tell entities apart, unlike the names of towns
+    looks_like: Appearance
 
 
 def find_split_columns(
@@ -70,21 +79,19 @@ def find_split_columns(
     repeated: list[EntityColumn] = []
     first_rows = []
     all_cells = ChunkedTable(table.file).columns(list(columns))
-    for column, cells in zip(columns.values(), all_cells, strict=True):
+    for (position, column), cells in zip(columns.items(), all_cells, strict=True):
         if column.kind == "category":
-            categories = find_categories(column, cells)
-            values = np.where(categories.codes < 0, np.nan, categories.codes)[rows]
-            is_code = all(any(map(str.isdigit, str(each))) for each in categories.values[:100])
+            codes = find_categories(column, cells).codes
+            values = np.where(codes < 0, np.nan, codes)[rows]
         else:
-            values, is_code = column.values(cells)[rows], True
+            values = column.values(cells)[rows]
         first_rows.append(np.nan_to_num(values[:MAX_ROWS_FOR_ATTRIBUTES], nan=-np.inf))
         read_as = replace(column, kind="date") if column.name in dates else column
         if column.kind != "category" and _is_record_time(read_as, values):
             times.append((column.kind != "date", TimeColumn(column.name, values)))
         elif _could_be_entity(read_as, values):
             groups = np.unique(values, return_inverse=True)[1]
-            is_code = is_code or names_entity(column.name)
-            repeated.append(EntityColumn(column.name, groups, is_code))
+            repeated.append(EntityColumn(column.name, groups, _looks_like(column, position, cells)))
     entities = [
         each
         for each in repeated
@@ -125,13 +132,23 @@ def _is_record_time(column: Column, values: Values) -> bool:
 def _could_be_entity(column: Column, values: Values) -> bool:
     name = column.name
     is_named = names_entity(name)
-    is_measure = column.kind == "number" and (mentions(name, AMOUNTS | TIMES))
+    is_measure = column.kind == "number" and (column.missing or mentions(name, AMOUNTS | TIMES))
     if column.kind == "date" or (is_measure and not is_named) or mentions(name, KINDS):
         return False
     known = values[~np.isnan(values)]
     min_count = MIN_NAMED_ENTITIES if entity_noun(name) else MIN_ENTITIES
     max_count = len(known) / (MIN_ROWS_PER_NAMED_ENTITY if is_named else MIN_ROWS_PER_ENTITY)
     return not (known % 1).any() and min_count <= len(np.unique(known)) <= max_count
+
+
+def _looks_like(column: Column, position: int, cells: pl.Series) -> Appearance:
+    if names_entity(column.name):
+        return "id"
+    values: list[Any] = find_categories(column, cells).values
+    if column.kind == "category":
+        return "id" if all(re.search(r"\d", str(each)) for each in values[:100]) else "word"
+    is_dense = len(values) >= MIN_KEY_DENSITY * (values[-1] - values[0])
+    return "id" if is_dense or position <= MAX_KEY_POSITION else "number"
 
 
 def _are_contiguous(groups: Rows) -> bool:

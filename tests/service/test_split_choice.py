@@ -78,6 +78,26 @@ def test_grid_sorted_by_a_measurement_is_not_grouped_by_it(plan):
     assert chosen(plan, table) == (None, None)
 
 
+def test_measurement_that_similar_rows_share_is_not_a_group(plan):
+    random, engine = np.random.default_rng(0), np.arange(600) // 10
+    table = pl.DataFrame(random.normal(size=(600, 3))).with_columns(
+        power=random.choice(range(50, 400), 60, replace=False)[engine],
+        y=random.normal(size=60)[engine] + random.normal(size=600),
+    )
+
+    assert chosen(plan, table) == (None, None)
+    assert chosen(plan, table.rename({"power": "engine_id"})) == (None, "engine_id")
+
+
+def test_named_countries_by_year_are_split_by_time(plan):
+    random, (country, year) = np.random.default_rng(0), np.divmod(np.arange(1000), 10)
+    names = np.array(["".join(random.choice([*"abcdefgh"], 8)) for _ in range(100)])
+    y = random.normal(size=100)[country] + random.normal(0, 0.5, 1000)
+    table = pl.DataFrame({"country": names[country], "year": 2000 + year, "y": y})
+
+    assert chosen(plan, table) == ("year", None)
+
+
 def test_dropping_the_entity_does_not_make_its_rows_independent(plan):
     assert chosen(plan, visits(), columns={"patient": {"drop": True}}) == (None, "patient")
 

@@ -21,6 +21,8 @@ ORIGINS = (0.55, 0.7, 0.85)
 MIN_ERROR_RATIO, MIN_STANDARD_ERRORS = 1.1, 2.5
 # The ratio needed to tell an entity from an ordinary category, or from a measurement.
 MIN_CLEAR_ERROR_RATIO = 1.5
+# Rows with the same measurement are often somewhat alike, as cars with one engine are.
+MIN_ERROR_RATIO_OF_NUMBERS = 3
 # Targets are clipped to these quantiles, so that a few outliers do not decide the split.
 CLIPPED_QUANTILES = (0.005, 0.995)
 
@@ -70,11 +72,11 @@ class SplitEvidence:
         def shuffled(x: Floats) -> Floats:
             return _losses(_out_of_fold(x, y, self._copies[rows]))
 
-        if not column.is_code:
+        if column.looks_like == "word":
             # New values of any category are harder. It is an entity only if the other columns
             # identify it, so that they are harder even without it.
             grouped, seen = _losses(_out_of_fold(others, y, groups)), shuffled(others)
-            return _exceeds(grouped, seen, ratio=MIN_CLEAR_ERROR_RATIO)
+            return _exceeds(grouped, seen, MIN_CLEAR_ERROR_RATIO)
         residuals = _out_of_fold(x, y, groups)
         grouped = _losses(residuals)
         if not names_entity(column.name):
@@ -85,7 +87,9 @@ class SplitEvidence:
         # A network learns each group's mean, which a few trees seldom do, so it is added here.
         sums = np.stack([np.bincount(groups, each) for each in residuals.T], axis=1)
         levels = (sums[groups] - residuals) / np.bincount(groups)[groups, None]
-        return _exceeds(grouped, _losses(residuals - levels)) or _exceeds(grouped, shuffled(x))
+        ratio = MIN_ERROR_RATIO if column.looks_like == "id" else MIN_ERROR_RATIO_OF_NUMBERS
+        seen = _losses(residuals - levels)
+        return _exceeds(grouped, seen, ratio) or _exceeds(grouped, shuffled(x), ratio)
 
     def _sample_groups(self, groups: Rows) -> Rows:
         ranks = _shuffled(groups)
@@ -149,7 +153,7 @@ def _losses(residuals: Floats) -> Floats:
 
 
 def _exceeds(
-    strict: Floats, shuffled: Floats, are_paired: bool = True, ratio: float = MIN_ERROR_RATIO
+    strict: Floats, shuffled: Floats, ratio: float = MIN_ERROR_RATIO, are_paired: bool = True
 ) -> bool:
     def is_beyond_chance(a: Floats, b: Floats) -> bool:
         variance = (a - b).var() / len(a) if are_paired else a.var() / len(a) + b.var() / len(b)
