@@ -20,12 +20,13 @@ from foldwise.search_spaces.parsing import parse_space
 from foldwise.service.datasets.ingest import ReadOptions, ingest
 from foldwise.service.datasets.load import Examples, load_examples
 from foldwise.service.jobs.planning.plan import profile_of
+from foldwise.service.schemas.requests import JobSpec
 from foldwise.trainers.config import TrainConfig
 from foldwise.trainers.data.npz import Arrays
 from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.problem import Problem
-from foldwise.trainers.evaluation.splits import Scheme, make_splits
-from foldwise.trainers.inference.predictor import TrialNetworks
+from foldwise.trainers.evaluation.splits import MIN_ROWS_FOR_HOLDOUT, Scheme, make_splits
+from foldwise.trainers.inference.network_predictor import NetworkPredictor
 from foldwise.trainers.learners.network_hyperparameters import DEFAULTS
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.device import best_precision, prepare_device
@@ -58,12 +59,12 @@ CHANGES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Result:
-    networks: Arrays
+    artifacts: Arrays
     error: float
     seconds: float
 
 
-class Study:
+class Ablation:
     """One table, split into the rows of a job and new ones."""
 
     def __init__(self, examples: Examples) -> None:
@@ -71,12 +72,13 @@ class Study:
         seen, new = np.split(order, [len(order) * 3 // 4])
         targets = replace(examples.targets, values=examples.targets.values[seen])
         job = replace(examples, inputs=examples.inputs.take(seen), targets=targets)
+        self._schema = examples.schema
         self._new_inputs, self._truth = examples.inputs.take(new), examples.targets.values[new]
 
-        profile = profile_of(job, SECONDS, SLOTS)
+        profile = profile_of(JobSpec(dataset="", target="y"), job, SECONDS, SLOTS)
         first = auto_initial_configs(profile, parse_space(auto_entries(profile)))[0]([])
         self.recipe: dict[str, Any] = DEFAULTS | first
-        scheme = Scheme(auto_folds(profile), holdout=0.1 * (len(seen) >= 2_000))
+        scheme = Scheme(auto_folds(profile), holdout=0.1 * (len(seen) >= MIN_ROWS_FOR_HOLDOUT))
         splits = make_splits(targets, np.arange(len(seen)), scheme, seed=0)
         metric = Metric("rmse" if targets.task == "regression" else "log_loss")
         self._device = prepare_device(threads=1)
@@ -87,16 +89,16 @@ class Study:
     def train(self, change: dict[str, Any], start: Result | None = None) -> Result:
         problem, config = self._problem, TrainConfig(**self.recipe | change)
         began = time.process_time()
-        training = Trainer(
+        trainer = Trainer(
             ProblemCache(problem, self._device), config, refit_from=start and start.artifacts
         )
-        for _ in training.run():
+        for _ in trainer.run():
             pass
-        networks = training.result().artifacts
+        artifacts = trainer.result().artifacts
         seconds = time.process_time() - began + (start.seconds if start else 0)
-        model = TrialNetworks(config, networks, problem.targets.task)
+        model = NetworkPredictor(self._schema, config, artifacts, {})
         error = problem.metric.score(self._truth, model.predict(self._new_inputs))
-        return Result(networks, error, seconds)
+        return Result(artifacts, error, seconds)
 
 
 def read(file: Path, target: str) -> Examples:
@@ -108,13 +110,13 @@ def read(file: Path, target: str) -> Examples:
         )
 
 
-def variants(studies: list[Study], bases: list[Result]) -> Iterator[tuple[str, list[Result]]]:
+def variants(ablations: list[Ablation], bases: list[Result]) -> Iterator[tuple[str, list[Result]]]:
     for name, change in CHANGES.items():
-        yield name, [study.train(change) for study in studies]
-    decays = [{"weight_decay": 10 * study.recipe["weight_decay"]} for study in studies]
-    yield "ten times the decay", [s.train(d) for s, d in zip(studies, decays, strict=True)]
-    yield "twice the epochs", [s.train({"epochs": 2 * s.recipe["epochs"]}) for s in studies]
-    yield "a last fit", [s.train({}, base) for s, base in zip(studies, bases, strict=True)]
+        yield name, [ablation.train(change) for ablation in ablations]
+    decays = [{"weight_decay": 10 * ablation.recipe["weight_decay"]} for ablation in ablations]
+    yield "ten times the decay", [s.train(d) for s, d in zip(ablations, decays, strict=True)]
+    yield "twice the epochs", [s.train({"epochs": 2 * s.recipe["epochs"]}) for s in ablations]
+    yield "a refit", [s.train({}, base) for s, base in zip(ablations, bases, strict=True)]
 
 
 def print_row(*cells: str) -> None:
@@ -131,13 +133,13 @@ def main() -> None:
     if not files:
         parser.error(f"{arguments.folder} has none of {', '.join(targets)}.")
 
-    studies = [Study(read(file, targets[name])) for name, file in files.items()]
-    bases = [study.train({}) for study in studies]
+    ablations = [Ablation(read(file, targets[name])) for name, file in files.items()]
+    bases = [ablation.train({}) for ablation in ablations]
     print_row("Change", *files, "Mean", "Time")
     print_row("---", *["--:"] * (len(files) + 2))
     seconds = sum(base.seconds for base in bases)
     print_row("the recipe's error", *(f"{b.error:,.5g}" for b in bases), "", f"{seconds:.1f} s")
-    for name, results in variants(studies, bases):
+    for name, results in variants(ablations, bases):
         ratios = np.array([r.error / b.error for r, b in zip(results, bases, strict=True)])
         changes = 100 * (np.append(ratios, np.exp(np.log(ratios).mean())) - 1)
         share = sum(result.seconds for result in results) / seconds

@@ -39,7 +39,7 @@ def same_network(config: TrainConfig) -> nn.Module:
     return nn.Sequential(*layers, *head).to(memory_format=torch.channels_last)
 
 
-def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
+def plain_pytorch(problem: Problem, config: TrainConfig) -> Iterator[object]:
     """Images standardised beforehand, sliced tensors, channels last, autocast and fused Adam."""
     images = torch.tensor(problem.inputs.images).permute(0, 3, 1, 2).float()
     x = ((images - images.mean()) / images.std()).contiguous(memory_format=torch.channels_last)
@@ -69,11 +69,11 @@ def by_hand(problem: Problem, config: TrainConfig) -> Iterator[object]:
 def compare(problem: Problem, device: torch.device, depth: int, channels: int) -> None:
     shape = {"model": "cnn", "depth": depth, "channels": channels, "layers": 1}
     config = TrainConfig.of(DEFAULTS | shape | {"patience": None, "batch_size": 64})
-    training = Trainer(ProblemCache(problem, device), config)
-    assert training.result().weights == sum(p.numel() for p in same_network(config).parameters())
+    trainer = Trainer(ProblemCache(problem, device), config)
+    assert trainer.result().weights == sum(p.numel() for p in same_network(config).parameters())
     loops = {
-        "foldwise": filter(None, training.run()),
-        "by hand": by_hand(problem, config),
+        "foldwise": filter(None, trainer.run()),
+        "by hand": plain_pytorch(problem, config),
     }
     seconds: dict[str, list[float]] = {name: [] for name in loops}
     for _ in range(EPOCHS):

@@ -16,6 +16,8 @@ MAX_INPUTS_PER_TABLE = 4096
 MAX_NEWTON_WEIGHTS = 1_000
 # Over all of a trial's fold models. Training holds about 20 bytes for each.
 MAX_WEIGHTS = 200_000_000
+# Of encoded inputs, which a worker keeps for a job's trials to share.
+MAX_CACHED_BYTES = 256 * 2**20
 # The rows on which a fold model's training score and saliencies are measured, and those on which it
 # is validated after each epoch. The final validation and test scores use every row.
 MAX_SAMPLED_TRAINING_ROWS, MAX_STOPPING_ROWS = 5_000, 30_000
@@ -116,15 +118,15 @@ class TrainConfig:
         return cls(**{name: values[name] for name in DEFAULTS}, own=arguments)
 
     @property
-    def coding(self) -> EncodingConfig:
+    def encoding(self) -> EncodingConfig:
         return EncodingConfig(self.number_encoding, self.bins, self.cuts, self.ngrams)
 
     @property
-    def strengths(self) -> AugmentConfig:
+    def augmentation(self) -> AugmentConfig:
         return AugmentConfig(*(getattr(self, name) for name in AugmentConfig._fields))
 
     @property
-    def goal(self) -> LossConfig:
+    def loss_config(self) -> LossConfig:
         return LossConfig(self.loss, self.target_encoding, self.target_bins)
 
     @property
@@ -150,7 +152,7 @@ class TrainConfig:
         return self.is_resized or self.category_encoding == "embedding"
 
     @property
-    def averaged_share(self) -> float:
+    def averaging_fraction(self) -> float:
         if self.is_second_order:
             return 0.0
         if self.averaging is not None:

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from foldwise.trainers.data.types import Floats, Rows
+from foldwise.trainers.data.types import Floats, Rows, sample_rows
 from foldwise.trainers.evaluation.magnitudes import SAFE_IN_FLOAT32, safe_scale
 from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.selection import held_out_predictions
@@ -220,11 +220,8 @@ class Baselines:
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def _sample(self, rows: Rows) -> Rows:
-        if len(rows) <= self._max_rows:
-            return rows
-        random = np.random.default_rng(self._problem.seed)
-        sample = random.choice(rows, self._max_rows, replace=False)
-        if not self._classes:
+        sample = sample_rows(rows, self._max_rows, self._problem.seed)
+        if not self._classes or len(sample) == len(rows):
             return sample
         return np.union1d(sample, rows[np.unique(self._truth[rows], return_index=True)[1]])
 

@@ -60,24 +60,24 @@ def make_problem_of():
 @pytest.fixture
 def make_config():
     small = {"units": 8, "epochs": 4, "batch_size": 32, "learning_rate": 0.01, "patience": None}
-    return lambda **settings: TrainConfig(**DEFAULTS | small | settings)
+    return lambda **hparams: TrainConfig(**DEFAULTS | small | hparams)
 
 
 @pytest.fixture
-def make_training(make_config):
-    def make(problem, deadline=np.inf, device="cpu", refit_from=None, checkpoint=None, **settings):
-        is_bench = isinstance(problem, ProblemCache)
-        cache = problem if is_bench else ProblemCache(problem, torch.device(device))
-        return Trainer(cache, make_config(**settings), deadline, refit_from, checkpoint)
+def make_trainer(make_config):
+    def make(problem, deadline=np.inf, device="cpu", refit_from=None, checkpoint=None, **hparams):
+        is_cache = isinstance(problem, ProblemCache)
+        cache = problem if is_cache else ProblemCache(problem, torch.device(device))
+        return Trainer(cache, make_config(**hparams), deadline, refit_from, checkpoint)
 
     return make
 
 
 @pytest.fixture
-def train(make_training):
-    def run(problem, **settings):
-        training = make_training(problem, **settings)
-        list(training.run())
-        return training.result()
+def train(make_trainer):
+    def run(problem, **hparams):
+        trainer = make_trainer(problem, **hparams)
+        list(trainer.run())
+        return trainer.result()
 
     return run

@@ -17,3 +17,7 @@ def section(arrays: Arrays, name: str) -> Arrays:
 def load_arrays(path: Path) -> Arrays:
     with np.load(path, allow_pickle=False) as archive:
         return dict(archive)
+
+
+def stack_arrays(parts: list[Arrays]) -> Arrays:
+    return {name: np.stack([part[name] for part in parts]) for name in parts[0]}

@@ -13,6 +13,11 @@ Floats = NDArray[np.floating]
 Rows = NDArray[np.integer]
 
 
+def sample_rows(rows: Rows, limit: int, seed: int) -> Rows:
+    """Return a random `limit` of these rows, or all of them if there are no more."""
+    return rows if len(rows) <= limit else np.random.default_rng(seed).choice(rows, limit, False)
+
+
 class DataError(ValueError):
     """The user's rows cannot be used. The message names the cause and the fix."""
 

@@ -1,4 +1,4 @@
-"""Augmenting a batch of images, each in its own way, with a few calls on the whole tensor."""
+"""Image augmentation: each image gets its own random transform, in a few batched calls."""
 
 import math
 
@@ -10,42 +10,42 @@ from torch.nn import functional
 from ..config import AugmentConfig
 
 
-def distort(images: Tensor, strengths: AugmentConfig, random: np.random.Generator) -> Tensor:
-    """(images, height, width, channels), with black at 0 and white at 1. May work in place."""
+def augment_images(images: Tensor, config: AugmentConfig, rng: np.random.Generator) -> Tensor:
+    """`images` is (images, height, width, channels), from 0 to 1, and may be overwritten."""
 
-    def spread(limit: float, *shape: int) -> Tensor:
-        drawn = random.uniform(-limit, limit, (len(images), *shape))
+    def uniform(limit: float, *shape: int) -> Tensor:
+        drawn = rng.uniform(-limit, limit, (len(images), *shape))
         return torch.as_tensor(drawn, dtype=images.dtype, device=images.device)
 
-    if strengths.flip:
-        flipped = torch.as_tensor(random.random(len(images)) < strengths.flip, device=images.device)
+    if config.flip:
+        flipped = torch.as_tensor(rng.random(len(images)) < config.flip, device=images.device)
         images[flipped] = images[flipped].flip(2)
-    if strengths.rotate or strengths.crop:
-        angles, scales = spread(math.radians(strengths.rotate)), 1 + spread(strengths.crop)
-        images = _resampled(images, angles, scales, spread(strengths.crop, 2))
-    if strengths.recolor:
+    if config.rotate or config.crop:
+        angles, scales = uniform(math.radians(config.rotate)), 1 + uniform(config.crop)
+        images = _affine_transform(images, angles, scales, uniform(config.crop, 2))
+    if config.recolor:
         channels = images.shape[3]
         mean = images.mean(dim=(1, 2, 3), keepdim=True)
         # With one channel there is no hue, only contrast.
         neutral = images.mean(dim=3, keepdim=True) if channels > 1 else mean
-        images = torch.lerp(neutral, images, 1 + spread(strengths.recolor, 1, 1, 1))
+        images = torch.lerp(neutral, images, 1 + uniform(config.recolor, 1, 1, 1))
         if channels > 1:
-            images *= 1 + spread(strengths.recolor / 2, 1, 1, channels)
-    if strengths.brightness:
-        images *= 1 + spread(strengths.brightness, 1, 1, 1)
-    return images.clamp_(0, 1) if strengths.recolor or strengths.brightness else images
+            images *= 1 + uniform(config.recolor / 2, 1, 1, channels)
+    if config.brightness:
+        images *= 1 + uniform(config.brightness, 1, 1, 1)
+    return images.clamp_(0, 1) if config.recolor or config.brightness else images
 
 
-def _resampled(images: Tensor, angles: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
-    """Seen through a window that is turned, scaled and moved. Edges stretch to fill it."""
+def _affine_transform(images: Tensor, angles: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
+    """Rotate, scale and shift each image, repeating its border pixels to fill any gap."""
     count, height, width, _ = images.shape
     cos, sin = scales * angles.cos(), scales * angles.sin()
-    # Both axes run from -1 to 1, so a turn must allow for the image's proportions.
+    # Both axes run from -1 to 1, so a rotation must allow for the aspect ratio.
     rows = [cos, sin * width / height, -sin * height / width, cos, *shifts.T]
     matrices = torch.stack(rows, dim=1).view(count, 3, 2)
     ys, xs = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in (height, width))
     points = torch.stack([xs.repeat(height), ys.repeat_interleave(width)])  # (2, pixels)
-    # One wide product; `affine_grid` makes a narrow one for each image, several times slower.
+    # One large matmul; `affine_grid` makes a small one for each image, several times slower.
     flat = matrices.mT.reshape(-1, 3)
     grid = torch.addmm(flat[:, 2:], flat[:, :2], points).view(count, 2, height, width)
     sampled = functional.grid_sample(

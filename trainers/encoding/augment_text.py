@@ -1,4 +1,4 @@
-"""Augmenting a batch of texts: slips of the keyboard, and other words for the same thing."""
+"""Text augmentation: typos, and replacing words with similar ones."""
 
 import numpy as np
 
@@ -8,19 +8,19 @@ from ..data.text import SPACE, Thesaurus, hash_lists, words_in
 MIN_MISSPELT_LENGTH = 3
 
 
-def misspell(texts: Ragged, share: float, random: np.random.Generator) -> Ragged:
-    """In that share of the words, drop, double or replace a letter, or swap two."""
+def misspell(texts: Ragged, fraction: float, rng: np.random.Generator) -> Ragged:
+    """In that fraction of the words, drop, double or replace a letter, or swap two."""
     words, _ = words_in(texts)
     letters = words.lengths - 1
-    chosen = np.flatnonzero((letters >= MIN_MISSPELT_LENGTH) & (random.random(len(words)) < share))
+    chosen = np.flatnonzero((letters >= MIN_MISSPELT_LENGTH) & (rng.random(len(words)) < fraction))
     if not len(chosen):
         return texts
     # Never a word's last letter, so that there is one to swap it with.
-    places = words.edges[chosen] + 1 + random.integers(letters[chosen] - 1)
-    dropped, doubled, replaced, swapped = np.array_split(random.permutation(places), 4)
+    places = words.edges[chosen] + 1 + rng.integers(letters[chosen] - 1)
+    dropped, doubled, replaced, swapped = np.array_split(rng.permutation(places), 4)
     values, copies = texts.values.copy(), np.ones(len(texts.values), np.intp)
     copies[dropped], copies[doubled] = 0, 2
-    values[replaced] = random.choice(values[values != SPACE], len(replaced))
+    values[replaced] = rng.choice(values[values != SPACE], len(replaced))
     values[swapped], values[swapped + 1] = values[swapped + 1], values[swapped]
     return Ragged(values.repeat(copies), np.append(0, copies.cumsum())[texts.edges])
 
@@ -32,18 +32,18 @@ class SimilarWords:
         hashes = hash_lists(thesaurus.words)[entries]
         self._hashes, self._entries = np.sort(hashes), entries[hashes.argsort()]
 
-    def swap(self, texts: Ragged, share: float, random: np.random.Generator) -> Ragged:
-        """Replace that share of the words that have similar ones."""
+    def swap(self, texts: Ragged, fraction: float, rng: np.random.Generator) -> Ragged:
+        """Replace that fraction of the words that have similar ones."""
         if not len(self._entries):
             return texts
         (words, firsts), similar = words_in(texts), self._thesaurus.similar
         hashes = hash_lists(words)
         found = self._hashes.searchsorted(hashes) % len(self._hashes)
         chosen = np.flatnonzero(
-            (self._hashes[found] == hashes) & (random.random(len(words)) < share)
+            (self._hashes[found] == hashes) & (rng.random(len(words)) < fraction)
         )
         entries = self._entries[found[chosen]]
-        picks = similar.values[random.integers(similar.edges[entries], similar.edges[entries + 1])]
+        picks = similar.values[rng.integers(similar.edges[entries], similar.edges[entries + 1])]
         order = np.arange(len(words))
         order[chosen] = len(words) + np.arange(len(chosen))
         reworded = words.followed_by(self._thesaurus.words.take(picks)).take(order)

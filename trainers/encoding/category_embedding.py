@@ -1,7 +1,7 @@
-"""Which inputs feed which slots of the embedding layer.
+"""Category embeddings, as a sparse linear layer on one-hot inputs.
 
-The levels of an unordered category share a few slots, so that each level's weights are its vector.
-Every other input has a slot to itself. All remaining weights of the layer stay at zero.
+The one-hot inputs of an unordered column share a few outputs, so each category's weights are its
+vector. Every other input has one output to itself. All remaining weights stay at zero.
 """
 
 import numpy as np
@@ -9,21 +9,18 @@ from numpy.typing import NDArray
 
 from .encoder import Encoder
 
-EmbeddingLayout = NDArray[np.bool_]  # (a member's inputs, its slots)
 
-
-def wire(encoder: Encoder, numbers: int, size: int) -> list[EmbeddingLayout]:
-    """For each rotation; nothing if the table has no such category."""
-    sources = encoder.state["source"][:, 0]  # (rotations, inputs)
+def embedding_masks(encoder: Encoder, numbers: int, size: int) -> list[NDArray[np.bool_]]:
+    """Return each fold's (inputs, outputs) mask of that layer; none without such a column."""
+    sources = encoder.state["source"][:, 0]  # (folds, inputs)
     is_level = encoder.state["is_match"][:, 0] & (sources >= numbers)
     if not is_level.any():
         return []
-    sources, is_level = (
-        np.pad(each, [(0, 0), (encoder.leading, 0)]) for each in (sources, is_level)
-    )
-    wirings = []
+    padding = [(0, 0), (encoder.block_width, 0)]
+    sources, is_level = np.pad(sources, padding), np.pad(is_level, padding)
+    masks = []
     for fold, width in enumerate(encoder.widths):
         owners = np.where(is_level[fold], sources[fold], -1 - np.arange(encoder.width))
         distinct = np.unique(owners[:width])
-        wirings.append(owners[:width, None] == np.repeat(distinct, np.where(distinct < 0, 1, size)))
-    return wirings
+        masks.append(owners[:width, None] == np.repeat(distinct, np.where(distinct < 0, 1, size)))
+    return masks

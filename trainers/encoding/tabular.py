@@ -1,4 +1,4 @@
-"""The inputs that come from numbers and categories."""
+"""Network inputs from numeric and categorical columns. A level is one category of a column."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,39 +9,39 @@ from torch import Tensor
 
 from ..config import MAX_INPUTS_PER_TABLE, EncodingConfig
 from ..data.npz import Arrays
-from ..data.types import Floats, Inputs, Rows, Targets
+from ..data.types import Floats, Inputs, Rows, Targets, sample_rows
 from . import column_inputs as codes
 from .column_inputs import Input
 from .tree_bins import find_cuts
 
 MAX_LEVELS_PER_COLUMN = 256
-# Means and levels are settled long before this many rows, and quantiles and cuts sooner still.
-MAX_FITTED_ROWS, MAX_RANKED_ROWS = 100_000, 30_000
+# Means and levels converge long before this many rows, and quantiles and cuts sooner still.
+MAX_FITTED_ROWS, MAX_SORTED_ROWS = 100_000, 30_000
 CANDIDATE_CUTS = 512
-# All of a column's ramps together are about as long as its scaled value, however many they are.
-RAMPS_LENGTH, CUT_HEIGHT = 2.0, 0.6
+# However many ramps a column has, together they have about the norm of its scaled value.
+RAMPS_NORM, CUT_HEIGHT = 2.0, 0.6
 
 
 class ColumnEncoder:
-    """`state` holds a (members, 1, width) array for each field of `Input`, and each `width`."""
+    """`state` holds a (folds, 1, width) array for each field of `Input`, and each `width`."""
 
     def __init__(self, state: Arrays, device: torch.device) -> None:
         self._state, self._device = state, device
         self._plan: _Plan | None = None
 
-    def fill(self, x: Tensor, inputs: Inputs, rows: Rows, models: Rows) -> None:
-        """`rows` are (members or 1, rows), and `x` is (members, rows, width)."""
+    def fill(self, x: Tensor, inputs: Inputs, rows: Rows, folds: Rows) -> None:
+        """`rows` are (models or 1, rows), and `x` is (models, rows, width)."""
         self._plan = plan = self._plan or _Plan(self._state, inputs, self._device)
-        index = torch.as_tensor(models, device=self._device)
+        index = torch.as_tensor(folds, device=self._device)
         if plan.computed:
             x[..., : plan.computed] = self._compute(plan, _features(inputs, rows), index)
         if plan.computed < x.shape[2]:
             codes = inputs.categories.take(rows, axis=0).clip(-1, plan.unknown) % (plan.unknown + 1)
             codes = torch.from_numpy(codes + plan.starts).to(self._device).flatten(1)
-            places = plan.places[index].gather(1, codes.expand(len(models), -1))
-            places = places.view(*x.shape[:2], -1)
-            bits = (places >= 0).to(x.dtype)
-            x[..., plan.computed :].zero_().scatter_add_(2, places.clamp_(min=0), bits)
+            positions = plan.positions[index].gather(1, codes.expand(len(folds), -1))
+            positions = positions.view(*x.shape[:2], -1)
+            bits = (positions >= 0).to(x.dtype)
+            x[..., plan.computed :].zero_().scatter_add_(2, positions.clamp_(min=0), bits)
 
     def _compute(self, plan: "_Plan", features: Floats, index: Tensor) -> Tensor:
         source, shift, scale, is_match, low, high, softness, missing, until = (
@@ -62,38 +62,36 @@ class ColumnEncoder:
 
 
 class _Plan:
-    """The first inputs are computed. The rest are one-hot, and only their ones are written."""
+    """Splits the inputs: the first are computed; the rest are one-hot, so only 1s are written."""
 
     def __init__(self, state: Arrays, inputs: Inputs, device: torch.device) -> None:
         numbers, categories = inputs.numbers.shape[1], len(inputs.ordered)
         source, codes = state["source"][:, 0], state["shift"][:, 0]
         is_level = state["is_match"][:, 0] & (source >= numbers)
         is_padding = np.arange(source.shape[1]) >= state["width"][:, None]
-        self.computed = (
-            int(np.flatnonzero(~(is_level | is_padding).all(axis=0)).max(initial=-1)) + 1
-        )
+        is_computed = ~(is_level | is_padding).all(axis=0)
+        self.computed = 1 + int(np.flatnonzero(is_computed).max(initial=-1))
         first = {name: state[name][..., : self.computed] for name in Input._fields}
         self.fields = [torch.tensor(array, device=device) for array in first.values()]
         self.has_matches, self.has_softness = first["is_match"].any(), first["softness"].any()
-        self.sources = 1 + int(first["source"].max(initial=0))
+        self.sources = 1 + int(first["source"].max(initial=0))  # the columns that those read
 
-        models, places = np.nonzero(is_level[:, self.computed :])
-        levels = codes[models, self.computed + places].astype(np.intp)
-        self.unknown = 1 + int(levels.max(initial=0))
+        folds, positions = np.nonzero(is_level[:, self.computed :])
+        levels = codes[folds, self.computed + positions].astype(np.intp)
+        self.unknown = 1 + int(levels.max(initial=0))  # the code for a missing or unseen level
         self.starts = np.arange(categories) * (self.unknown + 1)
         table = np.full((len(source), categories * (self.unknown + 1)), -1)
-        table[models, self.starts[source[models, self.computed + places] - numbers] + levels] = (
-            places
-        )
-        self.places = torch.tensor(table, device=device)  # by member, then by category and code
+        columns = source[folds, self.computed + positions] - numbers
+        table[folds, self.starts[columns] + levels] = positions
+        self.positions = torch.tensor(table, device=device)  # (folds, columns * codes); -1 for none
 
 
 def fit_columns(
-    inputs: Inputs, targets: Targets, training_rows: Sequence[Rows], coding: EncodingConfig
+    inputs: Inputs, targets: Targets, train_rows: Sequence[Rows], config: EncodingConfig
 ) -> Arrays:
-    models = [list(_fit_member(inputs, targets, rows, coding)) for rows in training_rows]
-    width = max(1, *map(len, models))
-    table = np.array([model + [Input()] * (width - len(model)) for model in models])
+    folds = [list(_fit_fold(inputs, targets, rows, config)) for rows in train_rows]
+    width = max(1, *map(len, folds))
+    table = np.array([fold + [Input()] * (width - len(fold)) for fold in folds])
     types = {"source": np.int64, "is_match": np.bool_}
     limits = np.finfo(np.float32)
     scale = Input._fields.index("scale")
@@ -102,7 +100,7 @@ def fit_columns(
         name: table[:, None, :, i].astype(types.get(name, np.float32))
         for i, name in enumerate(Input._fields)
     }
-    return state | {"width": np.array([len(model) for model in models])}
+    return state | {"width": np.array([len(fold) for fold in folds])}
 
 
 def _features(inputs: Inputs, rows: Rows) -> Floats:
@@ -115,59 +113,60 @@ def _features(inputs: Inputs, rows: Rows) -> Floats:
     return np.concatenate([numbers, categories], axis=-1)
 
 
-def _fit_member(
-    inputs: Inputs, targets: Targets, rows: Rows, coding: EncodingConfig
+def _fit_fold(
+    inputs: Inputs, targets: Targets, rows: Rows, config: EncodingConfig
 ) -> Iterator[Input]:
     numbers = inputs.numbers.shape[1]
-    most_levels = min(MAX_LEVELS_PER_COLUMN, MAX_INPUTS_PER_TABLE // max(1, len(inputs.ordered)))
-    most_ramps = MAX_INPUTS_PER_TABLE // max(1, numbers)
-    coding = coding._replace(bins=min(coding.bins, most_ramps), cuts=min(coding.cuts, most_ramps))
-    is_plain = coding.number_encoding == "standard" and not coding.cuts
-    most_rows = MAX_FITTED_ROWS if is_plain else MAX_RANKED_ROWS
-    if len(rows) > most_rows:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most_rows, replace=False))
+    max_levels = min(MAX_LEVELS_PER_COLUMN, MAX_INPUTS_PER_TABLE // max(1, len(inputs.ordered)))
+    max_ramps = MAX_INPUTS_PER_TABLE // max(1, numbers)
+    config = config._replace(bins=min(config.bins, max_ramps), cuts=min(config.cuts, max_ramps))
+    is_plain = config.number_encoding == "standard" and not config.cuts
+    rows = np.sort(sample_rows(rows, MAX_FITTED_ROWS if is_plain else MAX_SORTED_ROWS, seed=0))
     values = targets.values[rows]
     for source, column in enumerate(np.ascontiguousarray(_features(inputs, rows).T)):
-        is_seen = ~np.isnan(column)
-        seen = column[is_seen]
-        if not len(seen):
+        is_known = ~np.isnan(column)
+        known = column[is_known]
+        if not len(known):
             continue
         if source >= numbers:
             is_ordered = inputs.ordered[source - numbers]
-            yield from codes.levels(source, seen, is_ordered, max(2, most_levels))
+            yield from codes.levels(source, known, is_ordered, max(2, max_levels))
             continue
-        if seen.min() < seen.max():
+        if known.min() < known.max():
             if is_plain:
-                yield codes.standard(source, seen)
+                yield codes.standard(source, known)
             else:
-                yield from _ranked(source, seen, replace(targets, values=values[is_seen]), coding)
-        if len(seen) < len(column):
-            yield Input(source, missing=1.0)
+                known_targets = replace(targets, values=values[is_known])
+                yield from _quantile_inputs(source, known, known_targets, config)
+        if len(known) < len(column):
+            yield Input(source, missing=1.0)  # a missing-value indicator
 
 
-def _ranked(source: int, seen: Floats, targets: Targets, coding: EncodingConfig) -> Iterator[Input]:
-    """The inputs of a number column that need its values in order."""
-    order = seen.argsort()
-    ranked = seen[order]
-    firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
-    counts = np.diff(firsts, append=len(ranked))
-    if coding.number_encoding.startswith("bins_"):
-        # Each range ends with one of these distinct values, and the next begins after it.
-        lasts = codes.quantile_ends(counts, max(2, coding.bins))[:-1]
+def _quantile_inputs(
+    source: int, known: Floats, targets: Targets, config: EncodingConfig
+) -> Iterator[Input]:
+    """The inputs of a number column that need its values sorted: robust, bins and cuts."""
+    order = known.argsort()
+    ordered = known[order]
+    firsts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    counts = np.diff(firsts, append=len(ordered))
+    if config.number_encoding.startswith("bins_"):
+        # Each bin ends with one of these distinct values, and the next begins after it.
+        lasts = codes.quantile_ends(counts, max(2, config.bins))[:-1]
         starts = firsts[lasts + 1] if len(lasts) else firsts[-1:]
-        yield from codes.bins(source, ranked[starts], coding.number_encoding == "bins_thermometer")
+        yield from codes.bins(source, ordered[starts], config.number_encoding == "bins_thermometer")
     else:
-        scaled = codes.standard if coding.number_encoding == "standard" else codes.robust
-        yield scaled(source, ranked)
+        scaled = codes.standard if config.number_encoding == "standard" else codes.robust
+        yield scaled(source, ordered)
     if len(firsts) <= 2:
         return
-    if coding.number_encoding == "piecewise_linear" and coding.bins:
-        edges = ranked[firsts[codes.quantile_positions(counts, coding.bins)]]
-        height = RAMPS_LENGTH / (len(edges) - 1) ** 0.5
-        yield from codes.ramps(source, ranked, edges[:-1], edges[1:], height)
-    if coding.cuts:
+    if config.number_encoding == "piecewise_linear" and config.bins:
+        edges = ordered[firsts[codes.quantile_positions(counts, config.bins)]]
+        height = RAMPS_NORM / (len(edges) - 1) ** 0.5
+        yield from codes.ramps(source, ordered, edges[:-1], edges[1:], height)
+    if config.cuts:
         if len(firsts) > CANDIDATE_CUTS:
             firsts = firsts[codes.quantile_positions(counts, CANDIDATE_CUTS)]
-        groups = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(ranked)))
-        at = firsts[find_cuts(groups, replace(targets, values=targets.values[order]), coding.cuts)]
-        yield from codes.ramps(source, ranked, ranked[at - 1], ranked[at], CUT_HEIGHT)
+        groups = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(ordered)))
+        at = firsts[find_cuts(groups, replace(targets, values=targets.values[order]), config.cuts)]
+        yield from codes.ramps(source, ordered, ordered[at - 1], ordered[at], CUT_HEIGHT)

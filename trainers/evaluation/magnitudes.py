@@ -1,4 +1,4 @@
-"""Arithmetic that holds for numbers such as 1e160 and 1e-200, whose squares no float can hold."""
+"""Statistics for numbers such as 1e160 and 1e-200, whose squares overflow or underflow."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ SAFE_IN_FLOAT32, SAFE_IN_FLOAT64 = (1e-2, 1e12), (1e-120, 1e120)
 def safe_scale(
     values: NDArray[Any], axis: int | None = None, safe: tuple[float, float] = SAFE_IN_FLOAT64
 ) -> Any:
-    """What to divide by to bring the largest value into the safe range: 1 if it is there.
+    """Return a divisor that brings the largest value into the safe range, or 1 if it is there.
 
     It is a power of two, so dividing rounds nothing.
     """

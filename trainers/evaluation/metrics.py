@@ -1,4 +1,4 @@
-"""The scores that a job can be judged on. Each equals scikit-learn's.
+"""The metrics that a job can optimise. Each equals scikit-learn's.
 
 Predictions are (rows, classes) probabilities or (rows, targets) numbers in the user's units.
 """
@@ -25,18 +25,18 @@ TASKS_OF_METRIC: dict[str, tuple[TaskType, ...]] = {
     "r2": ("regression",),
 }
 MIN_PROBABILITY = float(np.finfo(np.float64).eps)
-# Above every probability, so nothing is called positive; unlike infinity it survives JSON.
+# Above every probability, so nothing is predicted positive; unlike infinity it survives JSON.
 UNREACHABLE_THRESHOLD = 2.0
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    ppv: float | None = None
+    ppv: float | None = None  # the precision that `tpr_at_ppv` requires
 
     @property
     def sign(self) -> int:
-        """Multiplies a score into a loss, where less is better."""
+        """Multiply a score by this, and lower is better."""
         return 1 if self.name in ("log_loss", "rmse", "mae") else -1
 
     @property
@@ -46,15 +46,15 @@ class Metric:
         return (-math.inf if self.name == "r2" else 0.0), 1.0
 
     def threshold(self, truth: Truth, predicted: Floats) -> float | None:
-        """The cut-off that these rows choose, for the metric that has one."""
+        """Fit a decision threshold on these rows, if the metric has one."""
         return None if self.ppv is None else threshold_for_ppv(truth, predicted[:, 1], self.ppv)
 
     def score(
         self, truth: Truth, predicted: Floats, threshold: float | Floats | None = None
     ) -> float:
-        """NaN where the rows cannot define it, as AUROC on one class.
+        """Return NaN where the metric is undefined, as AUROC is on one class.
 
-        Without `threshold`, these rows choose their own.
+        Without `threshold`, one is fitted on these rows.
         """
         if self.ppv is None:
             return float(_SCORERS[self.name](truth, predicted))
@@ -65,14 +65,14 @@ class Metric:
 
 
 def predicted_classes(predicted: Floats, threshold: float | Floats | None) -> NDArray[np.intp]:
-    """The likeliest class, or with a cut-off, the positive one wherever it is reached."""
+    """Return the most probable class or, given a threshold, the positive one where it is met."""
     if threshold is None:
         return predicted.argmax(axis=1)
     return (predicted[:, 1] >= threshold).astype(np.intp)
 
 
 def threshold_for_ppv(truth: Truth, probability: Floats, ppv: float) -> float:
-    """The highest cut-off that finds as many positives as the required precision allows."""
+    """Return the highest threshold that maximises recall at a precision of at least `ppv`."""
     order = np.argsort(-probability, kind="stable")
     ranked, hits = probability[order], np.cumsum(truth[order])
     ends_a_tie = np.append(ranked[1:] != ranked[:-1], True)
@@ -97,10 +97,10 @@ def _auroc(truth: Truth, predicted: Floats) -> float:
     if len(present) < 2:
         return math.nan
     positives = present[1:] if predicted.shape[1] == 2 else present
-    return float(np.mean([_ranking_area(truth == c, predicted[:, c]) for c in positives]))
+    return float(np.mean([_binary_auroc(truth == c, predicted[:, c]) for c in positives]))
 
 
-def _ranking_area(is_positive: NDArray[np.bool_], score: Floats) -> float:
+def _binary_auroc(is_positive: NDArray[np.bool_], score: Floats) -> float:
     negatives, positives = np.sort(score[~is_positive]), score[is_positive]
     below = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
     return below.mean() / (2 * len(negatives))

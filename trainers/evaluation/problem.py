@@ -16,4 +16,4 @@ class Problem:
     metric: Metric
     seed: int
     precision: Precision = "float32"
-    code: dict[str, bytes] = field(default_factory=dict)  # own models' archives, by name
+    code: dict[str, bytes] = field(default_factory=dict)  # custom models' archives, by name

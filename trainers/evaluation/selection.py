@@ -1,4 +1,4 @@
-"""Choosing the delivered model from the trials, on validation rows alone."""
+"""Model selection: choosing the final trial or ensemble, on validation rows alone."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..inference.ensemble import Ensemble
-from .ensemble_fit import fit_blend
+from .ensemble_fit import fit_ensemble
 from .problem import Problem
 from .refit import holdout_free_folds
 from .trial_result import FoldScores, PooledPredictions, Predictions, pool_test_predictions
 
 # An ensemble is picked from this many of the best trials.
-POOL = 12
-# A handful of weights are settled long before this many predicted values.
-MAX_WEIGHTING_VALUES = 200_000
-# Out-of-fold predictions come from one member each. The mean of several members is less sure of
-# itself without being more often wrong, so it wants this much more sharpness.
+POOL_SIZE = 12
+# A handful of weights converge long before this many predicted values.
+MAX_FITTED_VALUES = 200_000
+# Each out-of-fold prediction comes from one fold model. The mean of several is less confident
+# without being more often wrong, so its inverse temperature is raised by this factor.
 SHARPNESS_OF_A_MEAN = 1.05
 
-# A view is the rotations whose validation rows make one choice.
+# Each subset lists the folds on whose validation rows one selection is made.
 FoldSubsets = Sequence[Sequence[int]]
 
 
@@ -34,16 +34,16 @@ class Candidate:
 class Selection:
     ensemble: Ensemble
     threshold: float | None
-    held_out: PooledPredictions  # rows that had no part in making their own prediction
+    held_out: PooledPredictions  # for rows that had no part in making their own prediction
 
 
 def shortlist(problem: Problem, scores: Mapping[int, FoldScores], ensemble: bool) -> set[int]:
-    """The trials that `select` could still choose, whatever trials come later."""
-    views: list[Sequence[int]] = [range(len(problem.splits.folds))]
+    """Return the trials that `select` could still choose, whatever trials come later."""
+    subsets: list[Sequence[int]] = [range(len(problem.splits.folds))]
     if not len(problem.splits.holdout):
-        views += _nested_views(problem)
-    kept = POOL if ensemble else 1
-    return {trial for ranking in _rankings(problem, scores, views) for trial in ranking[:kept]}
+        subsets += _nested_subsets(problem)
+    kept = POOL_SIZE if ensemble else 1
+    return {trial for ranking in _rankings(problem, scores, subsets) for trial in ranking[:kept]}
 
 
 def select(
@@ -52,103 +52,86 @@ def select(
     ensemble: bool,
     refits: Mapping[int, Candidate] | None = None,
 ) -> Selection:
-    """A trial in `last_fits` must be delivered as its last fit left it."""
+    """If a chosen trial is in `refits`, the final model must use its refit."""
     splits, refits = problem.splits, refits or {}
-    everywhere = range(len(splits.folds))
+    all_folds = range(len(splits.folds))
     latest = {**candidates, **refits}
+    compared: Mapping[int, Candidate] = latest
     if splits.by_time:
-        # A last fit has trained on the validation rows, so its trial is judged in its place. And
-        # a trial without one lacks the latest rows, however well it validates.
-        judged = {t: each for t, each in candidates.items() if t in refits} or candidates
-    else:
-        judged = latest
-    (blend,) = _choose(problem, judged, [everywhere], ensemble)
-    threshold, unseen = held_out_predictions(
-        problem, _blended(judged, [blend] * len(everywhere), blend)
-    )
+        # A refit has trained on the validation rows, so its original trial is compared instead.
+        # A trial with no refit lacks the latest rows, however well it validates.
+        compared = {t: each for t, each in candidates.items() if t in refits} or candidates
+    (chosen,) = _choose(problem, compared, [all_folds], ensemble)
+    combined = _combine(compared, [chosen] * len(all_folds))
+    threshold, held_out = held_out_predictions(problem, combined)
     if not len(splits.holdout):
-        # A rotation's test rows are validation rows of another, so each rotation makes its own
-        # choice, and that procedure is what the estimate measures. Last fits have seen those rows.
-        own = _choose(problem, candidates, _nested_views(problem), ensemble)
-        unseen = pool_test_predictions(problem, _blended(candidates, own, own[0]))
-    elif splits.by_time:
-        unseen = _on_holdout(problem, latest, blend)
+        # One fold's test rows are another's validation rows, so each fold makes its own selection,
+        # as in nested cross-validation. Refits have trained on those rows, and are left out.
+        by_fold = _choose(problem, candidates, _nested_subsets(problem), ensemble)
+        held_out = pool_test_predictions(problem, _combine(candidates, by_fold))
     elif refits:
-        unseen = _witnessed(problem, latest, ensemble)
-    return Selection(blend, threshold, unseen.at_threshold(threshold))
+        scored = chosen
+        if not splits.by_time:
+            # Select and predict with only the fold models that never trained on the holdout.
+            (scored,) = _choose(problem, latest, [holdout_free_folds(splits)], ensemble)
+        held_out = PooledPredictions(splits.holdout, _combine(latest, [scored]).holdout)
+    return Selection(chosen, threshold, held_out.at_threshold(threshold))
 
 
 def refit_order(problem: Problem, candidates: Mapping[int, Candidate], ensemble: bool) -> list[int]:
-    """The trials that most deserve a last fit come first: the chosen ones, then the next best."""
-    everywhere = [range(len(problem.splits.folds))]
-    (blend,) = _choose(problem, candidates, everywhere, ensemble)
-    (ranking,) = _rankings(problem, _scores(candidates), everywhere)
-    return list(dict.fromkeys([*blend.shares, *ranking]))
+    """Return the trials in the order to refit them: the chosen ones, then the next best."""
+    all_folds = [range(len(problem.splits.folds))]
+    (chosen,) = _choose(problem, candidates, all_folds, ensemble)
+    (ranking,) = _rankings(problem, _scores(candidates), all_folds)
+    return list(dict.fromkeys([*chosen.shares, *ranking]))
 
 
 def held_out_predictions(
     problem: Problem, predictions: Predictions
 ) -> tuple[float | None, PooledPredictions]:
-    """The cut-off that all validation rows choose, and the rows that an estimate may use."""
+    """Return the threshold fitted on all validation rows, and the holdout or else the test rows."""
     splits = problem.splits
-    validation = np.concatenate([fold.validation for fold in splits.folds])
-    threshold = problem.metric.threshold(
-        problem.targets.values[validation], np.concatenate(predictions.validation)
-    )
+    truth = problem.targets.values[np.concatenate([fold.validation for fold in splits.folds])]
+    threshold = problem.metric.threshold(truth, np.concatenate(predictions.validation))
     if len(splits.holdout):
-        return threshold, PooledPredictions(splits.holdout, predictions.holdout, None).at_threshold(
-            threshold
-        )
-    return threshold, pool_test_predictions(problem, predictions).at_threshold(threshold)
+        held_out = PooledPredictions(splits.holdout, predictions.holdout)
+    else:
+        held_out = pool_test_predictions(problem, predictions)
+    return threshold, held_out.at_threshold(threshold)
 
 
-def _nested_views(problem: Problem) -> FoldSubsets:
-    """For each rotation, those whose validation rows may choose the trials that it tests."""
+def _nested_subsets(problem: Problem) -> FoldSubsets:
+    """For each fold, return those whose validation rows may select the trials that it tests."""
     folds = range(len(problem.splits.folds))
-    # By time, earlier rotations validate on its past. Otherwise one validates on its test rows.
+    # By time, earlier folds validate on its past. Otherwise another validates on its test rows.
     return [range(0 if problem.splits.by_time else i, i + 1) for i in folds]
 
 
-def _witnessed(
-    problem: Problem, latest: Mapping[int, Candidate], ensemble: bool
-) -> PooledPredictions:
-    """The holdout, as the members that never trained on it would choose and predict alone."""
-    (blend,) = _choose(problem, latest, [holdout_free_folds(problem.splits)], ensemble)
-    return _on_holdout(problem, latest, blend)
-
-
-def _on_holdout(
-    problem: Problem, candidates: Mapping[int, Candidate], blend: Ensemble
-) -> PooledPredictions:
-    each = {trial: candidates[trial].predictions.holdout for trial in blend.shares}
-    return PooledPredictions(problem.splits.holdout, blend.combine(each), None)
-
-
 def _choose(
-    problem: Problem, candidates: Mapping[int, Candidate], views: FoldSubsets, ensemble: bool
+    problem: Problem, candidates: Mapping[int, Candidate], subsets: FoldSubsets, ensemble: bool
 ) -> list[Ensemble]:
-    rankings = _rankings(problem, _scores(candidates), views)
+    rankings = _rankings(problem, _scores(candidates), subsets)
     if not ensemble:
         return [Ensemble({ranking[0]: 1.0}) for ranking in rankings]
     return [
-        _weigh(problem, {trial: candidates[trial] for trial in ranking[:POOL]}, view)
-        for ranking, view in zip(rankings, views, strict=True)
+        _fit(problem, {trial: candidates[trial] for trial in ranking[:POOL_SIZE]}, folds)
+        for ranking, folds in zip(rankings, subsets, strict=True)
     ]
 
 
-def _weigh(problem: Problem, pool: Mapping[int, Candidate], view: Sequence[int]) -> Ensemble:
+def _fit(problem: Problem, pool: Mapping[int, Candidate], folds: Sequence[int]) -> Ensemble:
     targets = problem.targets
-    rows = np.concatenate([problem.splits.folds[i].validation for i in view])
-    stride = math.ceil(len(rows) * max(4, targets.outputs) / MAX_WEIGHTING_VALUES)
+    rows = np.concatenate([problem.splits.folds[i].validation for i in folds])
+    stride = math.ceil(len(rows) * max(4, targets.outputs) / MAX_FITTED_VALUES)
     predicted = {
-        trial: np.concatenate([each.predictions.validation[i] for i in view])[::stride]
+        trial: np.concatenate([each.predictions.validation[i] for i in folds])[::stride]
         for trial, each in pool.items()
     }
     truth = replace(targets, values=targets.values[rows[::stride]])
-    blend = fit_blend(predicted, truth, problem.metric)
-    if targets.task == "regression" or len(view) == 1 or problem.splits.by_time:
-        return blend
-    return replace(blend, sharpness=blend.sharpness * SHARPNESS_OF_A_MEAN)
+    fitted = fit_ensemble(predicted, truth, problem.metric)
+    if targets.task == "regression" or len(folds) == 1 or problem.splits.by_time:
+        return fitted
+    return replace(fitted, sharpness=fitted.sharpness * SHARPNESS_OF_A_MEAN)
 
 
 def _scores(candidates: Mapping[int, Candidate]) -> dict[int, FoldScores]:
@@ -156,31 +139,23 @@ def _scores(candidates: Mapping[int, Candidate]) -> dict[int, FoldScores]:
 
 
 def _rankings(
-    problem: Problem, scores: Mapping[int, FoldScores], views: FoldSubsets
+    problem: Problem, scores: Mapping[int, FoldScores], subsets: FoldSubsets
 ) -> list[list[int]]:
-    """For each view, the trials from best to worst; the earlier trial wins a tie."""
-    trials = np.array(sorted(scores))
-    folds = np.array([scores[trial].folds for trial in trials.tolist()], dtype=float)
-    # A fold that cannot define the metric does so for no trial, and so favours none.
-    losses = np.nan_to_num(problem.metric.sign * folds)  # (trials, rotations)
+    """For each subset, return the trials from best to worst. The earlier trial wins a tie."""
+    trials, sign = sorted(scores), problem.metric.sign
+    # Where the metric is undefined on a fold, it is so for every trial, and favours none.
+    losses = np.nan_to_num(sign * np.array([scores[t].folds for t in trials], dtype=float))
     # The reported mean, to the last bit, so that the first is the job's `best` even in a tie.
-    overall = problem.metric.sign * np.array([scores[trial].mean for trial in trials.tolist()])
-    means = (
-        overall if len(v) == folds.shape[1] else losses[:, list(v)].mean(axis=1) for v in views
-    )
-    orders = (mean.argsort(kind="stable") for mean in means)
-    return [trials[order].tolist() for order in orders]
+    overall = sign * np.array([scores[trial].mean for trial in trials])
+    means = (overall if len(s) == losses.shape[1] else losses[:, s].mean(axis=1) for s in subsets)
+    return [np.array(trials)[mean.argsort(kind="stable")].tolist() for mean in means]
 
 
-def _blended(
-    candidates: Mapping[int, Candidate], by_rotation: Sequence[Ensemble], overall: Ensemble
-) -> Predictions:
+def _combine(candidates: Mapping[int, Candidate], by_fold: Sequence[Ensemble]) -> Predictions:
+    """Apply each fold's ensemble to that fold's predictions, and the first to the holdout's."""
     each = {trial: candidate.predictions for trial, candidate in candidates.items()}
     return Predictions(
-        [
-            b.combine({t: each[t].validation[i] for t in b.shares})
-            for i, b in enumerate(by_rotation)
-        ],
-        [b.combine({t: each[t].test[i] for t in b.shares}) for i, b in enumerate(by_rotation)],
-        overall.combine({trial: each[trial].holdout for trial in overall.shares}),
+        [e.combine({t: each[t].validation[i] for t in e.shares}) for i, e in enumerate(by_fold)],
+        [e.combine({t: each[t].test[i] for t in e.shares}) for i, e in enumerate(by_fold)],
+        by_fold[0].combine({trial: each[trial].holdout for trial in by_fold[0].shares}),
     )

@@ -11,6 +11,8 @@ import numpy as np
 
 from ..data.types import Floats, Rows, Targets
 
+# A smaller dataset has no holdout by default, and so no refit.
+MIN_ROWS_FOR_HOLDOUT = 2_000
 # In leave-one-out, the share of the remaining rows that is used for early stopping.
 INNER_SHARE = 0.2
 # A split by time scores only the latest rows, in short blocks. A fold model with little history, or

@@ -1,4 +1,4 @@
-"""What training one configuration leaves behind, as plain arrays that need no torch."""
+"""A trial's scores, predictions and artifacts, as plain arrays."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from .problem import Problem
 class FoldScores:
     mean: float
     std: float
-    folds: list[float | None]  # None where a fold's rows cannot define the metric
+    folds: list[float | None]  # None where the metric is undefined on a fold
 
     @classmethod
     def over(cls, values: Sequence[float], mean: float | None = None) -> "FoldScores":
@@ -30,9 +30,9 @@ class FoldScores:
 
 @dataclass(frozen=True)
 class Predictions:
-    validation: list[Floats]  # for each rotation, by its own member
+    validation: list[Floats]  # for each fold, by that fold's model
     test: list[Floats]
-    holdout: Floats  # the mean over the members
+    holdout: Floats  # the mean over the fold models
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,16 @@ class TrialResult:
     predictions: Predictions
     artifacts: Arrays  # what the learner needs to predict later; opaque to everything else
     weights: int  # of one network, biases included
-    remaining_weights: int  # after pruning or growth, in the rotation that has the most
+    remaining_weights: int  # after pruning or growth, in the largest fold model
 
     def to_arrays(self) -> Arrays:
-        """The predictions and networks, flat enough for `numpy.savez`."""
+        """Return the predictions and artifacts as one flat dictionary, for `numpy.savez`."""
         predictions = self.predictions
         return {
             "holdout": predictions.holdout,
             **{f"validation/{i}": part for i, part in enumerate(predictions.validation)},
             **{f"test/{i}": part for i, part in enumerate(predictions.test)},
+            # Stored files have this prefix, whatever the learner.
             **{f"networks/{name}": array for name, array in self.artifacts.items()},
         }
 
@@ -63,11 +64,11 @@ def predictions_from(arrays: Arrays) -> Predictions:
 
 @dataclass(frozen=True)
 class PooledPredictions:
-    """Predictions for rows, each with its cut-off if the metric has one."""
+    """Predictions for rows of any folds, each with its threshold if the metric has one."""
 
     rows: Rows
     predicted: Floats
-    thresholds: Floats | None
+    thresholds: Floats | None = None
 
     def at_threshold(self, threshold: float | None) -> "PooledPredictions":
         thresholds = None if threshold is None else np.full(len(self.rows), threshold)
@@ -75,23 +76,19 @@ class PooledPredictions:
 
 
 def pool_test_predictions(problem: Problem, predictions: Predictions) -> PooledPredictions:
-    folds = problem.splits.folds
-    cuts = _thresholds(problem, predictions)
-    return PooledPredictions(
-        np.concatenate([fold.test for fold in folds]),
-        np.concatenate(predictions.test),
-        None if cuts[0] is None else np.repeat(np.array(cuts), [len(r.test) for r in folds]),
-    )
+    rows, by_fold = [fold.test for fold in problem.splits.folds], _thresholds(problem, predictions)
+    thresholds = None if by_fold[0] is None else np.repeat(np.array(by_fold), list(map(len, rows)))
+    return PooledPredictions(np.concatenate(rows), np.concatenate(predictions.test), thresholds)
 
 
 def score_folds(problem: Problem, predictions: Predictions) -> tuple[FoldScores, FoldScores]:
-    """Validation and test scores; a cut-off is chosen on the first and applied to the second."""
+    """Return validation and test scores. Any threshold is fitted on the validation rows."""
     truth, metric, splits = problem.targets.values, problem.metric, problem.splits
     validation, test = [], []
-    for i, cut in enumerate(_thresholds(problem, predictions)):
-        fold = splits.folds[i]
-        validation.append(metric.score(truth[fold.validation], predictions.validation[i], cut))
-        test.append(metric.score(truth[fold.test], predictions.test[i], cut))
+    for i, threshold in enumerate(_thresholds(problem, predictions)):
+        fold, predicted = splits.folds[i], predictions.validation[i]
+        validation.append(metric.score(truth[fold.validation], predicted, threshold))
+        test.append(metric.score(truth[fold.test], predictions.test[i], threshold))
     test_mean = None
     if splits.kind == "leave_one_out":
         # One row defines no AUROC or R2, and the mean of its RMSEs would be the MAE.

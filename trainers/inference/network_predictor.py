@@ -23,7 +23,7 @@ class NetworkPredictor:
         self, schema: Schema, config: TrainConfig, arrays: Arrays, code: Mapping[str, bytes]
     ) -> None:
         self._encoder = Encoder(section(arrays, "encoder"), torch.device("cpu"))
-        self._head = head_class(schema.task, config.goal)(section(arrays, "head"))
+        self._head = head_class(schema.task, config.loss_config)(section(arrays, "head"))
         self._views = {name: torch.tensor(a) for name, a in section(arrays, "parameters").items()}
         outputs = self._head.output_width(schema.outputs)
         embedded = self._views["embedding"].shape[2] if "embedding" in self._views else 0

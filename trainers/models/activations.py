@@ -1,4 +1,4 @@
-"""Each activation with its derivative, for a backward pass that is written out."""
+"""Activation functions and their derivatives, for the MLP's explicit backward pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ _aten = torch.ops.aten
 class Activation:
     # Works in place where the derivative needs only the output.
     forward: Callable[[Tensor], Tensor]
-    # Takes the output's gradient, which it may overwrite, and what became of `forward`'s argument.
+    # Takes the output's gradient, which it may overwrite, and `forward`'s (overwritten) input.
     backward: Callable[[Tensor, Tensor], Tensor]
 
 
 def _relu(z: Tensor) -> Tensor:
     if z.dtype != torch.bfloat16:
         return z.relu_()
-    # A float's bits have its sign, and a CPU compares integers without first widening them.
+    # Read as an integer, a float keeps its sign, and the CPU need not first convert it to float32.
     z.view(torch.int16).clamp_min_(0)
     return z
 

@@ -1,7 +1,8 @@
-"""What the trainer asks of a model: its parameters' shapes, its outputs and its gradient."""
+"""What the trainer needs from a network: its parameters' shapes, its outputs and its gradients."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,32 +10,35 @@ from torch import Tensor
 from .dropout import Masks
 from .parameters import ParameterLayout
 
+# Parameters or their gradients by name, each (models, ...): views of a `StackedParameters`.
 Views = Mapping[str, Tensor]
-# From the outputs of all members, or of a slice of them, to the loss's gradient there.
+# Returns the loss's gradient with respect to the outputs of all models, or of a slice of them.
 OutputGradFn = Callable[[Tensor, slice | None], Tensor]
 
 
+class Batch(NamedTuple):
+    x: Tensor  # (models, rows, inputs)
+    target: Tensor  # (models, rows, 1 or targets)
+    row_weights: Tensor | None = None  # (models, rows), 0 for padding; None if all are 1
+
+
 class Network(ABC):
+    """An architecture. As with `torch.func`, it is given its parameters on each call."""
+
     layout: ParameterLayout
     outputs: int
-    max_width: int  # the most values that one row has at any layer
-    work: int  # about how many multiplications one row takes
+    max_width: int  # the most activations that one row has at any layer
+    multiplications: int  # for one row, roughly
 
     @abstractmethod
     def forward(self, views: Views, x: Tensor) -> Tensor:
-        """(members, rows, inputs) to (members, rows, outputs), as when predicting."""
+        """Map (models, rows, inputs) to (models, rows, outputs), in evaluation mode."""
 
     @abstractmethod
     def forward_backward(
-        self,
-        views: Views,
-        x: Tensor,
-        output_grad: OutputGradFn,
-        gradients: Views,
-        masks: Masks | None,
+        self, views: Views, x: Tensor, output_grad: OutputGradFn, grads: Views, masks: Masks | None
     ) -> Tensor:
-        """Fill `gradients`, and return the outputs in float32."""
+        """Fill `grads` in training mode, and return the outputs in float32."""
 
-    def parameter_type(self, dtype: torch.dtype) -> torch.dtype:
-        """What `views` should hold when `x` is of that type."""
-        return dtype
+    def parameter_dtype(self, input_dtype: torch.dtype) -> torch.dtype:
+        return input_dtype

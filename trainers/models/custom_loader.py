@@ -1,4 +1,4 @@
-"""Loading a user's own model from the archive of its source.
+"""Loading a custom model from the archive of its source.
 
 A job trains, stores and exports the code as it stood at submission, so its model outlives any
 change to the file or package that it came from. Archives are made only from what is installed on
@@ -30,50 +30,50 @@ def read_manifest(archive: bytes) -> dict[str, Any]:
         return json.loads(files.read(MANIFEST))
 
 
-def build_config(settings: Mapping[str, Any], code: Mapping[str, bytes]) -> TrainConfig:
-    """`code` holds the archives of own models, by name."""
-    archive = code.get(settings.get("model", "mlp"))
+def build_config(config: Mapping[str, Any], code: Mapping[str, bytes]) -> TrainConfig:
+    """`code` holds the archives of custom models, by name."""
+    archive = code.get(config.get("model", "mlp"))
     declared = read_manifest(archive)["settings"] if archive else []
-    return TrainConfig.of(settings, [each["name"] for each in declared])
+    return TrainConfig.of(config, [each["name"] for each in declared])
 
 
 @functools.lru_cache(maxsize=32)
 def load_factory(archive: bytes) -> Callable[..., Any]:
     folder = Path(tempfile.mkdtemp(prefix="foldwise-model-"))
-    # Kept until then, for tracebacks and for any data files beside the code.
+    # Kept until exit, for tracebacks and for any data files beside the code.
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     with zipfile.ZipFile(io.BytesIO(archive)) as files:
         files.extractall(folder)
     modules: dict[str, ModuleType] = {}
-    with _apart(folder, modules):
+    with _isolated_imports(folder, modules):
         factory = pkgutil.resolve_name(read_manifest(archive)["factory"])
 
     @functools.wraps(factory, updated=())
     def build(**arguments: Any) -> Any:
-        with _apart(folder, modules):
+        with _isolated_imports(folder, modules):
             return factory(**arguments)
 
     return build
 
 
 @contextmanager
-def _apart(folder: Path, modules: dict[str, ModuleType]) -> Iterator[None]:
-    """Let the folder's `modules` have their names for a while, then give the names back.
+def _isolated_imports(folder: Path, modules: dict[str, ModuleType]) -> Iterator[None]:
+    """Put the folder's `modules` in `sys.modules` for a while, then restore what they displaced.
 
     The program may have a `model.py` of its own, or another version of the same package.
     """
-    tops = {path.name.partition(".")[0] for path in folder.iterdir()}
+    top_level = {path.name.partition(".")[0] for path in folder.iterdir()}
 
-    def withdraw() -> dict[str, ModuleType]:
-        names = [name for name in sys.modules if name.partition(".")[0] in tops]
+    def pop_modules() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] in top_level]
         return {name: sys.modules.pop(name) for name in names}
 
-    others = withdraw()
+    others = pop_modules()
     sys.modules.update(modules)
     sys.path.insert(0, str(folder))
     try:
         yield
     finally:
         sys.path.remove(str(folder))
-        modules.update(withdraw())
+        modules.update(pop_modules())
         sys.modules.update(others)

@@ -12,7 +12,7 @@ from .module_adapter import ModuleNetwork
 def make_network(
     config: TrainConfig, encoder: Encoder, outputs: int, embedded: int, code: Mapping[str, bytes]
 ) -> Network:
-    """`code` holds the archives of own models, by name."""
+    """`code` holds the archives of custom models, by name."""
     if config.model == "mlp":
         return Mlp(config, encoder.width, outputs, embedded)
     archive = None if config.model == "cnn" else code[config.model]

@@ -1,6 +1,6 @@
-"""What a network's outputs mean for each task: the loss, its derivatives and the prediction.
+"""Output heads: for each task, the loss, its derivatives, and how outputs become predictions.
 
-Outputs are (members, rows, outputs). Encoded targets are (members, rows, 1 or targets).
+Outputs are (models, rows, outputs). Encoded targets are (models, rows, 1 or targets).
 """
 
 import functools
@@ -13,48 +13,47 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..config import LossConfig
-from ..data.npz import Arrays
+from ..data.npz import Arrays, stack_arrays
 from ..data.types import Floats, Rows, Targets, TaskType
 from ..evaluation.magnitudes import safe_std
 
 
 class Head(ABC):
-    """The first axis of each array in `state` is the rotation."""
+    """The first axis of each array in `state` is the fold."""
 
-    # About the loss of an untrained network.
-    scale = 1.0
+    initial_loss = 1.0  # of an untrained network, roughly
 
     def __init__(self, state: Arrays) -> None:
         self.state = state
 
     @classmethod
-    def fit(cls, values: np.ndarray, goal: LossConfig) -> Arrays:
-        """One rotation's state, from its training rows' targets."""
+    def fit(cls, values: np.ndarray, config: LossConfig) -> Arrays:
+        """Return one fold's state, fitted on its training targets."""
         return {}
 
     def output_width(self, outputs: int) -> int:
-        """Output units, for a task that plainly needs that many."""
+        """Return the number of output units, given the number that the task has by default."""
         return outputs
 
     @abstractmethod
     def encode(self, values: np.ndarray, folds: Rows) -> Tensor:
-        """Targets of (members, rows) as the loss takes them."""
+        """Encode targets, (models, rows, ...), for the loss. `folds` names each model's fold."""
 
     @abstractmethod
     def losses(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """(members, rows)"""
+        """Return the unreduced loss, (models, rows)."""
 
     @abstractmethod
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """Of each member's mean loss, in float32. Leaves `outputs` as they were."""
+        """Return the gradient of each model's mean loss with respect to `outputs`, in float32."""
 
     @abstractmethod
-    def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
-        """Vectors like `outputs`, whose outer products sum to each row's Gauss-Newton matrix."""
+    def hessian_factors(self, outputs: Tensor) -> Iterator[Tensor]:
+        """Yield vectors like `outputs`, whose outer products sum to a row's Gauss-Newton matrix."""
 
     @abstractmethod
     def predict(self, outputs: Tensor, folds: Rows) -> Floats:
-        """(members, rows, classes or targets)"""
+        """Return class probabilities or target values, (models, rows, classes or targets)."""
 
 
 class BinaryHead(Head):
@@ -68,8 +67,8 @@ class BinaryHead(Head):
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
         return outputs.sigmoid().sub_(target).div_(_scalar(outputs.shape[1]))
 
-    def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
-        yield _sigmoid_slope(outputs).sqrt_()
+    def hessian_factors(self, outputs: Tensor) -> Iterator[Tensor]:
+        yield _sigmoid_grad(outputs).sqrt_()
 
     def predict(self, outputs: Tensor, folds: Rows) -> Floats:
         # Two sigmoids, since 1 - p would round a small probability to zero.
@@ -85,22 +84,19 @@ class MulticlassHead(Head):
 
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
         minus_one = outputs.new_full(target.shape, -1.0)
-        return (
-            outputs.softmax(dim=-1)
-            .scatter_add_(-1, target, minus_one)
-            .div_(_scalar(outputs.shape[1]))
-        )
+        errors = outputs.softmax(dim=-1).scatter_add_(-1, target, minus_one)
+        return errors.div_(_scalar(outputs.shape[1]))
 
-    def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
-        chances = outputs.softmax(dim=-1)
-        for position, axis in enumerate(_axes(outputs)):
-            yield (axis - chances).mul_(chances[..., position, None].sqrt())
+    def hessian_factors(self, outputs: Tensor) -> Iterator[Tensor]:
+        probabilities = outputs.softmax(dim=-1)
+        for position, axis in enumerate(_unit_vectors(outputs)):
+            yield (axis - probabilities).mul_(probabilities[..., position, None].sqrt())
 
     def predict(self, outputs: Tensor, folds: Rows) -> Floats:
         return outputs.softmax(dim=-1).cpu().numpy()
 
 
-class SigmoidSquaresHead(BinaryHead):
+class SquaredErrorHead(BinaryHead):
     """Half the squared error of sigmoid outputs: one for two classes, otherwise one for each."""
 
     def encode(self, values: np.ndarray, folds: Rows) -> Tensor:
@@ -110,11 +106,11 @@ class SigmoidSquaresHead(BinaryHead):
         return self._errors(outputs, target).square().sum(dim=2) / 2
 
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return self._errors(outputs, target).mul_(_sigmoid_slope(outputs)).div_(outputs.shape[1])
+        return self._errors(outputs, target).mul_(_sigmoid_grad(outputs)).div_(outputs.shape[1])
 
-    def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
-        output_grad = _sigmoid_slope(outputs)
-        return (output_grad * axis for axis in _axes(outputs))
+    def hessian_factors(self, outputs: Tensor) -> Iterator[Tensor]:
+        derivative = _sigmoid_grad(outputs)
+        return (derivative * axis for axis in _unit_vectors(outputs))
 
     def predict(self, outputs: Tensor, folds: Rows) -> Floats:
         if outputs.shape[2] == 1:
@@ -129,16 +125,16 @@ class SigmoidSquaresHead(BinaryHead):
 
 
 class RegressionHead(Head):
-    """Squared error on targets that each member may standardise by its own training rows."""
+    """Squared error on targets that each fold may standardise on its training rows."""
 
     def __init__(self, state: Arrays) -> None:
         super().__init__(state)
-        self.scale = float(np.max(state.get("scale", 1.0)))
+        self.initial_loss = float(np.max(state.get("scale", 1.0)))
 
     @classmethod
-    def fit(cls, values: np.ndarray, goal: LossConfig) -> Arrays:
+    def fit(cls, values: np.ndarray, config: LossConfig) -> Arrays:
         mean, std = values.mean(axis=0, keepdims=True), safe_std(values)[None]
-        if goal.target_encoding == "standard":
+        if config.target_encoding == "standard":
             return {"mean": mean, "spread": np.where(std > 0, std, 1.0)}
         scale = np.maximum(1.0, mean**2 + std**2)
         return {"mean": np.zeros_like(mean), "spread": np.ones_like(std), "scale": scale}
@@ -153,26 +149,26 @@ class RegressionHead(Head):
     def gradient(self, outputs: Tensor, target: Tensor) -> Tensor:
         return (outputs - target).mul_(2 / (outputs.shape[1] * outputs.shape[2]))
 
-    def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
-        roots = _axes(outputs) * (2 / outputs.shape[2]) ** 0.5
-        return (root.expand_as(outputs) for root in roots)
+    def hessian_factors(self, outputs: Tensor) -> Iterator[Tensor]:
+        factors = _unit_vectors(outputs) * (2 / outputs.shape[2]) ** 0.5
+        return (factor.expand_as(outputs) for factor in factors)
 
     def predict(self, outputs: Tensor, folds: Rows) -> Floats:
         spread, mean = self.state["spread"][folds], self.state["mean"][folds]
         return outputs.cpu().numpy() * spread + mean
 
 
-class RangesHead(MulticlassHead):
-    """For each numeric target, a softmax over its quantile ranges. It predicts their mean."""
+class BinnedRegressionHead(MulticlassHead):
+    """For each numeric target, a softmax over quantile bins. It predicts the expected value."""
 
     @classmethod
-    def fit(cls, values: np.ndarray, goal: LossConfig) -> Arrays:
-        count = goal.target_bins
-        edges = np.quantile(values, np.arange(count) / count, axis=0).T  # (targets, ranges)
-        centres = edges.copy()  # ties leave some ranges empty
+    def fit(cls, values: np.ndarray, config: LossConfig) -> Arrays:
+        count = config.target_bins
+        edges = np.quantile(values, np.arange(count) / count, axis=0).T  # (targets, bins)
+        centres = edges.copy()  # ties leave some bins empty
         for target, column in enumerate(values.T):
-            ranges = _range_of(column, edges[target])
-            rows, sums = (np.bincount(ranges, each, count) for each in (None, column))
+            bins = _bin_index(column, edges[target])
+            rows, sums = (np.bincount(bins, each, count) for each in (None, column))
             np.divide(sums, rows, out=centres[target], where=rows > 0)
         return {"edges": edges, "centres": centres}
 
@@ -180,11 +176,11 @@ class RangesHead(MulticlassHead):
         return self.state["edges"][0].size
 
     def encode(self, values: np.ndarray, folds: Rows) -> Tensor:
-        ranges = np.empty(values.shape, dtype=np.int64)  # (members, rows, targets)
+        bins = np.empty(values.shape, dtype=np.int64)  # (models, rows, targets)
         for model, edges in enumerate(self.state["edges"][folds]):
-            for target, own in enumerate(edges):
-                ranges[model, :, target] = _range_of(values[model, :, target], own)
-        return torch.from_numpy(ranges)
+            for target, own_edges in enumerate(edges):
+                bins[model, :, target] = _bin_index(values[model, :, target], own_edges)
+        return torch.from_numpy(bins)
 
     def losses(self, outputs: Tensor, target: Tensor) -> Tensor:
         return super().losses(self._by_target(outputs), target[..., None]).mean(dim=2)
@@ -193,49 +189,48 @@ class RangesHead(MulticlassHead):
         gradient = super().gradient(self._by_target(outputs), target[..., None])
         return gradient.flatten(2).div_(target.shape[2])
 
-    def curvature_roots(self, outputs: Tensor) -> Iterator[Tensor]:
+    def hessian_factors(self, outputs: Tensor) -> Iterator[Tensor]:
         by_target = self._by_target(outputs)
         targets = by_target.shape[2]
-        for root in super().curvature_roots(by_target):
+        for factor in super().hessian_factors(by_target):
             for axis in torch.eye(targets, device=outputs.device) / targets**0.5:
-                yield (root * axis[:, None]).flatten(2)
+                yield (factor * axis[:, None]).flatten(2)
 
     def predict(self, outputs: Tensor, folds: Rows) -> Floats:
-        chances = super().predict(self._by_target(outputs), folds)
-        return np.einsum("mrtb,mtb->mrt", chances, self.state["centres"][folds])
+        probabilities = super().predict(self._by_target(outputs), folds)
+        return np.einsum("mrtb,mtb->mrt", probabilities, self.state["centres"][folds])
 
     def _by_target(self, outputs: Tensor) -> Tensor:
-        """(members, rows, targets, ranges)"""
+        """(models, rows, targets, bins)"""
         return outputs.unflatten(2, self.state["edges"].shape[1:])
 
 
-def head_class(task: TaskType, goal: LossConfig) -> type[Head]:
+def head_class(task: TaskType, config: LossConfig) -> type[Head]:
     if task == "regression":
-        return RangesHead if goal.target_encoding == "bins" else RegressionHead
-    if goal.loss == "squared_error":
-        return SigmoidSquaresHead
+        return BinnedRegressionHead if config.target_encoding == "bins" else RegressionHead
+    if config.loss == "squared_error":
+        return SquaredErrorHead
     return BinaryHead if task == "binary" else MulticlassHead
 
 
-def fit_head(targets: Targets, training_rows: Sequence[Rows], goal: LossConfig) -> Head:
-    kind = head_class(targets.task, goal)
-    fitted = [kind.fit(targets.values[rows], goal) for rows in training_rows]
-    return kind({name: np.stack([each[name] for each in fitted]) for name in fitted[0]})
+def fit_head(targets: Targets, train_rows: Sequence[Rows], config: LossConfig) -> Head:
+    cls = head_class(targets.task, config)
+    return cls(stack_arrays([cls.fit(targets.values[rows], config) for rows in train_rows]))
 
 
 @functools.lru_cache(maxsize=64)
 def _scalar(number: int) -> Tensor:
-    """For any device. Torch would otherwise wrap and convert the number at every step."""
+    """Cached, or torch would wrap the number in a tensor at every step. It works on any device."""
     return torch.tensor(float(number))
 
 
-def _range_of(values: np.ndarray, lower_edges: Floats) -> Rows:
+def _bin_index(values: np.ndarray, lower_edges: Floats) -> Rows:
     return lower_edges[1:].searchsorted(values, "right")
 
 
-def _sigmoid_slope(outputs: Tensor) -> Tensor:
+def _sigmoid_grad(outputs: Tensor) -> Tensor:
     return outputs.sigmoid().mul_(outputs.neg().sigmoid_())
 
 
-def _axes(outputs: Tensor) -> Tensor:
+def _unit_vectors(outputs: Tensor) -> Tensor:
     return torch.eye(outputs.shape[-1], device=outputs.device)

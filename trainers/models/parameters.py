@@ -1,43 +1,36 @@
-"""The members' parameters in one flat buffer."""
+"""The parameters of several models in one flat tensor."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..data.types import Rows
+from .stateful import StateDict, Stateful
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
 class ParameterLayout:
-    """One member's parameter shapes. L2, decay and pruning act on `weights` and spare `biases`."""
+    """One model's parameter shapes. L2, decay and pruning act on `weights`, and not on `biases`."""
 
-    weights: dict[str, tuple[int, ...]]
-    biases: dict[str, tuple[int, ...]]
-
-    @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return self.weights | self.biases
-
-    @cached_property
-    def sizes(self) -> list[int]:
-        return [math.prod(shape) for shape in self.shapes.values()]
-
-    @cached_property
-    def weight_count(self) -> int:
-        return sum(self.sizes[: len(self.weights)])
+    def __init__(self, weights: Shapes, biases: Shapes) -> None:
+        self.weights, self.shapes = weights, {**weights, **biases}
+        self.sizes = [math.prod(shape) for shape in self.shapes.values()]
+        self.weight_count = sum(self.sizes[: len(weights)])
 
     def views(self, vectors: Tensor) -> dict[str, Tensor]:
-        """Of (members, parameters), as `Stack.vectors` gives them."""
+        """Split `StackedParameters.vectors`, (models, parameters), into named tensors."""
         blocks = zip(self.shapes.items(), vectors.split(self.sizes, dim=1), strict=True)
         return {name: block.unflatten(1, shape) for (name, shape), block in blocks}
 
 
-class StackedParameters:
-    """Layer-major, so each view is a contiguous (members, ...) block and one call updates all."""
+class StackedParameters(Stateful):
+    """Each of `views` is a contiguous (models, ...) block of `flat`, which one call can update."""
+
+    checkpointed = ("models", "flat")
 
     def __init__(
         self,
@@ -48,28 +41,24 @@ class StackedParameters:
     ) -> None:
         self.layout, self.models = layout, models
         self.flat = torch.zeros(models * sum(layout.sizes), device=device, dtype=dtype)
+        self._make_views()
 
-    @cached_property
-    def views(self) -> dict[str, Tensor]:
-        blocks = self.flat.split([self.models * size for size in self.layout.sizes])
-        return {
-            name: block.view(self.models, *shape)
-            for (name, shape), block in zip(self.layout.shapes.items(), blocks, strict=True)
-        }
+    def load_state_dict(self, state: StateDict) -> None:
+        super().load_state_dict(state)
+        self._make_views()
 
-    @cached_property
-    def weights(self) -> Tensor:
-        return self.flat[: self.models * self.layout.weight_count]
-
-    @cached_property
-    def biases(self) -> Tensor:
-        return self.flat[self.models * self.layout.weight_count :]
+    def _make_views(self) -> None:
+        layout, models = self.layout, self.models
+        self.weights, self.biases = self.flat.tensor_split([models * layout.weight_count])
+        blocks = self.flat.split([models * size for size in layout.sizes])
+        named = zip(layout.shapes.items(), blocks, strict=True)
+        self.views = {name: block.view(models, *shape) for (name, shape), block in named}
 
     def zeros(self, dtype: torch.dtype = torch.float32) -> "StackedParameters":
         return StackedParameters(self.layout, self.models, self.flat.device, dtype)
 
     def to(self, dtype: torch.dtype) -> "StackedParameters":
-        """Itself if it already has that type, otherwise a copy."""
+        """Like `Tensor.to`, this copies only if the dtype differs."""
         return self if dtype == self.flat.dtype else self.copy(dtype)
 
     def copy(self, dtype: torch.dtype = torch.float32) -> "StackedParameters":
@@ -84,14 +73,14 @@ class StackedParameters:
             torch.index_select(view, 0, index, out=chosen.views[name])
         return chosen
 
-    def copy_member(self, model: int, source: "StackedParameters", source_member: int) -> None:
+    def copy_model(self, model: int, source: "StackedParameters", source_model: int) -> None:
         torch._foreach_copy_(
             [view[model] for view in self.views.values()],
-            [view[source_member] for view in source.views.values()],
+            [view[source_model] for view in source.views.values()],
         )
 
     def vectors(self) -> Tensor:
-        """A member-major copy, (members, parameters), with the weights first."""
+        """Return a copy as (models, parameters), with the weights before the biases."""
         return torch.cat([view.flatten(1) for view in self.views.values()], dim=1)
 
     def set_vectors(self, vectors: Tensor) -> None:

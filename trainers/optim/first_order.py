@@ -1,7 +1,7 @@
-"""Updates of a whole stack from its gradient alone.
+"""First-order optimizers, which update all models' parameters as one flat tensor.
 
-These call torch's fused kernels directly: `torch.optim` spends longer on bookkeeping than a small
-network spends on its step, and imports the compiler.
+They do not use `torch.optim`, which spends longer on bookkeeping than a small network spends on its
+whole step, and imports the compiler.
 """
 
 from abc import ABC, abstractmethod
@@ -12,96 +12,88 @@ from torch import Tensor
 from ..config import TrainConfig
 from ..data.types import Rows
 from ..models.parameters import StackedParameters
+from ..models.stateful import Stateful
 
-# A rate past float32 is an error to torch; it should diverge like any other.
-MAX_RATE = 1e38
+# torch raises on a learning rate beyond float32; it should diverge like any other that is too high.
+MAX_LR = 1e38
 
 
-class Optimizer(ABC):
-    moments: int
+class Optimizer(Stateful, ABC):
+    checkpointed = ("_buffers", "_steps")
+    buffer_count: int  # how many values it keeps for each parameter
 
-    def __init__(self, config: TrainConfig, parameters: StackedParameters) -> None:
+    def __init__(self, config: TrainConfig, params: StackedParameters) -> None:
         self._config = config
-        self._state = [parameters.zeros() for _ in range(self.moments)]
+        self._buffers = [params.zeros() for _ in range(self.buffer_count)]
         # Adding a Python number would wrap it in a new tensor at every step.
-        self._steps, self._one = parameters.flat.new_zeros(()), parameters.flat.new_ones(())
+        self._steps, self._one = params.flat.new_zeros(()), params.flat.new_ones(())
 
     @abstractmethod
-    def step(
-        self, parameters: StackedParameters, gradients: StackedParameters, share: float
-    ) -> None:
-        """`share` is the schedule's, of the learning rate. `gradients` lack the L2 term."""
+    def step(self, params: StackedParameters, grads: StackedParameters, lr_scale: float) -> None:
+        """`grads` lack the L2 term, and may be overwritten."""
 
     def keep(self, positions: Rows) -> None:
-        self._state = [stack.select(positions) for stack in self._state]
+        self._buffers = [buffer.select(positions) for buffer in self._buffers]
 
-    def _penalise(self, parameters: StackedParameters, gradients: StackedParameters) -> None:
+    def _add_l2(self, params: StackedParameters, grads: StackedParameters) -> None:
         if self._config.l2:
-            gradients.weights.add_(parameters.weights, alpha=self._config.l2)
+            grads.weights.add_(params.weights, alpha=self._config.l2)
 
 
 class Adam(Optimizer):
-    moments = 2
+    buffer_count = 2
 
-    def step(
-        self, parameters: StackedParameters, gradients: StackedParameters, share: float
-    ) -> None:
+    def step(self, params: StackedParameters, grads: StackedParameters, lr_scale: float) -> None:
         self._steps.add_(self._one)
-        stacks, rate = (parameters, gradients, *self._state), share * self._config.learning_rate
+        operands, lr = (params, grads, *self._buffers), lr_scale * self._config.learning_rate
         if self._config.l2:
-            self._update([stack.weights for stack in stacks], rate, self._config.l2)
-            self._update([stack.biases for stack in stacks], rate, 0.0)
+            self._update([each.weights for each in operands], lr, self._config.l2)
+            self._update([each.biases for each in operands], lr, 0.0)
         else:
-            self._update([stack.flat for stack in stacks], rate, 0.0)
+            self._update([each.flat for each in operands], lr, 0.0)
 
-    def _update(self, tensors: list[Tensor], rate: float, l2: float) -> None:
-        values, gradient, mean, square = tensors
+    def _update(self, tensors: list[Tensor], lr: float, l2: float) -> None:
+        param, grad, exp_avg, exp_avg_sq = tensors
         torch._fused_adam_(
-            [values], [gradient], [mean], [square], [], [self._steps],
-            lr=rate, beta1=0.9, beta2=self._config.beta2, eps=1e-8, weight_decay=l2,
+            [param], [grad], [exp_avg], [exp_avg_sq], [], [self._steps],
+            lr=lr, beta1=0.9, beta2=self._config.beta2, eps=1e-8, weight_decay=l2,
             amsgrad=False, maximize=False,
         )  # fmt: skip
 
 
 class AdamW(Adam):
-    def step(
-        self, parameters: StackedParameters, gradients: StackedParameters, share: float
-    ) -> None:
-        parameters.weights.mul_(1 - share * self._config.learning_rate * self._config.adamw_decay)
-        super().step(parameters, gradients, share)
+    def step(self, params: StackedParameters, grads: StackedParameters, lr_scale: float) -> None:
+        params.weights.mul_(1 - lr_scale * self._config.learning_rate * self._config.adamw_decay)
+        super().step(params, grads, lr_scale)
 
 
 class Sgd(Optimizer):
-    moments = 1
+    buffer_count = 1
 
-    def step(
-        self, parameters: StackedParameters, gradients: StackedParameters, share: float
-    ) -> None:
-        config, velocity = self._config, self._state[0].flat
-        self._penalise(parameters, gradients)
-        torch.add(gradients.flat, velocity, alpha=config.momentum, out=velocity)
-        parameters.flat.sub_(velocity, alpha=min(share * config.learning_rate, MAX_RATE))
+    def step(self, params: StackedParameters, grads: StackedParameters, lr_scale: float) -> None:
+        config, velocity = self._config, self._buffers[0].flat
+        self._add_l2(params, grads)
+        torch.add(grads.flat, velocity, alpha=config.momentum, out=velocity)
+        params.flat.sub_(velocity, alpha=min(lr_scale * config.learning_rate, MAX_LR))
 
 
 class DeltaBarDelta(Optimizer):
-    """A rate for each parameter (Jacobs, 1988)."""
+    """Adapts a learning rate for each parameter (Jacobs, 1988)."""
 
-    moments = 2
+    buffer_count = 2
 
-    def __init__(self, config: TrainConfig, parameters: StackedParameters) -> None:
-        super().__init__(config, parameters)
-        self._state[0].flat.fill_(min(config.learning_rate, MAX_RATE))
+    def __init__(self, config: TrainConfig, params: StackedParameters) -> None:
+        super().__init__(config, params)
+        self._buffers[0].flat.fill_(min(config.learning_rate, MAX_LR))
 
-    def step(
-        self, parameters: StackedParameters, gradients: StackedParameters, share: float
-    ) -> None:
-        config, (rates, average) = self._config, (stack.flat for stack in self._state)
-        self._penalise(parameters, gradients)
-        agreement = gradients.flat.sign() * average.sign()
-        rates.add_(agreement > 0, alpha=config.dbd_kappa)
-        rates.mul_(1 - config.dbd_gamma * (agreement < 0))
-        parameters.flat.addcmul_(rates, gradients.flat, value=-share)
-        average.lerp_(gradients.flat, 1 - config.dbd_beta)
+    def step(self, params: StackedParameters, grads: StackedParameters, lr_scale: float) -> None:
+        config, (lrs, grad_average) = self._config, (buffer.flat for buffer in self._buffers)
+        self._add_l2(params, grads)
+        agreement = grads.flat.sign() * grad_average.sign()
+        lrs.add_(agreement > 0, alpha=config.dbd_kappa)
+        lrs.mul_(1 - config.dbd_gamma * (agreement < 0))
+        params.flat.addcmul_(lrs, grads.flat, value=-lr_scale)
+        grad_average.lerp_(grads.flat, 1 - config.dbd_beta)
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {

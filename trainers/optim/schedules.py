@@ -1,4 +1,4 @@
-"""The share of the learning rate to use, at a progress from 0 to 1."""
+"""Learning-rate schedules: from training's progress, 0 to 1, to a factor for the learning rate."""
 
 import math
 from collections.abc import Callable

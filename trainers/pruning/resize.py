@@ -1,163 +1,172 @@
-"""Growing and pruning: each member is changed, retrained, and kept only if validation allows."""
+"""Growing and pruning: resize each model, retrain it, and keep it if it validates well enough."""
 
 import itertools
 import math
 from abc import ABC, abstractmethod
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..config import TrainConfig
-from ..data.types import Rows
+from ..data.types import Floats, Rows
 from ..models.parameters import StackedParameters
+from ..models.stateful import Stateful
 from ..training.best_weights import BestWeights
 from ..training.forward import VALUES_PER_CHUNK, ForwardRunner, padded, padding_weights
 from ..training.row_sampler import RowSampler
-from .saliency import MEASURES, Probe, Saliencies
-from .sparsity import drop_unheard, hidden_layers, is_heard
+from .saliency import Saliencies, SaliencyEstimator
+from .sparsity import hidden_layers, is_connected, zero_dead_units
 
-# Any more epochs lower the loss a little, so new units must do better than that.
-MIN_GAIN = 0.01
-# Parity, for one, gains nothing from a second unit and much from a fourth.
+# More epochs alone lower the loss a little, so new units must lower it by this fraction.
+MIN_IMPROVEMENT = 0.01
+# On parity, for example, a second unit does not help, but a fourth does.
 MAX_FAILED_GROWTHS = 2
-# Saliencies are for one removal at a time, so a removal that fails is tried at half its size.
+# Saliencies assume one removal at a time, so a removal that fails is retried at half its size.
 MAX_FAILED_REMOVALS = 3
 
 
-class Resizer(ABC):
-    config: TrainConfig  # of its rounds
-    models: Rows  # those that it has not finished with
+class Resizer(Stateful, ABC):
+    """Once the models are trained, the trainer repeats `propose`, retraining and `accept`."""
+
+    epochs: int  # of each retraining
+    models: Rows  # those that are still being resized
 
     @abstractmethod
-    def begin(self, kept: BestWeights) -> None:
-        """The members have been trained, and it is this resizer's turn."""
+    def begin(self, best: BestWeights) -> None:
+        """Choose the first `models`."""
 
     @abstractmethod
-    def propose(self, kept: BestWeights) -> StackedParameters | None:
-        """The weights from which `members` retrain, or None after a chunk of the work on them."""
+    def propose(self, best: BestWeights) -> StackedParameters | None:
+        """Return resized weights for `models`, or None if that needs further calls."""
 
     @abstractmethod
-    def judge(self, kept: BestWeights, tried: BestWeights) -> None:
-        """Adopt into `kept` the members that are good enough, and settle which go on."""
+    def accept(self, best: BestWeights, retrained: BestWeights) -> None:
+        """Copy the retrained models that are good enough into `best`, and update `models`."""
 
 
 class Growth(Resizer):
-    """Doubles the units of every hidden layer. New ones start from their initial weights."""
+    """Starts each hidden layer with one unit, and doubles them while that helps."""
 
-    def __init__(
-        self, config: TrainConfig, runner: ForwardRunner, initial: StackedParameters
-    ) -> None:
-        self.config, self._network, self._initial = config, runner.mlp, initial
-        self._units = 1
-        self._failures = np.zeros(initial.models, dtype=int)
+    checkpointed = ("models", "_units", "_failures")
 
-    def seedlings(self) -> StackedParameters:
-        """The initial weights of the units allowed so far."""
-        stack = self._initial.copy()
+    def __init__(self, runner: ForwardRunner, full_size: StackedParameters) -> None:
+        self._network, self._full_size = runner.mlp, full_size
+        self.epochs, self._units, self._max_units = runner.config.epochs, 1, runner.config.units
+        self.models, self._failures = np.arange(full_size.models), np.zeros(full_size.models, int)
+
+    def initial_weights(self) -> StackedParameters:
+        """Return the untrained weights of the units allowed so far, and zeros for the rest."""
+        params = self._full_size.copy()
         for _, following in hidden_layers(self._network):
-            stack.views[following.weight][:, self._units :] = 0
-        drop_unheard(self._network, stack)
-        return stack
+            params.views[following.weight][:, self._units :] = 0
+        zero_dead_units(self._network, params)
+        return params
 
-    def begin(self, kept: BestWeights) -> None:
-        self.models = self._still_growing(np.arange(kept.weights.models))
+    def begin(self, best: BestWeights) -> None:
+        self._drop_finished()
 
-    def propose(self, kept: BestWeights) -> StackedParameters:
+    def propose(self, best: BestWeights) -> StackedParameters:
         self._units *= 2
-        grown, new = kept.weights.select(self.models), self.seedlings().select(self.models)
+        grown, new = best.weights.select(self.models), self.initial_weights().select(self.models)
         grown.weights.add_(new.weights * (grown.weights == 0))
         return grown
 
-    def judge(self, kept: BestWeights, tried: BestWeights) -> None:
+    def accept(self, best: BestWeights, retrained: BestWeights) -> None:
         models = self.models
-        is_better = tried.losses[models] < (1 - MIN_GAIN) * kept.losses[models]
-        kept.adopt(tried, models[is_better])
+        is_better = retrained.losses[models] < (1 - MIN_IMPROVEMENT) * best.losses[models]
+        best.copy_from(retrained, models[is_better])
         self._failures[models] = np.where(is_better, 0, self._failures[models] + 1)
-        self.models = self._still_growing(models)
+        self._drop_finished()
 
-    def _still_growing(self, models: Rows) -> Rows:
-        has_room = self._units < self.config.units
-        return models[has_room & (self._failures[models] < MAX_FAILED_GROWTHS)]
+    def _drop_finished(self) -> None:
+        has_room = self._units < self._max_units
+        self.models = self.models[has_room & (self._failures[self.models] < MAX_FAILED_GROWTHS)]
 
 
 class Pruning(Resizer):
-    """Removes the least salient weights or units, a share of those left in each round."""
+    """Removes the least salient weights or units, a fraction of those left each time."""
 
-    def __init__(self, config: TrainConfig, runner: ForwardRunner, sampler: RowSampler) -> None:
-        self.config = replace(config, epochs=config.retraining_epochs)
-        self._runner, self._sampler = runner, sampler
-        self._by_unit = config.prune == "units" and config.layers > 0
+    checkpointed = (
+        *("models", "_failures", "_max_loss", "_min_count", "_removed"),
+        *("_saliencies", "_rows_seen"),
+    )
+
+    def __init__(self, runner: ForwardRunner, sampler: RowSampler) -> None:
+        self._config, self._runner, self._sampler = runner.config, runner, sampler
+        self.epochs, self.models = self._config.retraining_epochs, sampler.models
+        self._by_unit = self._config.prune == "units" and self._config.layers > 0
+        self._failures = np.zeros(len(self.models), int)
+        self._max_loss: Floats = np.zeros(0)  # by model, once `begin` has set it
+        self._min_count: Floats = np.zeros(0)  # of weights or units to keep, likewise
+        self._removed: Floats = np.zeros(0)  # by the latest proposal, for each of `models`
         self._saliencies: Saliencies = {}
-        self._seen = 0  # rows that are in them
+        self._rows_seen = 0  # over which they have been summed
 
-    def begin(self, kept: BestWeights) -> None:
-        self._failures = np.zeros(kept.weights.models, dtype=int)
-        self._most_loss = (1 + self.config.prune_tolerance) * kept.losses
-        least = np.ceil((1 - self.config.prune_limit) * self._count(kept.weights) - 1e-9)
-        self._least = np.maximum(least, len(self._present(kept.weights))).astype(int)
-        self.models = np.flatnonzero(self._count(kept.weights) > self._least)
+    def begin(self, best: BestWeights) -> None:
+        count, layers = self._count(best.weights), len(self._remaining(best.weights))
+        self._max_loss = (1 + self._config.prune_tolerance) * best.losses
+        self._min_count = np.maximum(np.ceil((1 - self._config.prune_limit) * count - 1e-9), layers)
+        self.models = np.flatnonzero(count > self._min_count)
 
-    def propose(self, kept: BestWeights) -> StackedParameters | None:
-        weights = kept.weights.select(self.models)
-        if not self._measure_chunk(weights):
+    def propose(self, best: BestWeights) -> StackedParameters | None:
+        params = best.weights.select(self.models)
+        if not self._add_saliencies(params):
             return None
-        self._remove_least_salient(weights)
-        self._saliencies, self._seen = {}, 0
-        return weights
+        self._remove_least_salient(params)
+        self._saliencies, self._rows_seen = {}, 0
+        return params
 
-    def judge(self, kept: BestWeights, tried: BestWeights) -> None:
+    def accept(self, best: BestWeights, retrained: BestWeights) -> None:
         models = self.models
-        is_good = tried.losses[models] <= self._most_loss[models]
-        kept.adopt(tried, models[is_good])
+        is_good = retrained.losses[models] <= self._max_loss[models]
+        best.copy_from(retrained, models[is_good])
         self._failures[models] += ~is_good
         can_retry = (self._failures[models] < MAX_FAILED_REMOVALS) & (self._removed > 1)
-        has_more = (self._count(kept.weights) > self._least)[models]
+        has_more = (self._count(best.weights) > self._min_count)[models]
         self.models = models[has_more & (is_good | can_retry)]
 
-    def _measure_chunk(self, weights: StackedParameters) -> bool:
-        """Whether the saliencies are now complete."""
-        runner, models, method = self._runner, self.models, self.config.pruning
-        parts = [self._sampler.sampled_training[model] for model in models]
+    def _add_saliencies(self, params: StackedParameters) -> bool:
+        """Add those of one chunk of rows, and return whether they are now complete."""
+        runner, models, method = self._runner, self.models, self._config.pruning
+        parts = [self._sampler.train_sample[model] for model in models]
         length, size = max(map(len, parts)), runner.chunk_rows(len(models))
         if method == "ablation" and not self._by_unit:
             widths = runner.mlp.widths
-            widest = max(a * b for a, b in itertools.pairwise([*widths[1:], widths[-1]]))
-            size = max(1, VALUES_PER_CHUNK // (len(models) * widest))
-        chunk = slice(self._seen, self._seen + size)
+            largest = max(a * b for a, b in itertools.pairwise([*widths[1:], widths[-1]]))
+            size = max(1, VALUES_PER_CHUNK // (len(models) * largest))
+        chunk = slice(self._rows_seen, self._rows_seen + size)
         rows = padded(parts)[:, chunk]
-        shares = padding_weights(parts, length, runner.device)[:, chunk] / length
+        row_weights = padding_weights(parts, length, runner.device)[:, chunk] / length
         x, target = runner.inputs(rows, models).float(), runner.targets(rows, models)
-        probe = Probe(runner.mlp, runner.head, weights.views, x, target, shares)
-        for name, part in MEASURES[method](probe, self._by_unit).items():
+        estimator = SaliencyEstimator(runner.mlp, runner.head, params.views, x, target, row_weights)
+        for name, part in getattr(estimator, method)(self._by_unit).items():
             self._saliencies[name] = self._saliencies.get(name, 0) + part
-        self._seen += size
-        return self._seen >= length or method == "magnitude"
+        self._rows_seen += size
+        return self._rows_seen >= length or method == "magnitude"
 
-    def _remove_least_salient(self, weights: StackedParameters) -> None:
-        present, costs = self._present(weights), []
-        for name, is_present in present.items():
-            cost = self._saliencies[name].flatten(1).nan_to_num()  # (members, candidates)
-            # Every layer keeps its most salient, or nothing would reach the outputs.
-            dearest = cost.masked_fill(~is_present, -math.inf).argmax(dim=1, keepdim=True)
-            costs.append(cost.masked_fill(~is_present, math.inf).scatter(1, dearest, math.inf))
-        left = self._count(weights)
-        wanted = np.minimum(self.config.prune_share * left, left - self._least[self.models])
+    def _remove_least_salient(self, params: StackedParameters) -> None:
+        remaining, costs = self._remaining(params), []
+        for name, is_left in remaining.items():
+            cost = self._saliencies[name].flatten(1).nan_to_num()  # (models, candidates)
+            # Every layer keeps its most salient one, or nothing would reach the outputs.
+            top = cost.masked_fill(~is_left, -math.inf).argmax(dim=1, keepdim=True)
+            costs.append(cost.masked_fill(~is_left, math.inf).scatter(1, top, math.inf))
+        count = self._count(params)
+        wanted = np.minimum(self._config.prune_share * count, count - self._min_count[self.models])
         self._removed = np.maximum(1, np.round(wanted / 2 ** self._failures[self.models]))
         ranks = torch.cat(costs, dim=1).argsort(dim=1, stable=True).argsort(dim=1)
-        stays = ranks >= torch.as_tensor(self._removed).to(ranks)[:, None]
-        for name, stay in zip(present, stays.split([c.shape[1] for c in costs], 1), strict=True):
-            view = weights.views[name]
-            view.mul_(stay.reshape(*view.shape[:2], -1))
-        drop_unheard(self._runner.mlp, weights)
+        kept = ranks >= torch.as_tensor(self._removed).to(ranks)[:, None]
+        for name, mask in zip(remaining, kept.split([c.shape[1] for c in costs], 1), strict=True):
+            view = params.views[name]
+            view.mul_(mask.reshape(*view.shape[:2], -1))
+        zero_dead_units(self._runner.mlp, params)
 
-    def _present(self, weights: StackedParameters) -> dict[str, Tensor]:
-        """By layer, (members, candidates): the weights or units that are still there."""
-        network = self._runner.mlp
+    def _remaining(self, params: StackedParameters) -> dict[str, Tensor]:
+        """Return by layer, as (models, candidates), which weights or units are not yet pruned."""
+        mlp = self._runner.mlp
         if self._by_unit:
-            return {after.weight: is_heard(weights, after) for _, after in hidden_layers(network)}
-        return {name: weights.views[name].flatten(1) != 0 for name in network.layout.weights}
+            return {after.weight: is_connected(params, after) for _, after in hidden_layers(mlp)}
+        return {name: params.views[name].flatten(1) != 0 for name in mlp.layout.weights}
 
-    def _count(self, weights: StackedParameters) -> Rows:
-        return torch.cat(list(self._present(weights).values()), dim=1).sum(dim=1).cpu().numpy()
+    def _count(self, params: StackedParameters) -> Rows:
+        return torch.cat(list(self._remaining(params).values()), dim=1).sum(dim=1).cpu().numpy()

@@ -1,55 +1,60 @@
-"""Each member's best weights so far, and its scores."""
+"""Each fold model's weights at its best validation epoch so far, and its scores."""
 
 import numpy as np
 
 from ..data.types import Floats, Rows
 from ..models.parameters import StackedParameters
+from ..models.stateful import Stateful
 
 
-class BestWeights:
-    """Scores have two columns: the signed metric, then the validation loss that breaks its ties."""
+class BestWeights(Stateful):
+    """Scores are (models, 2): the metric, signed so that lower is better, then the loss.
+
+    Both are on validation rows, and the loss breaks the metric's ties.
+    """
+
+    _ARRAYS = ("last_scores", "scores", "train_loss", "epoch", "progress")
+    checkpointed = ("weights", *_ARRAYS)
 
     def __init__(self, weights: StackedParameters) -> None:
         self.weights = weights
-        self.latest, self.lowest = (np.full((weights.models, 2), np.inf) for _ in range(2))
-        self.train_loss = np.zeros(weights.models)
+        self.scores = np.full((weights.models, 2), np.inf)  # at the best epoch
         self.epoch = np.zeros(weights.models, dtype=int)
-        self.progress = np.zeros(weights.models)  # through the schedule
+        self.progress = np.zeros(weights.models)  # of the schedule at that epoch, from 0 to 1
+        self.last_scores = self.scores.copy()  # at the latest epoch, as is `train_loss`
+        self.train_loss = np.zeros(weights.models)
 
     @property
     def losses(self) -> Floats:
-        """On the validation rows, of the best weights."""
-        return self.lowest[:, 1]
+        return self.scores[:, 1]
 
-    def record(
+    def update(
         self, models: Rows, scores: Floats, weights: StackedParameters, epoch: int, progress: float
     ) -> None:
-        """`scores` and `weights` are of `members` alone."""
-        self.latest[models] = scores
+        """Keep the weights of the models that improved. The arguments cover `models` only."""
+        self.last_scores[models] = scores
         for position, model in enumerate(models.tolist()):
-            if scores[position].tolist() < self.lowest[model].tolist():
-                self.lowest[model] = scores[position]
+            if scores[position].tolist() < self.scores[model].tolist():
+                self.scores[model] = scores[position]
                 self.epoch[model], self.progress[model] = epoch, progress
-                self.weights.copy_member(model, weights, position)
+                self.weights.copy_model(model, weights, position)
 
-    def reopened(self, models: Rows, weights: StackedParameters) -> "BestWeights":
-        """A copy in which these members start again, from `weights`."""
+    def with_reset(self, models: Rows, weights: StackedParameters) -> "BestWeights":
+        """Return a copy in which `models` have these weights, and no best score yet."""
         copy = BestWeights(self.weights.zeros())
-        copy.adopt(self, np.arange(self.weights.models))
-        copy.lowest[models] = np.inf
+        copy.copy_from(self, np.arange(self.weights.models))
+        copy.scores[models] = np.inf
         for position, model in enumerate(models.tolist()):
-            copy.weights.copy_member(model, weights, position)
+            copy.weights.copy_model(model, weights, position)
         return copy
 
-    def adopt(self, other: "BestWeights", models: Rows) -> None:
-        for name in ("latest", "lowest", "train_loss", "epoch", "progress"):
+    def copy_from(self, other: "BestWeights", models: Rows) -> None:
+        for name in self._ARRAYS:
             getattr(self, name)[models] = getattr(other, name)[models]
         for model in models.tolist():
-            self.weights.copy_member(model, other.weights, model)
+            self.weights.copy_model(model, other.weights, model)
 
-    def leaders(self, folds: int) -> Rows:
-        """For each rotation, the restart that validates best."""
-        if self.weights.models == folds:
-            return np.arange(folds)
-        score, loss = self.lowest.reshape(-1, folds, 2).T  # each (rotations, restarts)
-        return np.lexsort((loss, score))[:, 0] * folds + np.arange(folds)
+    def best_restarts(self, folds: int) -> Rows:
+        """Return each fold's model with the best validation score."""
+        metric, loss = self.scores.reshape(-1, folds, 2).T  # each (folds, restarts)
+        return np.lexsort((loss, metric))[:, 0] * folds + np.arange(folds)

@@ -1,4 +1,4 @@
-"""Encoded rows for the members, kept whole when that is affordable and made on demand if not."""
+"""Encoded network inputs: cached whole if they fit in memory, otherwise encoded batch by batch."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..config import EncodingConfig
+from ..config import MAX_CACHED_BYTES, EncodingConfig
 from ..data.types import Inputs, Rows
 from ..encoding.encoder import Augmentation, Encoder, fit_encoder
 from ..encoding.extrapolation import bound_extrapolation
@@ -15,96 +15,91 @@ from ..evaluation.problem import Problem
 from ..evaluation.refit import refit_rows
 from ..models.heads import fit_head
 
-MAX_CACHED_BYTES = 256 * 2**20
 MAX_CACHED_ENCODERS = 16
 VALUES_PER_CHUNK = 2**18
 
 
 class EncodedDataset:
+    """Every row as each fold encodes it. `folds` names the fold of each model in `rows`."""
+
     def __init__(self, inputs: Inputs, encoder: Encoder, dtype: torch.dtype) -> None:
         self._encoder, self._inputs, self._dtype = encoder, inputs, dtype
         self._shape = (len(encoder.widths), len(inputs), encoder.width)
         size = int(np.prod(self._shape)) * dtype.itemsize
         self.cached_bytes = size if size <= MAX_CACHED_BYTES else 0
-        self._cache: Tensor | None = None  # (members * rows, width)
+        self._cache: Tensor | None = None  # (folds * rows, width)
 
-    def take(self, rows: Rows, models: Rows) -> Tensor:
-        """(members, rows) to (members, rows, width)."""
+    def take(self, rows: Rows, folds: Rows) -> Tensor:
+        """Return the inputs of `rows`, as (models, rows, width)."""
         if self._cache is None:
-            return self._encoder.encode(self._inputs, rows, models, self._dtype)
-        return self._gather(rows + models[:, None] * len(self._inputs))
+            return self._encoder.encode(self._inputs, rows, folds, self._dtype)
+        return self._gather(rows + folds[:, None] * len(self._inputs))
 
     def batches(
-        self, rows: Rows, models: Rows, size: int, change: Augmentation | None
+        self, rows: Rows, folds: Rows, size: int, augmentation: Augmentation | None
     ) -> Iterable[Tensor]:
-        """The same, `size` rows at a time."""
-        if self._cache is None or change:
-            return self._encoder.encode(self._inputs, rows, models, self._dtype, change).split(
-                size, 1
-            )
-        # Gathered batch by batch, since bfloat16's products copy whatever is not contiguous.
-        index, whole = rows + models[:, None] * len(self._inputs), rows.shape[1] // size * size
-        steps = index[:, :whole].reshape(len(models), -1, size).swapaxes(0, 1)
-        rest = [self._gather(index[:, whole:])] if whole < rows.shape[1] else []
-        return [*self._gather(steps), *rest]
+        """Like `take`, but in batches of `size` rows."""
+        if self._cache is None or augmentation:
+            x = self._encoder.encode(self._inputs, rows, folds, self._dtype, augmentation)
+            return x.split(size, 1)
+        # Each batch is made contiguous, since a bfloat16 matmul would otherwise copy it.
+        index, end = rows + folds[:, None] * len(self._inputs), rows.shape[1] // size * size
+        full = index[:, :end].reshape(len(folds), -1, size).swapaxes(0, 1)
+        partial = [self._gather(index[:, end:])] if end < rows.shape[1] else []
+        return [*self._gather(full), *partial]
 
     def _gather(self, index: Rows) -> Tensor:
         assert self._cache is not None
         flat = torch.from_numpy(index.ravel()).to(self._cache.device)
         return self._cache.index_select(0, flat).view(*index.shape, self._encoder.width)
 
-    def fill(self) -> None:
+    def fill_cache(self) -> None:
         if self._cache is not None or not self.cached_bytes:
             return
-        models, rows, width = self._shape
-        whole = torch.empty(self._shape, dtype=self._dtype, device=self._encoder.device)
-        chunk = max(1, VALUES_PER_CHUNK // (models * width))
+        folds, rows, width = self._shape
+        cache = torch.empty(self._shape, dtype=self._dtype, device=self._encoder.device)
+        chunk = max(1, VALUES_PER_CHUNK // (folds * width))
         for start in range(0, rows, chunk):
             part = np.arange(start, min(rows, start + chunk))[None]
-            encoded = self._encoder.encode(self._inputs, part, np.arange(models), self._dtype)
-            whole[:, start : start + chunk] = encoded
-        self._cache = whole.flatten(0, 1)
+            cache[:, start : start + chunk] = self.take(part, np.arange(folds))
+        self._cache = cache.flatten(0, 1)
 
 
 class ProblemCache:
-    """A problem on a device, with whatever its trials can share."""
+    """A problem on a device, with the fitted encoders and encoded inputs that its trials share."""
 
     def __init__(
-        self, problem: Problem, device: torch.device, training_rows: Sequence[Rows] | None = None
+        self, problem: Problem, device: torch.device, train_rows: Sequence[Rows] | None = None
     ) -> None:
-        """Encodings are fitted to `training_rows`, which are the rotations' own unless given."""
+        """Encoders are fitted on `train_rows`, by default each fold's training rows."""
         self.problem, self.device = problem, device
-        training_rows = training_rows or [fold.train for fold in problem.splits.folds]
-        self.head = functools.lru_cache(MAX_CACHED_ENCODERS)(
-            functools.partial(fit_head, problem.targets, training_rows)
-        )
-        self.encoder = functools.lru_cache(MAX_CACHED_ENCODERS)(
-            functools.partial(_fit_encoder, problem, training_rows, device)
-        )
-        self._feeds: dict[
-            tuple[EncodingConfig, torch.dtype], EncodedDataset
-        ] = {}  # the latest used comes last
+        train_rows = train_rows or [fold.train for fold in problem.splits.folds]
+        cached = functools.lru_cache(MAX_CACHED_ENCODERS)
+        self.head = cached(functools.partial(fit_head, problem.targets, train_rows))
+        self.encoder = cached(functools.partial(_fit_encoder, problem, train_rows, device))
+        # The least recently used comes first.
+        self._datasets: dict[tuple[EncodingConfig, torch.dtype], EncodedDataset] = {}
 
     def for_refit(self) -> "ProblemCache":
-        """Another, whose encodings are fitted to the rows of a last fit."""
-        self._feeds.clear()  # so that the two keep to one limit
+        """Return a new cache, whose encoders are fitted on the rows of a refit."""
+        self._datasets.clear()  # so that the two together stay within the limit
         return ProblemCache(self.problem, self.device, refit_rows(self.problem.splits))
 
-    def feed(self, coding: EncodingConfig, dtype: torch.dtype) -> EncodedDataset:
-        feed = self._feeds.pop((coding, dtype), None)
-        feed = feed or EncodedDataset(self.problem.inputs, self.encoder(coding), dtype)
-        if feed.cached_bytes:
-            self._feeds[coding, dtype] = feed
-        while sum(each.cached_bytes for each in self._feeds.values()) > MAX_CACHED_BYTES:
-            del self._feeds[next(iter(self._feeds))]
-        feed.fill()  # only now that there is room
-        return feed
+    def dataset(self, encoding: EncodingConfig, dtype: torch.dtype) -> EncodedDataset:
+        dataset = self._datasets.pop((encoding, dtype), None)
+        dataset = dataset or EncodedDataset(self.problem.inputs, self.encoder(encoding), dtype)
+        if dataset.cached_bytes:
+            self._datasets[encoding, dtype] = dataset
+        while sum(each.cached_bytes for each in self._datasets.values()) > MAX_CACHED_BYTES:
+            del self._datasets[next(iter(self._datasets))]
+        dataset.fill_cache()  # only now that there is room
+        return dataset
 
 
 def _fit_encoder(
-    problem: Problem, training_rows: Sequence[Rows], device: torch.device, coding: EncodingConfig
+    problem: Problem, train_rows: Sequence[Rows], device: torch.device, encoding: EncodingConfig
 ) -> Encoder:
-    encoder = fit_encoder(problem.inputs, problem.targets, training_rows, coding, device)
+    encoder = fit_encoder(problem.inputs, problem.targets, train_rows, encoding, device)
     if not problem.splits.by_time:
         return encoder
-    return Encoder(bound_extrapolation(encoder.state, problem.inputs, training_rows), device)
+    return Encoder(bound_extrapolation(encoder.state, problem.inputs, train_rows), device)

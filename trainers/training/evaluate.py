@@ -1,57 +1,50 @@
-"""From trained members to an outcome."""
+"""Scoring a trial's trained fold models, and collecting what is needed to predict with them."""
 
 import numpy as np
 
-from ..config import TrainConfig
-from ..evaluation.problem import Problem
 from ..evaluation.refit import holdout_free_folds
 from ..evaluation.trial_result import FoldScores, Predictions, TrialResult, score_folds
-from ..pruning.sparsity import count_remaining, without_unheard_units
+from ..pruning.sparsity import count_remaining, without_dead_units
 from .best_weights import BestWeights
 from .forward import ForwardRunner
 from .refit import UP_TO_DATE
 from .row_sampler import RowSampler
 
 
-def score_fold_models(
-    problem: Problem,
-    config: TrainConfig,
-    runner: ForwardRunner,
-    sampler: RowSampler,
-    best_weights: BestWeights,
-) -> TrialResult:
-    """Of each rotation's best restart, at its best epoch."""
-    splits, leaders = problem.splits, best_weights.leaders(sampler.folds)
-    best = best_weights.weights.select(leaders)
-    holdout = runner.predict(best, [splits.holdout] * sampler.folds)
+def evaluate(runner: ForwardRunner, sampler: RowSampler, best: BestWeights) -> TrialResult:
+    """Score each fold's best restart, at its best epoch."""
+    problem, splits = runner.problem, runner.problem.splits
+    models = best.best_restarts(sampler.folds)
+    params = best.weights.select(models)
+    holdout = runner.predict(params, [splits.holdout] * sampler.folds)
     if sampler.is_refit:
-        holdout = [holdout[model] for model in holdout_free_folds(splits)]
+        holdout = [holdout[fold] for fold in holdout_free_folds(splits)]
     elif splits.by_time:
         holdout = holdout[-1:]
     predictions = Predictions(
-        validation=runner.predict(best, [fold.validation for fold in splits.folds]),
-        test=runner.predict(best, [fold.test for fold in splits.folds]),
+        validation=runner.predict(params, [fold.validation for fold in splits.folds]),
+        test=runner.predict(params, [fold.test for fold in splits.folds]),
         holdout=np.mean(holdout, axis=0),
     )
-    sampled = sampler.sampled_training[: sampler.folds]
-    train = [
-        problem.metric.score(problem.targets.values[rows], predicted)
-        for rows, predicted in zip(sampled, runner.predict(best, sampled), strict=True)
-    ]
-    views, remaining = best.views, runner.weights
-    if config.is_resized:
-        views = without_unheard_units(runner.mlp, best)
-        remaining = int(count_remaining(runner.mlp, best).max())
+    samples = sampler.train_sample[: sampler.folds]
+    train = FoldScores.over(
+        [
+            problem.metric.score(problem.targets.values[rows], predicted)
+            for rows, predicted in zip(samples, runner.predict(params, samples), strict=True)
+        ]
+    )
+    views, total, remaining = params.views, runner.weight_count, runner.weight_count
+    if runner.config.is_resized:
+        views = without_dead_units(runner.mlp, params)
+        remaining = int(count_remaining(runner.mlp, params).max())
     sections = {
         "encoder": runner.encoder.state,
         "head": runner.head.state,
         "parameters": {name: view.cpu().numpy() for name, view in views.items()},
-        "best": {"epoch": best_weights.epoch[leaders], "progress": best_weights.progress[leaders]},
+        "best": {"epoch": best.epoch[models], "progress": best.progress[models]},
     }
-    networks = {f"{s}/{name}": a for s, arrays in sections.items() for name, a in arrays.items()}
+    artifacts = {f"{s}/{name}": a for s, arrays in sections.items() for name, a in arrays.items()}
     if sampler.is_refit and splits.by_time:
-        networks[UP_TO_DATE] = np.ones(sampler.folds, dtype=bool)
+        artifacts[UP_TO_DATE] = np.ones(sampler.folds, dtype=bool)
     validation, test = score_folds(problem, predictions)
-    return TrialResult(
-        FoldScores.over(train), validation, test, predictions, networks, runner.weights, remaining
-    )
+    return TrialResult(train, validation, test, predictions, artifacts, total, remaining)

@@ -1,9 +1,7 @@
-"""One configuration's network on a workbench: its inputs, its targets and its predictions."""
+"""Forward passes of one configuration's network on a problem's rows."""
 
 import time
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,153 +9,119 @@ from torch import Tensor
 
 from ..config import TrainConfig
 from ..data.types import Floats, Rows
-from ..encoding.category_embedding import EmbeddingLayout, wire
-from ..encoding.encoder import Augmentation, Encoder
+from ..encoding.category_embedding import embedding_masks
+from ..encoding.encoder import Augmentation
 from ..models.factory import make_network
-from ..models.heads import Head
 from ..models.mlp import Mlp
 from ..models.module_adapter import ModuleNetwork
 from ..models.parameters import StackedParameters
-from .checkpoint import forget
+from ..models.stateful import Stateful
 from .data_cache import EncodedDataset, ProblemCache
-from .device import compute_type
+from .device import compute_dtype
 
-# A chunk is the work between two looks at the clock.
+# Rows are processed in chunks, which bound both memory and the time between checks of the deadline.
 VALUES_PER_CHUNK = 2**20
 MULTIPLICATIONS_PER_CHUNK = 2**30
 
 
-class Batch(NamedTuple):
-    x: Tensor  # (members, rows, inputs)
-    target: Tensor  # (members, rows, 1 or targets)
-    row_weights: Tensor | None = None  # (members, rows), 0 for padding; None if all are 1
+class ForwardRunner(Stateful):
+    """Builds the network, and supplies its inputs, targets and predictions for row indices."""
 
-    @property
-    def shares(self) -> Tensor:
-        """(members, rows): each row's part in its member's mean."""
-        weights = (
-            self.x.new_ones(self.x.shape[:2]) if self.row_weights is None else self.row_weights
-        )
-        return weights / self.x.shape[1]
-
-
-class ForwardRunner:
-    """Rows are (members, rows) throughout, and `members` says which those are.
-
-    Member m belongs to rotation m % rotations, so that restarts come after the first members.
-    """
+    checkpointed = ("dtype", "_rows_timed", "_seconds_timed")
 
     def __init__(self, cache: ProblemCache, config: TrainConfig, batch_rows: int) -> None:
-        self._cache, self._config, self.device = cache, config, cache.device
         problem = cache.problem
-        self._rotations = len(problem.splits.folds)
-        embedded = max((wiring.shape[1] for wiring in self.wirings), default=0)
+        self.problem, self.config, self.device = problem, config, cache.device
+        self._cache, self._folds = cache, len(problem.splits.folds)
+        self.encoder, self.head = cache.encoder(config.encoding), cache.head(config.loss_config)
+        self.embedding_masks = []
+        if config.category_encoding == "embedding":
+            numbers = problem.inputs.numbers.shape[1]
+            self.embedding_masks = embedding_masks(self.encoder, numbers, config.embedding_size)
+        embedded = max((mask.shape[1] for mask in self.embedding_masks), default=0)
         outputs = self.head.output_width(problem.targets.outputs)
         self.network = make_network(config, self.encoder, outputs, embedded, problem.code)
-        self.weights = self._count_weights()
+        self.weight_count = self._count_weights()
         self._rows_timed, self._seconds_timed = 0, 0.0
-        # Curvature would drown in bfloat16's rounding.
+        # Curvature would be lost in bfloat16's rounding.
         precision = "float32" if config.is_second_order else problem.precision
         if precision == "mixed" and config.model in problem.code:
-            precision = "float32"  # nothing says that a user's module can do with less
-        self.compute_in(compute_type(precision, batch_rows * self.network.work))
+            precision = "float32"  # a custom model may not be stable in bfloat16
+        self.dtype = compute_dtype(precision, batch_rows * self.network.multiplications)
 
     @property
     def mlp(self) -> Mlp:
-        """For the techniques that no other network has."""
+        """The network, for techniques that only the MLP supports."""
         assert isinstance(self.network, Mlp)
         return self.network
 
-    @cached_property
-    def encoder(self) -> Encoder:
-        return self._cache.encoder(self._config.coding)
-
-    @cached_property
-    def head(self) -> Head:
-        return self._cache.head(self._config.goal)
-
-    @cached_property
-    def wirings(self) -> list[EmbeddingLayout]:
-        if self._config.category_encoding != "embedding":
-            return []
-        numbers = self._cache.problem.inputs.numbers.shape[1]
-        return wire(self.encoder, numbers, self._config.embedding_size)
-
-    @cached_property
-    def _feed(self) -> EncodedDataset:
-        return self._cache.feed(self._config.coding, self.dtype)
-
     @property
-    def seconds_a_row(self) -> float:
-        """As measured in `outputs` so far."""
+    def seconds_per_row(self) -> float:
+        """The mean over the calls to `outputs` so far."""
         return self._seconds_timed / max(1, self._rows_timed)
 
-    def compute_in(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
-        forget(self, "_feed")
-
     def inputs(self, rows: Rows, models: Rows) -> Tensor:
-        return self._feed.take(rows, models % self._rotations)
+        return self._dataset().take(rows, models % self._folds)
 
     def batches(
-        self, rows: Rows, models: Rows, size: int, change: Augmentation | None
+        self, rows: Rows, models: Rows, size: int, augmentation: Augmentation | None
     ) -> Iterable[Tensor]:
-        return self._feed.batches(rows, models % self._rotations, size, change)
+        return self._dataset().batches(rows, models % self._folds, size, augmentation)
 
     def targets(self, rows: Rows, models: Rows) -> Tensor:
-        values = self._cache.problem.targets.values[rows]
-        return self.head.encode(values, models % self._rotations).to(self.device)
+        values = self.problem.targets.values[rows]
+        return self.head.encode(values, models % self._folds).to(self.device)
 
-    def outputs(self, stack: StackedParameters, rows: Rows, models: Rows) -> Tensor:
-        """(members, rows, outputs), in float32."""
-        # Filling the feed is no part of the time that is measured.
-        feed, folds, began = self._feed, models % self._rotations, time.time()
-        views = stack.to(self.network.parameter_type(self.dtype)).views
+    def outputs(self, params: StackedParameters, rows: Rows, models: Rows) -> Tensor:
+        """Return the raw outputs, (models, rows, outputs), in float32."""
+        dataset = self._dataset()  # may fill the cache, which must not be timed
+        folds, began = models % self._folds, time.time()
+        views = params.to(self.network.parameter_dtype(self.dtype)).views
         chunk = self.chunk_rows(len(models))
-        # Made beforehand: small results kept between large temporaries fragment the heap.
+        # Preallocated: small results kept between large temporaries would fragment the heap.
         outputs = torch.empty(*rows.shape, self.network.outputs, device=self.device)
         for start in range(0, rows.shape[1], chunk):
-            x = feed.take(rows[:, start : start + chunk], folds)
+            x = dataset.take(rows[:, start : start + chunk], folds)
             outputs[:, start : start + chunk] = self.network.forward(views, x)
         outputs[:, :1].cpu()  # waits for a GPU to finish
         self._rows_timed += rows.size
         self._seconds_timed += time.time() - began
         return outputs
 
-    def decode(self, outputs: Tensor, models: Rows) -> Floats:
-        return self.head.predict(outputs, models % self._rotations)
-
-    def predict(self, stack: StackedParameters, parts: Sequence[Rows]) -> list[Floats]:
-        """Every member's predictions for its own part."""
-        models = np.arange(len(parts))
-        predicted = self.decode(self.outputs(stack, padded(parts), models), models)
-        return [predicted[model, : len(part)] for model, part in enumerate(parts)]
+    def predict(self, params: StackedParameters, parts: Sequence[Rows]) -> list[Floats]:
+        """Return each fold model's predictions for its own rows. Both are given by fold."""
+        folds = np.arange(len(parts))
+        predicted = self.head.predict(self.outputs(params, padded(parts), folds), folds)
+        return [predicted[fold, : len(part)] for fold, part in enumerate(parts)]
 
     def chunk_rows(self, models: int) -> int:
-        by_memory = VALUES_PER_CHUNK // (models * self.network.max_width)
+        """Return how many rows a chunk holds for each of that many models."""
+        values = models * self.network.max_width
         if isinstance(self.network, ModuleNetwork):
-            # Its members run in turn, so only their inputs are held together.
-            by_memory = VALUES_PER_CHUNK // max(
-                self.network.max_width, models * self.encoder.width // 4
-            )
-        return max(1, min(by_memory, MULTIPLICATIONS_PER_CHUNK // (models * self.network.work)))
+            # Its models run one at a time, so only their inputs are in memory together.
+            values = max(self.network.max_width, models * self.encoder.width // 4)
+        by_time = MULTIPLICATIONS_PER_CHUNK // (models * self.network.multiplications)
+        return max(1, min(VALUES_PER_CHUNK // values, by_time))
+
+    def _dataset(self) -> EncodedDataset:
+        return self._cache.dataset(self.config.encoding, self.dtype)
 
     def _count_weights(self) -> int:
         if isinstance(self.network, ModuleNetwork):
             return self.network.parameter_count
         shapes = self.network.layout.weights
         dense = sum((a + 1) * b for name, (a, b) in shapes.items() if name != "embedding")
-        return dense + max((int(wiring.sum()) for wiring in self.wirings), default=0)
+        return dense + max((int(mask.sum()) for mask in self.embedding_masks), default=0)
 
 
 def padded(parts: Sequence[Rows], length: int | None = None) -> Rows:
-    """(members, length), each part repeated as far as it takes."""
+    """Stack row indices of unequal length as (models, length), repeating the shorter ones."""
     length = max(map(len, parts)) if length is None else length
     return np.array([part if len(part) == length else np.resize(part, length) for part in parts])
 
 
 def padding_weights(parts: Sequence[Rows], length: int, device: torch.device) -> Tensor:
-    """(members, length), which make a mean over padded rows the mean over each part's own."""
+    """Return row weights, (models, length), with which a mean ignores what `padded` added."""
     counts = np.array([[len(part)] for part in parts])
     weights = (np.arange(length) < counts) * (length / counts)
     return torch.from_numpy(weights.astype(np.float32)).to(device)

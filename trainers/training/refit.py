@@ -1,12 +1,12 @@
-"""The last fit: a chosen trial's members train on the rows that they were denied.
+"""The refit: a chosen trial's fold models train on rows that the search held out from them.
 
-In a random or grouped split, a member goes on from its weights. It still stops on its validation
-rows, and keeps its old weights unless new ones score better there. So its validation predictions
-stay out of fold, while its test predictions mean nothing.
+In a random or grouped split, each model continues from its weights. It still stops early on its
+validation rows, and keeps its old weights unless new ones score better there. So its validation
+predictions stay out of fold, but its test rows are now training rows.
 
-In a split by time, every member starts afresh on all rows, with encodings fitted to them, since the
-latest rows hold the newest categories and levels. No later row is left to score it on, so its
-trial's validation settles how long it trains and what weight it gets.
+In a split by time, each model starts from scratch on all rows, with encoders fitted on them, since
+the latest rows hold the newest categories and ranges. No later row is left to score it on, so the
+original trial's validation decides its number of epochs and its weight in the ensemble.
 """
 
 import math
@@ -16,11 +16,11 @@ from ..config import TrainConfig
 from ..data.npz import Arrays
 from ..evaluation.splits import Splits
 
-# Among an outcome's networks, this marks members that have trained up to the latest row.
+# This artifact marks fold models that have trained up to the latest row.
 UP_TO_DATE = "best/is_up_to_date"
 
 
-def starts_afresh(splits: Splits, config: TrainConfig) -> bool:
+def refits_from_scratch(splits: Splits, config: TrainConfig) -> bool:
     """Growth and pruning need validation rows, so such networks keep their shape and weights."""
     return splits.by_time and not config.is_resized
 
@@ -36,15 +36,15 @@ def final_artifacts(splits: Splits, artifacts: Arrays) -> Arrays:
     return artifacts
 
 
-def refit_config(splits: Splits, config: TrainConfig, networks: Arrays) -> TrainConfig:
-    epochs, progress = (float(networks[f"best/{name}"].mean()) for name in ("epoch", "progress"))
-    # Scores get worse before they get better.
+def refit_config(splits: Splits, config: TrainConfig, artifacts: Arrays) -> TrainConfig:
+    epochs, progress = (float(artifacts[f"best/{name}"].mean()) for name in ("epoch", "progress"))
+    # No early stopping: on raising the learning rate, scores get worse before they get better.
     config = replace(config, patience=None, restarts=0)
-    if starts_afresh(splits, config):
-        # A whole anneal has half the mean rate of its beginning.
+    if refits_from_scratch(splits, config):
+        # Over a whole cosine schedule, the mean learning rate is half that of its early epochs.
         epochs *= 1 if config.schedule == "constant" else 2
         return replace(config, epochs=min(config.epochs, math.ceil(epochs)))
-    # Members that peaked early get a short, gentle anneal; those still learning get a full one.
+    # Models that peaked early get a short schedule at a low rate; those still learning, a full one.
     return replace(
         config,
         epochs=max(1, math.ceil(epochs * (0.4 + progress**2))),

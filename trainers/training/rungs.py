@@ -1,19 +1,19 @@
-"""The epochs at which a scheduler may fairly judge a trial."""
+"""Rungs: the epochs at which a scheduler compares trials and may stop the worse ones."""
 
 from ..config import TrainConfig
 
 # Much earlier, and the scores say little about the final ones.
-SHARES_OF_EPOCHS = (1 / 8, 1 / 4, 1 / 2)
+RUNG_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
 
 
 def rung_epochs(config: TrainConfig) -> list[int]:
-    """Ascending, and all before the last epoch.
+    """Return them in ascending order, all before the last epoch.
 
-    Until a schedule has annealed, the raw weights are noisier than they will end, the more so at
-    the high rates that often win. Averaging removes that noise; a trial without it is not judged.
-    Nor is one that grows, which spends those epochs with a single unit.
+    Until the learning rate has decayed, weights are noisy, the more so at the high rates that often
+    win. Averaging removes that noise, so a decaying schedule without it gets no rungs. Nor does a
+    growing network, which spends those epochs with a single unit.
     """
-    if config.growth or (config.schedule != "constant" and not config.averaged_share):
+    if config.growth or (config.schedule != "constant" and not config.averaging_fraction):
         return []
-    epochs = {max(1, round(config.epochs * share)) for share in SHARES_OF_EPOCHS}
+    epochs = {max(1, round(config.epochs * fraction)) for fraction in RUNG_FRACTIONS}
     return sorted(epochs - {config.epochs})

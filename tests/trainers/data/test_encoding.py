@@ -16,11 +16,11 @@ def column(values):
     return Inputs(np.float32(values)[:, None], np.empty((len(values), 0), np.int32), ())
 
 
-def encode(seen, coding, new=None, targets=None):
+def encode(seen, encoding, new=None, targets=None):
     """(rows, inputs) of `new`, as fitted on `seen`."""
     targets = targets or Targets("regression", NORMAL[::-1, None][: len(seen)], 0)
     rows = [np.arange(len(seen))]
-    encoder = fit_encoder(column(seen), targets, rows, coding, torch.device("cpu"))
+    encoder = fit_encoder(column(seen), targets, rows, encoding, torch.device("cpu"))
     new = seen if new is None else new
     return encoder.encode(column(new), np.arange(len(new))[None], np.arange(1))[0].numpy()
 
@@ -79,7 +79,7 @@ def test_a_blank_is_zeros_and_a_flag():
 
 
 @pytest.mark.parametrize(
-    "coding",
+    "encoding",
     [EncodingConfig(), EncodingConfig("robust"), EncodingConfig("bins_one_hot", 4), EVERYTHING],
 )
 @pytest.mark.parametrize(
@@ -87,18 +87,18 @@ def test_a_blank_is_zeros_and_a_flag():
     [[1, 1, 1], [np.nan] * 3, [0, 1, 1], [-3e38, 0, 3e38], [0, 1e-44, 2e-44], [1, 2, 3]],
     ids=str,
 )
-def test_odd_columns_give_finite_inputs(seen, coding):
-    assert np.isfinite(encode(seen, coding, [*seen, 3e38, -3e38, np.nan])).all()
+def test_odd_columns_give_finite_inputs(seen, encoding):
+    assert np.isfinite(encode(seen, encoding, [*seen, 3e38, -3e38, np.nan])).all()
 
 
 def test_one_hot_bins_part_the_values_evenly_and_take_in_new_extremes():
-    coding = EncodingConfig("bins_one_hot", 5)
+    encoding = EncodingConfig("bins_one_hot", 5)
 
-    encoded = encode(NORMAL, coding)
+    encoded = encode(NORMAL, encoding)
 
     assert (encoded.sum(axis=1) == 1).all()
     assert encoded.sum(axis=0).tolist() == [200] * 5
-    assert encode(NORMAL, coding, [-1e9, 1e9, np.nan]).tolist() == [
+    assert encode(NORMAL, encoding, [-1e9, 1e9, np.nan]).tolist() == [
         [1, 0, 0, 0, 0],
         [0, 0, 0, 0, 1],
         [0, 0, 0, 0, 0],
@@ -135,13 +135,13 @@ def test_a_level_is_one_hot_or_a_thermometer_and_an_unseen_one_is_zeros():
 
 
 def test_an_embedding_gives_each_level_one_short_vector(make_problem, train):
-    outcome = train(make_problem(rows=400), category_encoding="embedding", embedding_size=3)
+    result = train(make_problem(rows=400), category_encoding="embedding", embedding_size=3)
 
-    links = np.count_nonzero(outcome.artifacts["parameters/embedding"][0], axis=1)
+    links = np.count_nonzero(result.artifacts["parameters/embedding"][0], axis=1)
 
     # Four numbers and a blank's flag, twelve levels, and a thermometer of four.
     assert links.tolist() == [1] * 5 + [3] * 12 + [1] * 4
-    assert outcome.artifacts["parameters/weight0"].shape[1] == 5 + 3 + 4
+    assert result.artifacts["parameters/weight0"].shape[1] == 5 + 3 + 4
 
 
 @pytest.mark.parametrize("encoding", ["standard", "none", "bins"])
@@ -151,13 +151,13 @@ def test_several_targets_are_predicted_in_their_own_units(encoding, make_problem
     truth = np.c_[40 + 5 * first, -second]
     problem = replace(problem, targets=Targets("regression", truth, 0))
 
-    outcome = train(
+    result = train(
         problem, target_encoding=encoding, layers=1, units=32, epochs=60, learning_rate=0.05
     )
 
-    errors = outcome.predictions.test[0] - truth[problem.splits.folds[0].test]
+    errors = result.predictions.test[0] - truth[problem.splits.folds[0].test]
     assert (errors.std(axis=0) < 0.4 * truth.std(axis=0)).all()
-    assert outcome.test.folds[0] == pytest.approx(np.sqrt((errors**2).mean(axis=0)).mean())
+    assert result.test.folds[0] == pytest.approx(np.sqrt((errors**2).mean(axis=0)).mean())
 
 
 def test_a_raw_target_in_the_thousands_has_not_diverged(make_problem, train):

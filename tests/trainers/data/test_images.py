@@ -9,7 +9,7 @@ from samples import image_file
 
 from foldwise.trainers.config import AugmentConfig
 from foldwise.trainers.data.images import BadImage, ImageFormat
-from foldwise.trainers.encoding.augment_image import distort
+from foldwise.trainers.encoding.augment_image import augment_images
 
 GREY = np.random.default_rng(0).integers(0, 256, (6, 8), dtype=np.uint8)
 COLOUR = np.dstack([GREY] * 3)
@@ -89,9 +89,9 @@ def test_a_bad_cell_is_refused_with_its_row(cell, white, message):
         ImageFormat(6, 8, 1, white=white).read([np.zeros((6, 8)), cell], first_row=10)
 
 
-def distorted(image, **strengths):
+def augmented(image, **strengths):
     batch = torch.tensor(image, dtype=torch.float32).expand(400, *image.shape).clone()
-    return distort(batch, AugmentConfig(**strengths), np.random.default_rng(0)).numpy()
+    return augment_images(batch, AugmentConfig(**strengths), np.random.default_rng(0)).numpy()
 
 
 def centres(images):
@@ -102,7 +102,7 @@ def centres(images):
 
 
 def test_that_share_of_the_images_is_mirrored():
-    images = distorted(COLOUR / 255, flip=0.25)
+    images = augmented(COLOUR / 255, flip=0.25)
 
     mirrored, same = (
         np.isclose(images, e / 255).all(axis=(1, 2, 3)) for e in (COLOUR[:, ::-1], COLOUR)
@@ -115,7 +115,7 @@ def test_a_turn_keeps_distances_in_an_oblong_image():
     dot = np.zeros((31, 61, 1))
     dot[15, 40] = 1
 
-    down, right = centres(distorted(dot, rotate=60)).T
+    down, right = centres(augmented(dot, rotate=60)).T
 
     np.testing.assert_allclose(np.hypot(down, right), 10, atol=0.2)
     assert np.degrees(np.arctan2(down, right)).max() == pytest.approx(60, abs=2)
@@ -126,7 +126,7 @@ def test_a_crop_moves_the_image_by_up_to_half_its_share():
     dot = np.zeros((41, 41, 1))
     dot[19:22, 19:22] = 1
 
-    moves = np.abs(centres(distorted(dot, crop=0.2)))
+    moves = np.abs(centres(augmented(dot, crop=0.2)))
 
     assert 41 * 0.1 < moves.max() < 41 * 0.1 / 0.8 + 0.2
 
@@ -135,7 +135,7 @@ def test_brightness_keeps_hue_and_recolouring_changes_it():
     image = np.full((4, 4, 3), [0.5, 0.25, 0.25])
 
     brighter, recoloured = (
-        distorted(image, **{n: 0.4})[:, 0, 0] for n in ("brightness", "recolor")
+        augmented(image, **{n: 0.4})[:, 0, 0] for n in ("brightness", "recolor")
     )
 
     np.testing.assert_allclose(brighter[:, 0] / brighter[:, 1], 2, rtol=1e-5)

@@ -21,15 +21,15 @@ def test_a_saved_model_predicts_what_training_scored(
     task, chosen, make_problem, make_config, train, tmp_path
 ):
     problem = make_problem(task, folds=3, holdout=0.2)
-    outcomes = {trial: train(problem, **TRIALS[trial]) for trial in chosen}
-    candidates = {t: Candidate(each.validation, each.predictions) for t, each in outcomes.items()}
+    results = {trial: train(problem, **TRIALS[trial]) for trial in chosen}
+    candidates = {t: Candidate(each.validation, each.predictions) for t, each in results.items()}
     selection = select(problem, candidates, ensemble=True)
     SavedModel(
         Schema(task, ("y",), tuple(range(problem.targets.classes)), ()),
         selection.ensemble,
         selection.threshold,
         {trial: asdict(make_config(**TRIALS[trial])) for trial in selection.ensemble.shares},
-        {trial: outcomes[trial].artifacts for trial in selection.ensemble.shares},
+        {trial: results[trial].artifacts for trial in selection.ensemble.shares},
     ).save(tmp_path)
 
     answer = EnsemblePredictor(tmp_path).predict(problem.inputs.take(selection.held_out.rows))

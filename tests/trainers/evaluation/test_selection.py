@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from foldwise.trainers.evaluation.ensemble_fit import MAX_TRIALS
+from foldwise.trainers.evaluation.ensemble_fit import MAX_ENSEMBLE_SIZE
 from foldwise.trainers.evaluation.metrics import Metric
 from foldwise.trainers.evaluation.selection import Candidate, refit_order, select, shortlist
 from foldwise.trainers.evaluation.trial_result import Predictions, score_folds
@@ -41,10 +41,10 @@ def candidates_of(problem, predicted):
     return made
 
 
-def unseen_score(problem, selection):
-    unseen = selection.held_out
-    truth = problem.targets.values[unseen.rows]
-    return problem.metric.score(truth, unseen.predicted, unseen.thresholds)
+def held_out_score(problem, selection):
+    held_out = selection.held_out
+    truth = problem.targets.values[held_out.rows]
+    return problem.metric.score(truth, held_out.predicted, held_out.thresholds)
 
 
 @pytest.mark.parametrize(
@@ -65,11 +65,11 @@ def test_an_ensemble_of_independent_errors_beats_the_best(task, metric, scheme, 
     problem = make_problem(task, rows=100, metric=metric, **scheme)
     candidates = candidates_of(problem, guesses(problem, 8))
 
-    single, blended = (select(problem, candidates, ensemble) for ensemble in (False, True))
+    single, combined = (select(problem, candidates, ensemble) for ensemble in (False, True))
 
-    assert len(single.ensemble.shares) == 1 < len(blended.ensemble.shares) <= MAX_TRIALS
-    assert sum(blended.ensemble.shares.values()) == pytest.approx(1)
-    assert metric.sign * (unseen_score(problem, blended) - unseen_score(problem, single)) < 0
+    assert len(single.ensemble.shares) == 1 < len(combined.ensemble.shares) <= MAX_ENSEMBLE_SIZE
+    assert sum(combined.ensemble.shares.values()) == pytest.approx(1)
+    assert metric.sign * (held_out_score(problem, combined) - held_out_score(problem, single)) < 0
 
 
 def test_poor_trials_get_no_weight_and_the_last_turn(make_problem):
@@ -86,28 +86,28 @@ def test_calibration_undoes_a_wrong_confidence(sharpness, make_problem):
     problem = make_problem("multiclass", rows=4000)
     candidates = candidates_of(problem, guesses(problem, 1, sharpness))
 
-    blend = select(problem, candidates, True).ensemble
+    ensemble = select(problem, candidates, True).ensemble
 
-    assert blend.sharpness * sharpness == pytest.approx(1, abs=0.15)
+    assert ensemble.sharpness * sharpness == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("ensemble", [False, True])
 @each_scheme
-def test_no_unseen_row_helps_to_make_its_own_prediction(scheme, ensemble, make_problem):
+def test_no_held_out_row_helps_to_make_its_own_prediction(scheme, ensemble, make_problem):
     problem = make_problem(rows=60, metric=Metric("tpr_at_ppv", 0.7), **scheme)
     predicted, splits = guesses(problem, 20), problem.splits
     rows = splits.holdout if len(splits.holdout) else splits.folds[0].test
 
-    def unseen():
+    def held_out():
         every = candidates_of(problem, predicted)
         kept = shortlist(problem, {t: each.validation for t, each in every.items()}, ensemble)
         pooled = select(problem, {trial: every[trial] for trial in kept}, ensemble).held_out
         return pooled.predicted[: len(rows)]
 
-    before = unseen()
+    before = held_out()
     problem.targets.values[rows] ^= 1
 
-    np.testing.assert_equal(unseen(), before)
+    np.testing.assert_equal(held_out(), before)
 
 
 @pytest.mark.parametrize("ensemble", [False, True])
@@ -135,7 +135,7 @@ def test_only_a_holdout_may_score_a_refit(holdout, is_seen, make_problem):
     selection = select(problem, candidates, True, refits={2: perfect})
 
     assert selection.ensemble.shares == {2: 1.0}
-    assert (unseen_score(problem, selection) == 0) is is_seen
+    assert (held_out_score(problem, selection) == 0) is is_seen
 
 
 @each_scheme
@@ -152,17 +152,17 @@ def test_by_time_no_test_row_or_later_one_helps_to_make_its_prediction(make_prob
     problem = make_problem(times=np.arange(150.0), folds=4)
     predicted, tested = guesses(problem, 20), problem.splits.folds[1].test
 
-    def unseen():
+    def held_out():
         pooled = select(problem, candidates_of(problem, predicted), True).held_out
         return pooled.predicted[np.isin(pooled.rows, tested)]
 
-    before = unseen()
+    before = held_out()
     problem.targets.values[tested.min() :] ^= 1
 
-    np.testing.assert_equal(unseen(), before)
+    np.testing.assert_equal(held_out(), before)
 
 
-def test_by_time_refits_are_delivered_but_never_scored_on_the_past(make_problem):
+def test_by_time_refits_are_saved_but_never_scored_on_the_past(make_problem):
     problem = make_problem("regression", times=np.arange(150.0), folds=4)
     good, fair, poor, perfect = (guesses(problem, 1, noise=noise)[0] for noise in (1, 2, 30, 0))
     candidates, seen = candidates_of(problem, [good, fair, poor]), candidates_of(problem, [perfect])

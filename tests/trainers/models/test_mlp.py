@@ -9,7 +9,7 @@ from foldwise.trainers.models.mlp import Mlp
 from foldwise.trainers.models.parameters import StackedParameters
 
 CPU = torch.device("cpu")
-MEMBERS, ROWS, INPUTS = 3, 10, 5
+MODELS, ROWS, INPUTS = 3, 10, 5
 EXTRAS = {
     "plain": {},
     "linear": {"layers": 0, "input_gain_rate": 2.0},
@@ -22,7 +22,7 @@ EXTRAS = {
 @pytest.mark.parametrize("extras", EXTRAS.values(), ids=EXTRAS)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
-    ("task", "outputs", "goal"),
+    ("task", "outputs", "loss"),
     [
         ("binary", 1, {}),
         ("binary", 1, {"loss": "squared_error"}),
@@ -33,30 +33,30 @@ EXTRAS = {
         ("regression", 6, {"target_encoding": "bins"}),
     ],
 )
-def test_gradients_equal_autograds(task, outputs, goal, activation, extras, make_config):
+def test_gradients_equal_autograds(task, outputs, loss, activation, extras, make_config):
     torch.manual_seed(0)
-    config = make_config(activation=activation, **extras, **goal)
-    head = head_class(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
+    config = make_config(activation=activation, **extras, **loss)
+    head = head_class(task, config.loss_config)({"edges": np.zeros((MODELS, 2, outputs // 2))})
     network = Mlp(config, INPUTS, outputs, 6 * (config.category_encoding == "embedding"))
-    stack = StackedParameters(network.layout, MEMBERS, CPU)
-    stack.flat.normal_(std=0.4)
-    x = torch.randn(MEMBERS, ROWS, INPUTS)
+    params = StackedParameters(network.layout, MODELS, CPU)
+    params.flat.normal_(std=0.4)
+    x = torch.randn(MODELS, ROWS, INPUTS)
     target = {
-        "binary": torch.randint(2, (MEMBERS, ROWS, 1)).float(),
-        "multiclass": torch.randint(outputs, (MEMBERS, ROWS, 1)),
-        "regression": torch.randn(MEMBERS, ROWS, outputs),
+        "binary": torch.randint(2, (MODELS, ROWS, 1)).float(),
+        "multiclass": torch.randint(outputs, (MODELS, ROWS, 1)),
+        "regression": torch.randn(MODELS, ROWS, outputs),
     }[task]
     if config.target_encoding == "bins":
-        target = torch.randint(outputs // 2, (MEMBERS, ROWS, 2))
+        target = torch.randint(outputs // 2, (MODELS, ROWS, 2))
 
     def masks():
         return Masks(config.dropout, ROWS * 8, 0, CPU, torch.float32) if config.dropout else None
 
-    tape, gradients = [], stack.zeros()
-    delta = head.gradient(network.forward(stack.views, x, tape, masks()), target)
-    network.backward(stack.views, tape, delta, gradients.views)
+    tape, gradients = [], params.zeros()
+    delta = head.gradient(network.forward(params.views, x, tape, masks()), target)
+    network.backward(params.views, tape, delta, gradients.views)
 
-    leaves = {name: view.clone().requires_grad_() for name, view in stack.views.items()}
+    leaves = {name: view.clone().requires_grad_() for name, view in params.views.items()}
     head.losses(network.forward(leaves, x, masks=masks()), target).mean(dim=1).sum().backward()
     torch.testing.assert_close(gradients.views, {name: leaf.grad for name, leaf in leaves.items()})
 

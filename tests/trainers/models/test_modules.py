@@ -9,12 +9,12 @@ from samples import bars, zipped
 from torch.nn import functional
 
 from foldwise.trainers.data.npz import section
-from foldwise.trainers.models.cnn import NormalisedConvolution
+from foldwise.trainers.models.cnn import ConvBatchNorm
 from foldwise.trainers.models.custom_loader import MANIFEST, load_factory
 from foldwise.trainers.models.module_adapter import InvalidModule
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.forward import ForwardRunner
-from foldwise.trainers.training.init import drawn_weights
+from foldwise.trainers.training.init import init_weights
 from foldwise.trainers.training.row_sampler import RowSampler
 
 CNN = {"model": "cnn", "depth": 2, "channels": 4, "layers": 1, "batch_size": 16}
@@ -30,26 +30,28 @@ def archive(expression, preamble="", parameters="inputs, outputs"):
     return zipped({"mine.py": source, MANIFEST: json.dumps({"factory": "mine:make"})})
 
 
-def owning(problem, *source, **options):
+def with_custom_model(problem, *source, **options):
     return replace(problem, code={"mine": archive(*source, **options)})
 
 
 @pytest.fixture
-def pictures(make_problem_of):
+def image_problem(make_problem_of):
     images, labels = bars(180)
     return make_problem_of(labels, images=images[..., None])
 
 
-def test_members_equal_a_plain_torch_loop_with_batch_statistics(make_problem, make_config, train):
-    problem = owning(make_problem("multiclass", rows=160), NORMALISED)
-    settings = {"model": "mine", "epochs": 1, "batch_size": 16, "sampling": "in_order", "l2": 0.01}
-    settings |= {"optimizer": "sgd", "momentum": 0.5, "learning_rate": 0.1}
-    cache, config = ProblemCache(problem, torch.device("cpu")), make_config(**settings)
-    sampler = RowSampler(cache, config, is_refit=False)
+def test_fold_models_equal_a_plain_torch_loop_with_batch_statistics(
+    make_problem, make_config, train
+):
+    problem = with_custom_model(make_problem("multiclass", rows=160), NORMALISED)
+    hparams = {"model": "mine", "epochs": 1, "batch_size": 16, "sampling": "in_order", "l2": 0.01}
+    hparams |= {"optimizer": "sgd", "momentum": 0.5, "learning_rate": 0.1}
+    cache, config = ProblemCache(problem, torch.device("cpu")), make_config(**hparams)
+    sampler = RowSampler(cache.problem, config, is_refit=False)
     runner = ForwardRunner(cache, config, sampler.batch_rows)
-    initial = drawn_weights(config, runner, sampler.streams).views
+    initial = init_weights(runner, sampler.rngs).views
 
-    trained = section(train(problem, **settings).artifacts, "parameters")
+    trained = section(train(problem, **hparams).artifacts, "parameters")
 
     for model, fold in enumerate(problem.splits.folds):
         module = load_factory(problem.code["mine"])(inputs=runner.encoder.width, outputs=3)
@@ -77,32 +79,43 @@ def test_members_equal_a_plain_torch_loop_with_batch_statistics(make_problem, ma
 @pytest.mark.parametrize(
     "optimizer", ["adam", "adamw", "sgd", "delta_bar_delta", "lbfgs", "levenberg_marquardt"]
 )
-def test_every_optimizer_trains_the_cnn(pictures, train, optimizer):
+def test_every_optimizer_trains_the_cnn(image_problem, train, optimizer):
     rate = 0.1 if optimizer in ("sgd", "delta_bar_delta") else 0.02
-    outcome = train(pictures, **CNN, optimizer=optimizer, learning_rate=rate, epochs=25)
+    result = train(image_problem, **CNN, optimizer=optimizer, learning_rate=rate, epochs=25)
 
-    assert outcome.test.mean < 0.6 * np.log(3)
+    assert result.test.mean < 0.6 * np.log(3)
 
 
 def test_newton_trains_a_small_module_and_refuses_a_large_one(make_problem, train):
     problem = make_problem("binary", rows=300)
 
-    outcome = train(owning(problem, "nn.Linear(inputs, outputs)"), model="mine", optimizer="newton")
+    result = train(
+        with_custom_model(problem, "nn.Linear(inputs, outputs)"), model="mine", optimizer="newton"
+    )
 
-    assert outcome.test.mean < 0.5
+    assert result.test.mean < 0.5
     with pytest.raises(InvalidModule, match="at most 1,000 weights"):
-        train(owning(problem, NORMALISED.replace("6", "99")), model="mine", optimizer="newton")
+        train(
+            with_custom_model(problem, NORMALISED.replace("6", "99")),
+            model="mine",
+            optimizer="newton",
+        )
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_dropout_and_augmentation_repeat_across_a_checkpoint(pictures, make_training, precision):
-    problem, settings = replace(pictures, precision=precision), CNN | AUGMENTED | {"dropout": 0.3}
-    whole, first = make_training(problem, **settings), make_training(problem, **settings)
+def test_dropout_and_augmentation_repeat_across_a_checkpoint(
+    image_problem, make_trainer, precision
+):
+    problem, hparams = (
+        replace(image_problem, precision=precision),
+        CNN | AUGMENTED | {"dropout": 0.3},
+    )
+    whole, first = make_trainer(problem, **hparams), make_trainer(problem, **hparams)
     list(whole.run())
     next(epoch for epoch in first.run() if epoch and epoch.number == 2)
     torch.rand(5)
 
-    resumed = make_training(problem, checkpoint=first.checkpoint(), **settings)
+    resumed = make_trainer(problem, checkpoint=first.checkpoint(), **hparams)
     list(resumed.run())
 
     assert resumed.is_resumed
@@ -110,7 +123,7 @@ def test_dropout_and_augmentation_repeat_across_a_checkpoint(pictures, make_trai
 
 
 def test_the_cnns_folded_normalisation_equals_torchs():
-    ours, x = NormalisedConvolution(2, 3, 3, 2), torch.randn(8, 2, 6, 6) + 1
+    ours, x = ConvBatchNorm(2, 3, 3, 2), torch.randn(8, 2, 6, 6) + 1
     theirs = torch.nn.BatchNorm2d(3)
     for each in (ours.scale, theirs.weight, ours.shift, theirs.bias):
         each.data = torch.tensor([0.5, -1, 2])
@@ -120,11 +133,11 @@ def test_the_cnns_folded_normalisation_equals_torchs():
         torch.testing.assert_close(ours.train(is_training)(x), expected)
 
 
-def test_only_training_rows_are_augmented(pictures, train):
+def test_only_training_rows_are_augmented(image_problem, train):
     frozen = {"layers": 1, "learning_rate": 1e-30}
 
-    assert train(pictures, **frozen, **AUGMENTED).test == train(pictures, **frozen).test
-    assert train(pictures, layers=1, **AUGMENTED).test != train(pictures, layers=1).test
+    assert train(image_problem, **frozen, **AUGMENTED).test == train(image_problem, **frozen).test
+    assert train(image_problem, layers=1, **AUGMENTED).test != train(image_problem, layers=1).test
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (5, 40, 3), (70, 33, 2)])
@@ -134,13 +147,13 @@ def test_the_cnn_takes_any_shape_and_other_columns(make_problem, train, shape, d
     images = np.random.default_rng(0).random((40, *shape), dtype=np.float32)
     problem = replace(problem, inputs=replace(problem.inputs, images=images))
 
-    outcome = train(problem, **CNN | AUGMENTED | {"depth": depth, "epochs": 1})
+    result = train(problem, **CNN | AUGMENTED | {"depth": depth, "epochs": 1})
 
-    assert np.isfinite(outcome.test.mean)
+    assert np.isfinite(result.test.mean)
 
 
 def test_a_last_batch_of_one_row_does_not_break_batch_normalisation(make_problem, train):
-    problem = owning(make_problem(), NORMALISED)
+    problem = with_custom_model(make_problem(), NORMALISED)
     longest = max(len(fold.train) for fold in problem.splits.folds)
 
     assert np.isfinite(train(problem, model="mine", batch_size=longest - 1).test.mean)
@@ -164,15 +177,15 @@ def test_frozen_tied_unused_lazy_and_recurrent_parts(make_problem, train):
                 x = self.memory(self.first(x)[:, None])[0][:, 0]
                 return (self.last(self.a(x) + self.b(x) + self.frozen(x)) * self.scale)[:, 0]
     """
-    problem = owning(make_problem(rows=300), "Odd(outputs)", odd)
+    problem = with_custom_model(make_problem(rows=300), "Odd(outputs)", odd)
 
-    outcome = train(problem, model="mine", epochs=15, l2=0.001, weight_decay=0.001)
+    result = train(problem, model="mine", epochs=15, l2=0.001, weight_decay=0.001)
 
-    parameters = section(outcome.artifacts, "parameters")
-    assert outcome.test.mean < 0.5
+    parameters = section(result.artifacts, "parameters")
+    assert result.test.mean < 0.5
     assert (parameters["module.frozen.weight"] == 0.25).all()
     assert "module.b.weight" not in parameters
-    assert (parameters["module.calls"].ravel() == 5 * outcome.artifacts["best/epoch"]).all()
+    assert (parameters["module.calls"].ravel() == 5 * result.artifacts["best/epoch"]).all()
 
 
 PLAIN = """
@@ -193,7 +206,7 @@ PLAIN = """
 
 def test_masks_spectral_norms_and_recomputed_layers(make_problem, train):
     def loss(expression):
-        problem = owning(make_problem(rows=300), expression, PLAIN)
+        problem = with_custom_model(make_problem(rows=300), expression, PLAIN)
         return train(problem, model="mine", epochs=15, schedule="cosine").test.mean
 
     recomputed = "lambda layer, x: checkpoint(layer, x, use_reentrant=False)"
@@ -215,28 +228,30 @@ def test_a_running_minimum_cannot_carry_one_folds_rows_to_another(make_problem, 
     """
 
     with pytest.raises(InvalidModule, match="buffer lowest starts with infinities"):
-        train(owning(make_problem(), "Net(inputs)", source), model="mine", epochs=1)
+        train(with_custom_model(make_problem(), "Net(inputs)", source), model="mine", epochs=1)
 
 
 def test_a_module_that_squeezes_predicts_one_row(make_problem, make_config):
-    cache = ProblemCache(owning(make_problem(), "Net(inputs)", PLAIN), torch.device("cpu"))
+    cache = ProblemCache(
+        with_custom_model(make_problem(), "Net(inputs)", PLAIN), torch.device("cpu")
+    )
     config = make_config(model="mine")
     runner = ForwardRunner(cache, config, 32)
-    weights = drawn_weights(config, runner, RowSampler(cache, config, False).streams)
+    weights = init_weights(runner, RowSampler(cache.problem, config, False).rngs)
 
     one, three = (runner.predict(weights, [np.arange(count)] * 4) for count in (1, 3))
 
     np.testing.assert_allclose(one, np.array(three)[:, :1], atol=1e-6)
 
 
-def test_an_own_image_model_may_call_view(pictures, train):
+def test_an_custom_image_model_may_call_view(image_problem, train):
     viewing = """
         class Viewing(nn.Sequential):
             def forward(self, images):
                 return self[1](self[0](images).relu().view(len(images), -1))
     """
     expression = "Viewing(nn.Conv2d(image[0], 4, 3), nn.LazyLinear(outputs))"
-    problem = owning(pictures, expression, viewing, parameters="image, outputs")
+    problem = with_custom_model(image_problem, expression, viewing, parameters="image, outputs")
 
     assert train(problem, model="mine", epochs=10).test.mean < 0.6
 
@@ -251,7 +266,7 @@ def test_an_own_image_model_may_call_view(pictures, train):
 )
 def test_an_unfit_module_is_explained(make_problem, train, expression, message):
     with pytest.raises(InvalidModule, match=message):
-        train(owning(make_problem(), expression), model="mine")
+        train(with_custom_model(make_problem(), expression), model="mine")
 
 
 def test_two_versions_of_one_module_live_side_by_side():

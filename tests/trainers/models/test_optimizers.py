@@ -5,23 +5,23 @@ import pytest
 import torch
 
 from foldwise.trainers.config import LossConfig
+from foldwise.trainers.models.base import Batch
 from foldwise.trainers.models.heads import head_class
 from foldwise.trainers.models.mlp import Mlp
 from foldwise.trainers.models.parameters import StackedParameters
 from foldwise.trainers.optim import second_order
 from foldwise.trainers.optim.objective import Objective
-from foldwise.trainers.training.forward import Batch
 from foldwise.trainers.training.step import TrainStep
 
-MEMBERS, ROWS, INPUTS = 2, 40, 3
-GOALS = {
+MODELS, ROWS, INPUTS = 2, 40, 3
+LOSSES = {
     "log loss": ("binary", 1, {}),
     "softmax": ("multiclass", 3, {}),
     "squared sigmoids": ("multiclass", 3, {"loss": "squared_error"}),
     "two targets": ("regression", 2, {}),
     "ranges": ("regression", 6, {"target_encoding": "bins"}),
 }
-each_goal = pytest.mark.parametrize(("task", "outputs", "goal"), GOALS.values(), ids=GOALS)
+each_loss = pytest.mark.parametrize(("task", "outputs", "loss"), LOSSES.values(), ids=LOSSES)
 
 
 class Rig:
@@ -30,39 +30,41 @@ class Rig:
     def __init__(self, config, task, outputs):
         torch.manual_seed(0)
         self.network = Mlp(config, INPUTS, outputs)
-        self.head = head_class(task, config.goal)({"edges": np.zeros((MEMBERS, 2, outputs // 2))})
-        self.stack = StackedParameters(self.network.layout, MEMBERS, torch.device("cpu"))
-        self.stack.flat.normal_(std=0.5)
-        x = torch.randn(MEMBERS, ROWS, INPUTS)
+        self.head = head_class(task, config.loss_config)(
+            {"edges": np.zeros((MODELS, 2, outputs // 2))}
+        )
+        self.params = StackedParameters(self.network.layout, MODELS, torch.device("cpu"))
+        self.params.flat.normal_(std=0.5)
+        x = torch.randn(MODELS, ROWS, INPUTS)
         noisy = x + torch.randn_like(x)
         target = {
             "binary": (noisy[..., :1] > 0).float(),
             "multiclass": noisy.argmax(dim=2, keepdim=True),
             "regression": noisy[..., :outputs],
         }[task]
-        if config.goal == LossConfig(target_encoding="bins", target_bins=config.target_bins):
+        if config.loss_config == LossConfig(target_encoding="bins", target_bins=config.target_bins):
             target = torch.bucketize(noisy[..., :2].contiguous(), torch.tensor([-0.5, 0.5]))
         self.batch = Batch(x, target)
-        self.learners = TrainStep(config, self.network, self.head, self.stack, torch.float32, None)
-        free = torch.ones_like(self.stack.vectors())
+        self.train_step = TrainStep(config, self.network, self.head, self.params)
+        free = torch.ones_like(self.params.vectors())
         self.objective = Objective(self.network, self.head, self.batch, config.l2, free)
 
     def step(self):
-        """How far it moved each parameter, as (members, parameters)."""
-        before = self.stack.vectors()
-        self.learners.step(self.batch, 1.0)
-        return self.stack.vectors() - before
+        """How far it moved each parameter, as (models, parameters)."""
+        before = self.params.vectors()
+        self.train_step.step(self.batch, 1.0)
+        return self.params.vectors() - before
 
     def gradient(self):
-        point = self.stack.vectors().requires_grad_()
+        point = self.params.vectors().requires_grad_()
         return torch.autograd.grad(self.objective.losses(point).sum(), point)[0]
 
 
 @pytest.fixture
 def make_rig(make_config):
-    def make(task="binary", outputs=1, **settings):
+    def make(task="binary", outputs=1, **hparams):
         small = {"layers": 1, "units": 3, "activation": "sigmoid"}
-        return Rig(make_config(**small | settings), task, outputs)
+        return Rig(make_config(**small | hparams), task, outputs)
 
     return make
 
@@ -70,7 +72,7 @@ def make_rig(make_config):
 def test_backprop_follows_the_delta_formulas(make_rig):
     rig = make_rig(loss="squared_error", optimizer="sgd", learning_rate=0.7)
     rig.batch = x, y, _ = Batch(rig.batch.x[:, :1], rig.batch.target[:, :1])
-    w = rig.stack.copy().views
+    w = rig.params.copy().views
     hidden = torch.sigmoid(x @ w["weight0"] + w["bias0"])
     out = torch.sigmoid(hidden @ w["weight1"] + w["bias1"])
     delta_out = (y - out) * out * (1 - out)
@@ -100,8 +102,8 @@ def test_each_earlier_layer_has_the_ratio_times_the_next_rate(optimizer, make_ri
 
 
 def test_delta_bar_delta_follows_the_lecture(make_rig):
-    settings = {"learning_rate": 3.0, "dbd_kappa": 0.5, "dbd_gamma": 0.3, "dbd_beta": 0.6}
-    rig = make_rig(optimizer="delta_bar_delta", l2=0.01, **settings)
+    hparams = {"learning_rate": 3.0, "dbd_kappa": 0.5, "dbd_gamma": 0.3, "dbd_beta": 0.6}
+    rig = make_rig(optimizer="delta_bar_delta", l2=0.01, **hparams)
     rates, average = torch.full_like(rig.gradient(), 3.0), 0
     for _ in range(8):
         gradient = rig.gradient()
@@ -114,13 +116,13 @@ def test_delta_bar_delta_follows_the_lecture(make_rig):
 
 
 def test_delta_bar_delta_beats_plain_descent_when_ill_conditioned(make_rig):
-    def epochs(**settings):
-        rig = make_rig("regression", layers=0, **settings)
+    def epochs(**hparams):
+        rig = make_rig("regression", layers=0, **hparams)
         x = rig.batch.x.mul_(torch.tensor([1, 0.2, 0.05]))
         rig.batch.target.copy_(x @ torch.tensor([[1.0], [5], [20]]))
         for epoch in range(1, 500):
             rig.step()
-            if rig.objective.losses(rig.stack.vectors()).max() < 0.01:
+            if rig.objective.losses(rig.params.vectors()).max() < 0.01:
                 return epoch
         return 500
 
@@ -132,33 +134,33 @@ def test_delta_bar_delta_beats_plain_descent_when_ill_conditioned(make_rig):
 @pytest.mark.parametrize("optimizer", ["newton", "levenberg_marquardt"])
 def test_undamped_it_solves_least_squares_in_one_step(optimizer, make_rig):
     rig = make_rig("regression", layers=0, optimizer=optimizer, damping=0.0)
-    design = torch.cat([rig.batch.x, torch.ones(MEMBERS, ROWS, 1)], dim=2)
+    design = torch.cat([rig.batch.x, torch.ones(MODELS, ROWS, 1)], dim=2)
 
     rig.step()
 
     solution = torch.linalg.lstsq(design, rig.batch.target).solution[..., 0]
-    torch.testing.assert_close(rig.stack.vectors(), solution)
+    torch.testing.assert_close(rig.params.vectors(), solution)
 
 
-@each_goal
-def test_curvatures_equal_their_definitions(task, outputs, goal, make_rig):
-    rig = make_rig(task, outputs, l2=0.1, **goal)
-    point, (x, target, _) = rig.stack.vectors(), rig.batch
+@each_loss
+def test_curvatures_equal_their_definitions(task, outputs, loss, make_rig):
+    rig = make_rig(task, outputs, l2=0.1, **loss)
+    point, (x, target, _) = rig.params.vectors(), rig.batch
     jacobian, hessian = torch.autograd.functional.jacobian, torch.autograd.functional.hessian
 
     def forward(point):
         return rig.network.forward(rig.network.layout.views(point), x)
 
-    if "loss" in goal:
-        slopes = jacobian(lambda p: forward(p).sigmoid()[0].flatten(), point)[:, 0]
-        expected = slopes.T @ slopes / ROWS
+    if "loss" in loss:
+        jacobian_matrix = jacobian(lambda p: forward(p).sigmoid()[0].flatten(), point)[:, 0]
+        expected = jacobian_matrix.T @ jacobian_matrix / ROWS
     else:
-        slopes = jacobian(lambda p: forward(p)[0].flatten(), point)[:, 0]
+        jacobian_matrix = jacobian(lambda p: forward(p)[0].flatten(), point)[:, 0]
         at_outputs = hessian(
             lambda z: rig.head.losses(z.view(1, ROWS, -1), target[:1]).mean(),
             forward(point)[0].flatten(),
         )
-        expected = slopes.T @ at_outputs @ slopes
+        expected = jacobian_matrix.T @ at_outputs @ jacobian_matrix
     expected.diagonal()[: rig.network.layout.weight_count] += 0.1
     exact = hessian(lambda p: rig.objective.losses(p).sum(), point)
 
@@ -177,16 +179,16 @@ def test_conjugate_gradients_take_the_dense_step(make_rig, monkeypatch):
     torch.testing.assert_close(step, dense, atol=2e-3, rtol=0)
 
 
-@each_goal
+@each_loss
 @pytest.mark.parametrize("optimizer", second_order.SOLVERS)
 def test_second_order_steps_reach_a_minimum_without_ever_climbing(
-    optimizer, task, outputs, goal, make_rig
+    optimizer, task, outputs, loss, make_rig
 ):
-    rig, losses = make_rig(task, outputs, optimizer=optimizer, l2=0.01, **goal), []
+    rig, losses = make_rig(task, outputs, optimizer=optimizer, l2=0.01, **loss), []
     first = rig.gradient().norm()
     for _ in range(40):
         rig.step()
-        losses.append(rig.objective.losses(rig.stack.vectors()))
+        losses.append(rig.objective.losses(rig.params.vectors()))
 
     assert (torch.stack(losses).diff(dim=0) <= 0).all()
     assert rig.gradient().norm() < first / 30
@@ -194,16 +196,16 @@ def test_second_order_steps_reach_a_minimum_without_ever_climbing(
 
 def test_lbfgs_takes_torchs_steps(make_rig):
     rig = make_rig("multiclass", 3, optimizer="lbfgs", layers=0, l2=0.001)
-    point = rig.stack.vectors()[0].requires_grad_()
-    theirs = torch.optim.LBFGS([point], max_iter=1, history_size=second_order.HISTORY)
+    point = rig.params.vectors()[0].requires_grad_()
+    theirs = torch.optim.LBFGS([point], max_iter=1, history_size=second_order.HISTORY_SIZE)
 
     def closure():
         theirs.zero_grad()
-        loss = rig.objective.losses(point.expand(MEMBERS, -1))[0]
+        loss = rig.objective.losses(point.expand(MODELS, -1))[0]
         loss.backward()
         return loss
 
     for _ in range(7):
         rig.step()
         theirs.step(closure)
-        torch.testing.assert_close(rig.stack.vectors()[0], point.detach(), atol=1e-4, rtol=0)
+        torch.testing.assert_close(rig.params.vectors()[0], point.detach(), atol=1e-4, rtol=0)

@@ -1,4 +1,4 @@
-import hashlib
+import io
 import itertools
 import pickle
 import subprocess
@@ -8,19 +8,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from techniques import TECHNIQUES
 
-from foldwise.trainers.training import checkpoint, forward, loop, time_budget
+from foldwise.trainers.training import checkpoint, device, forward, loop, time_budget
 from foldwise.trainers.training.step import TrainStep
 
-ELSEWHERE = """
+OTHER_PROCESS = """
 import pickle, sys, torch
-from foldwise.trainers.feed import Workbench
-from foldwise.trainers.training import Training
+from foldwise.trainers.training.data_cache import ProblemCache
+from foldwise.trainers.training.trainer import Trainer
 torch.set_num_threads(1)
 problem, config, checkpoint = pickle.load(sys.stdin.buffer)
-training = Training(Workbench(problem, torch.device("cpu")), config, checkpoint=checkpoint)
-pickle.dump((len(list(training.run())), training.result()), sys.stdout.buffer)
+trainer = Trainer(ProblemCache(problem, torch.device("cpu")), config, checkpoint=checkpoint)
+pickle.dump((len(list(trainer.run())), trainer.result()), sys.stdout.buffer)
 """
 
 
@@ -30,85 +31,124 @@ def _short_chunks(monkeypatch):
     monkeypatch.setattr(forward, "VALUES_PER_CHUNK", 2**12)
 
 
-def assert_breaks_change_nothing(make):
-    """Against a training that is made anew from its checkpoint after every item."""
-    whole, broken = make(), make()
+def assert_resumes_exactly(make):
+    """Compare with a trainer that is rebuilt from its checkpoint after every item."""
+    whole, resumed = make(), make()
     items = list(whole.run())
     for item in items:
-        assert next(broken.run()) == item
-        broken = make(checkpoint=broken.checkpoint())
-    assert broken.is_over
-    np.testing.assert_equal(broken.result().to_arrays(), whole.result().to_arrays())
+        assert next(resumed.run()) == item
+        resumed = make(checkpoint=resumed.checkpoint())
+    assert resumed.is_over
+    np.testing.assert_equal(resumed.result().to_arrays(), whole.result().to_arrays())
     return items
 
 
 @pytest.mark.usefixtures("_short_chunks")
-@pytest.mark.parametrize(("task", "settings"), TECHNIQUES.values(), ids=TECHNIQUES)
-def test_every_technique_goes_on_exactly(task, settings, make_problem, make_training):
-    problem, settings = make_problem(task, folds=3), settings | {"patience": 1, "batch_size": 16}
+@pytest.mark.parametrize(("task", "hparams"), TECHNIQUES.values(), ids=TECHNIQUES)
+def test_every_technique_resumes_exactly(task, hparams, make_problem, make_trainer):
+    problem, hparams = make_problem(task, folds=3), hparams | {"patience": 1, "batch_size": 16}
 
-    assert_breaks_change_nothing(lambda **more: make_training(problem, **settings, **more))
+    assert_resumes_exactly(lambda **more: make_trainer(problem, **hparams, **more))
 
 
 @pytest.mark.usefixtures("_short_chunks")
-def test_a_refit_in_bfloat16_goes_on_mid_epoch(make_problem, make_training, train):
+def test_a_refit_in_bfloat16_resumes_mid_epoch(make_problem, make_trainer, train):
     problem = replace(make_problem(folds=3, holdout=0.2), precision="bfloat16")
     start = train(problem, dropout=0.2).artifacts
 
-    items = assert_breaks_change_nothing(
-        lambda **more: make_training(problem, refit_from=start, dropout=0.2, **more)
+    items = assert_resumes_exactly(
+        lambda **more: make_trainer(problem, refit_from=start, dropout=0.2, **more)
     )
 
     assert None in items
 
 
-def test_another_process_goes_on(make_problem, make_config, make_training):
-    problem, settings = make_problem(), {"dropout": 0.2, "pruning": "obd"}
-    training = make_training(problem, **settings)
-    next(training.run())
-    sent = pickle.dumps((problem, make_config(**settings), training.checkpoint()))
+def test_resumes_across_a_switch_to_float32(make_problem, make_trainer, monkeypatch):
+    monkeypatch.setattr(device, "MIN_BFLOAT16_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(loop, "MIN_BFLOAT16_LOSS", 10)
+    problem = replace(make_problem("regression", folds=3), precision="mixed")
+    hparams = {"dropout": 0.1, "growth": True, "epochs": 3}
 
-    answer = subprocess.run([sys.executable, "-c", ELSEWHERE], input=sent, stdout=subprocess.PIPE)
-
-    items, outcome = pickle.loads(answer.stdout)
-    assert items == len(list(training.run()))
-    np.testing.assert_equal(outcome.to_arrays(), training.result().to_arrays())
+    assert_resumes_exactly(lambda **more: make_trainer(problem, **hparams, **more))
 
 
-def test_size_does_not_grow_with_the_table(make_problem, make_training):
+def test_another_process_resumes(make_problem, make_config, make_trainer):
+    problem, hparams = make_problem(), {"dropout": 0.2, "pruning": "obd"}
+    trainer = make_trainer(problem, **hparams)
+    next(trainer.run())
+    sent = pickle.dumps((problem, make_config(**hparams), trainer.checkpoint()))
+
+    answer = subprocess.run(
+        [sys.executable, "-c", OTHER_PROCESS], input=sent, stdout=subprocess.PIPE
+    )
+
+    items, result = pickle.loads(answer.stdout)
+    assert items == len(list(trainer.run()))
+    np.testing.assert_equal(result.to_arrays(), trainer.result().to_arrays())
+
+
+def test_size_does_not_grow_with_the_table(make_problem, make_trainer):
     def size(rows):
-        training = make_training(make_problem(rows=rows), batch_size=4)
-        next(training.run())
-        return len(training.checkpoint())
+        trainer = make_trainer(make_problem(rows=rows), batch_size=4)
+        next(trainer.run())
+        return len(trainer.checkpoint())
 
     assert size(20_000) < size(1000) + 100
 
 
-def test_a_checkpoint_that_does_not_fit_is_ignored(make_problem, make_training, monkeypatch):
+def test_a_checkpoint_holds_only_tensors_and_plain_values(make_problem, make_trainer):
+    trainer = make_trainer(make_problem())
+    next(trainer.run())
+
+    saved = torch.load(io.BytesIO(trainer.checkpoint()), weights_only=True)
+
+    # If these keys change, so must the format.
+    assert saved["format"] == 1
+    assert " ".join(saved["state"]) == (
+        "epochs timed_out budget sampler runner best loop resizers is_retraining"
+    )
+    assert saved["state"]["best"]["epoch"].tolist() == [1] * 4
+
+
+def test_an_unusable_checkpoint_is_logged_and_ignored(
+    make_problem, make_trainer, monkeypatch, caplog
+):
     problem = make_problem()
-    training = make_training(problem)
-    next(training.run())
-    saved = training.checkpoint()
+    trainer = make_trainer(problem)
+    next(trainer.run())
+    saved = trainer.checkpoint()
+    flipped = bytearray(saved)
+    flipped[saved.index(trainer.state_dict()["best"]["weights"]["flat"].numpy().tobytes())] ^= 1
 
-    assert make_training(problem, checkpoint=saved).epochs == 1
-    assert make_training(problem, checkpoint=saved[:-9]).epochs == 0
-    assert make_training(problem, checkpoint=saved, units=9).epochs == 0
-    monkeypatch.setattr(checkpoint, "_RELEASE", hashlib.sha256(b"a later release"))
-    assert not make_training(problem, checkpoint=saved).is_resumed
+    def why_discarded(checkpoint, **hparams):
+        caplog.clear()
+        assert make_trainer(problem, checkpoint=checkpoint, **hparams).epochs == 0
+        (message,) = caplog.messages
+        return message
+
+    assert make_trainer(problem, checkpoint=saved).epochs == 1
+    assert not caplog.messages
+    assert "not a zip file" in why_discarded(saved[:-99])
+    assert "is damaged" in why_discarded(bytes(flipped))
+    assert "other data or hyperparameters" in why_discarded(saved, units=9)
+    monkeypatch.setattr(checkpoint, "FORMAT", 2)
+    assert "its format is 1, not 2" in why_discarded(saved)
 
 
-def test_a_pause_neither_skips_nor_repeats_the_schedule(make_problem, make_training, monkeypatch):
-    ticks, shares, step = itertools.count(), [], TrainStep.step
+def test_a_pause_neither_skips_nor_repeats_the_schedule(make_problem, make_trainer, monkeypatch):
+    ticks, lr_scales, step = itertools.count(), [], TrainStep.step
     monkeypatch.setattr(time_budget, "time", SimpleNamespace(time=lambda: next(ticks)))
-    monkeypatch.setattr(TrainStep, "step", lambda *given: shares.append(given[-1]) or step(*given))
-    problem, settings = make_problem(), {"schedule": "cosine", "epochs": 10_000, "deadline": 1000}
-    training = make_training(problem, **settings)
-    list(itertools.islice(training.run(), 50))
+    monkeypatch.setattr(
+        TrainStep, "step", lambda *given: lr_scales.append(given[-1]) or step(*given)
+    )
+    problem, hparams = make_problem(), {"schedule": "cosine", "epochs": 10_000, "deadline": 1000}
+    trainer = make_trainer(problem, **hparams)
+    list(itertools.islice(trainer.run(), 50))
 
     ticks = itertools.count(800)
-    resumed = make_training(problem, checkpoint=training.checkpoint(), **settings)
+    resumed = make_trainer(problem, checkpoint=trainer.checkpoint(), **hparams)
     list(resumed.run())
 
     assert resumed.timed_out
-    assert -0.02 < np.diff(shares).min() <= np.diff(shares).max() <= 0
-    assert shares[-1] < 0.01
+    assert -0.02 < np.diff(lr_scales).min() <= np.diff(lr_scales).max() <= 0
+    assert lr_scales[-1] < 0.01

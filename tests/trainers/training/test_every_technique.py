@@ -13,26 +13,26 @@ from foldwise.trainers.inference.predictor import EnsemblePredictor
 from foldwise.trainers.inference.saved_model import SavedModel
 
 # A constant guess scores about 0.69, 1.08 and 14.
-MOST = {"binary": 0.45, "multiclass": 0.75, "regression": 8}
+MAX_LOSS = {"binary": 0.45, "multiclass": 0.75, "regression": 8}
 
-each_technique = pytest.mark.parametrize(("task", "settings"), TECHNIQUES.values(), ids=TECHNIQUES)
+each_technique = pytest.mark.parametrize(("task", "hparams"), TECHNIQUES.values(), ids=TECHNIQUES)
 
 
 @each_technique
-def test_learns_refits_and_is_saved(task, settings, make_problem, make_config, train, tmp_path):
-    problem, settings = (
+def test_learns_refits_and_is_saved(task, hparams, make_problem, make_config, train, tmp_path):
+    problem, hparams = (
         make_problem(task, rows=400, folds=3, holdout=0.1),
-        settings | {"epochs": 20},
+        hparams | {"epochs": 20},
     )
-    first = train(problem, **settings)
-    last = train(problem, refit_from=first.artifacts, **settings)
+    first = train(problem, **hparams)
+    last = train(problem, refit_from=first.artifacts, **hparams)
     schema = Schema(task, ("y",), tuple(range(problem.targets.classes)), ())
-    configs = {1: asdict(make_config(**settings))}
+    configs = {1: asdict(make_config(**hparams))}
     SavedModel(schema, Ensemble({1: 1.0}), None, configs, {1: first.artifacts}).save(tmp_path)
 
     answer = EnsemblePredictor(tmp_path).predict(problem.inputs.take(problem.splits.holdout))
 
-    assert first.test.mean < MOST[task]
+    assert first.test.mean < MAX_LOSS[task]
     assert len(first.test.folds) == len(last.validation.folds) == 3
     assert last.validation.mean <= first.validation.mean * (1 + 1e-5)
     assert last.remaining_weights <= first.remaining_weights <= first.weights
@@ -41,21 +41,21 @@ def test_learns_refits_and_is_saved(task, settings, make_problem, make_config, t
 
 
 @each_technique
-def test_past_its_deadline_it_ends_with_an_epoch(task, settings, make_problem, make_training):
-    training = make_training(make_problem(task), deadline=0.0, **settings)
+def test_past_its_deadline_it_ends_with_an_epoch(task, hparams, make_problem, make_trainer):
+    trainer = make_trainer(make_problem(task), deadline=0.0, **hparams)
 
-    assert list(training.run())[-1].number == 1
-    assert training.timed_out
-    assert np.isfinite(training.result().test.mean)
+    assert list(trainer.run())[-1].number == 1
+    assert trainer.timed_out
+    assert np.isfinite(trainer.result().test.mean)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @each_technique
-def test_cuda_learns_too(task, settings, make_problem, make_training):
-    problem, settings = make_problem(task, rows=400), settings | {"epochs": 20, "device": "cuda"}
-    training = make_training(problem, **settings)
-    next(training.run())
-    training = make_training(problem, checkpoint=training.checkpoint(), **settings)
-    list(training.run())
+def test_cuda_learns_too(task, hparams, make_problem, make_trainer):
+    problem, hparams = make_problem(task, rows=400), hparams | {"epochs": 20, "device": "cuda"}
+    trainer = make_trainer(problem, **hparams)
+    next(trainer.run())
+    trainer = make_trainer(problem, checkpoint=trainer.checkpoint(), **hparams)
+    list(trainer.run())
 
-    assert training.result().test.mean < MOST[task]
+    assert trainer.result().test.mean < MAX_LOSS[task]

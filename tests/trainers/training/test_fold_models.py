@@ -12,7 +12,7 @@ from foldwise.trainers.evaluation.problem import Problem
 from foldwise.trainers.evaluation.splits import Scheme, make_splits
 from foldwise.trainers.training.data_cache import ProblemCache
 from foldwise.trainers.training.forward import ForwardRunner
-from foldwise.trainers.training.init import drawn_weights
+from foldwise.trainers.training.init import init_weights
 from foldwise.trainers.training.row_sampler import RowSampler
 
 CPU = torch.device("cpu")
@@ -21,14 +21,12 @@ CPU = torch.device("cpu")
 @pytest.fixture
 def two_epochs(make_problem, make_config):
     def draw(sampling):
-        sampler = RowSampler(
-            ProblemCache(make_problem(rows=160), CPU), make_config(sampling=sampling), False
-        )
+        sampler = RowSampler(make_problem(rows=160), make_config(sampling=sampling), False)
         orders = []
         for _ in range(2):
             sampler.begin_epoch(sampler.models)
             orders.append(sampler.order[0].tolist())
-        return sampler.training[0].tolist(), *orders
+        return sampler.train[0].tolist(), *orders
 
     return draw
 
@@ -50,18 +48,16 @@ def test_with_replacement_misses_some_rows(two_epochs):
     assert set(first) < set(rows)
 
 
-def test_full_batch_is_gradient_descent_for_members_of_unequal_size(make_problem, train):
+def test_full_batch_is_gradient_descent_for_fold_models_of_unequal_size(make_problem, train):
     problem = make_problem("regression", times=np.arange(150.0), folds=3)
-    settings = {"layers": 0, "optimizer": "sgd", "batch_size": "full", "target_encoding": "none"}
+    hparams = {"layers": 0, "optimizer": "sgd", "batch_size": "full", "target_encoding": "none"}
 
-    outcome = train(problem, **settings, init="uniform", init_scale=1e-9, epochs=1)
+    result = train(problem, **hparams, init="uniform", init_scale=1e-9, epochs=1)
 
     rows = [fold.train for fold in problem.splits.folds]
     assert len(set(map(len, rows))) == 3
     means = [problem.targets.values[own].mean() for own in rows]
-    assert outcome.artifacts["parameters/bias0"].ravel() == pytest.approx(
-        0.01 * 2 * np.array(means)
-    )
+    assert result.artifacts["parameters/bias0"].ravel() == pytest.approx(0.01 * 2 * np.array(means))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +74,7 @@ def test_initial_weights_have_their_spread(init, variance, is_uniform, make_prob
     config = make_config(init=init, init_scale=0.3, units=100)
     runner = ForwardRunner(ProblemCache(make_problem(), CPU), config, 32)
 
-    weights = drawn_weights(config, runner, [np.random.default_rng(0)]).views["weight1"]
+    weights = init_weights(runner, [np.random.default_rng(0)]).views["weight1"]
 
     assert float(weights.var()) == pytest.approx(variance, rel=0.05)
     assert (weights.abs().max() < 1.8 * variance**0.5) == is_uniform
@@ -90,9 +86,9 @@ def test_more_restarts_solve_parity_more_often(train):
     splits = make_splits(targets, np.arange(len(bits)), Scheme(10), 0)
     inputs = Inputs(bits, np.empty((len(bits), 0), np.int32), ())
     problem = Problem(inputs, targets, splits, Metric("accuracy"), seed=0)
-    settings = {"layers": 1, "units": 3, "learning_rate": 0.1, "batch_size": "full", "epochs": 80}
+    hparams = {"layers": 1, "units": 3, "learning_rate": 0.1, "batch_size": "full", "epochs": 80}
 
-    once, often = (train(problem, restarts=restarts, **settings) for restarts in (0, 15))
+    once, often = (train(problem, restarts=restarts, **hparams) for restarts in (0, 15))
 
     assert often.test.folds.count(1) >= once.test.folds.count(1) + 4
     assert (np.array(often.validation.folds) >= once.validation.folds).all()

@@ -20,10 +20,10 @@ def steps(monkeypatch):
     """Every step's batch, with the parameters before and after it."""
     recorded, step = [], TrainStep.step
 
-    def recording(self, batch, share):
-        before = {name: view.clone() for name, view in self.parameters.views.items()}
-        outputs = step(self, batch, share)
-        after = {name: view.clone() for name, view in self.parameters.views.items()}
+    def recording(self, batch, lr_scale):
+        before = {name: view.clone() for name, view in self.params.views.items()}
+        outputs = step(self, batch, lr_scale)
+        after = {name: view.clone() for name, view in self.params.views.items()}
         recorded.append((batch.x, batch.target, before, after))
         return outputs
 
@@ -43,7 +43,7 @@ def linear_layers(views, model):
 
 @pytest.mark.parametrize("task", LOSSES)
 @pytest.mark.parametrize(
-    ("settings", "make_optimizer"),
+    ("hparams", "make_optimizer"),
     [
         ({}, lambda groups: torch.optim.Adam(groups, 0.01)),
         ({"optimizer": "sgd", "momentum": 0.8}, lambda groups: torch.optim.SGD(groups, 0.01, 0.8)),
@@ -54,8 +54,8 @@ def linear_layers(views, model):
     ],
     ids=["adam", "sgd", "adamw"],
 )
-def test_matches_torch_step_for_step(task, settings, make_optimizer, make_problem, train, steps):
-    train(make_problem(task), **{"l2": 0.05} | settings)
+def test_matches_torch_step_for_step(task, hparams, make_optimizer, make_problem, train, steps):
+    train(make_problem(task), **{"l2": 0.05} | hparams)
 
     assert len(steps) == 4 * 3  # the third batch of each epoch is a partial one
     for model in range(4):

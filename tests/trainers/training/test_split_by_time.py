@@ -23,9 +23,9 @@ def trend(holdout=0.0):
     return Problem(inputs, targets, splits, Metric("rmse"), seed=0)
 
 
-def test_refit_learns_the_newest_category_and_all_its_members_are_delivered(train):
+def test_refit_learns_the_newest_category_and_all_its_fold_models_are_saved(train):
     problem = trend(holdout=0.05)
-    # As if every member had gone on improving.
+    # As if every fold model had gone on improving.
     first = train(problem, epochs=30)
     first.artifacts["best/epoch"][:] = 30
 
@@ -40,18 +40,18 @@ def test_refit_learns_the_newest_category_and_all_its_members_are_delivered(trai
 
 
 @pytest.mark.parametrize(("holdout", "rows"), [(0.0, 400), (0.1, 360)])
-def test_every_member_of_a_refit_has_every_row_before_the_holdout(holdout, rows):
+def test_every_fold_model_of_a_refit_has_every_row_before_the_holdout(holdout, rows):
     assert [each.tolist() for each in refit_rows(trend(holdout).splits)] == [[*range(rows)]] * 3
 
 
-def test_refit_goes_on_from_a_checkpoint(train, make_training):
+def test_refit_resumes_from_a_checkpoint(train, make_trainer):
     problem = trend()
     start = train(problem).artifacts
     start["best/epoch"][:] = 4
-    broken = make_training(problem, refit_from=start)
-    next(broken.run())
+    resumed = make_trainer(problem, refit_from=start)
+    next(resumed.run())
 
-    resumed = train(problem, refit_from=start, checkpoint=broken.checkpoint())
+    resumed = train(problem, refit_from=start, checkpoint=resumed.checkpoint())
 
     np.testing.assert_equal(resumed.artifacts, train(problem, refit_from=start).artifacts)
 
@@ -67,11 +67,11 @@ def test_pruned_network_keeps_its_shape_through_a_refit(train, make_problem):
 
 @pytest.mark.parametrize("encoding", ["standard", "robust", "piecewise_linear"])
 def test_inputs_follow_a_trend_a_little_way_and_then_level_off(encoding, make_config):
-    problem, coding = trend(), make_config(number_encoding=encoding).coding
+    problem, encoding = trend(), make_config(number_encoding=encoding).encoding
     later = Inputs(np.float32([[399], [450], [500], [1e6]]), np.zeros((4, 1), np.int32), (False,))
 
     def encoded(problem):
-        encoder = ProblemCache(problem, torch.device("cpu")).for_refit().encoder(coding)
+        encoder = ProblemCache(problem, torch.device("cpu")).for_refit().encoder(encoding)
         return encoder.encode(later, np.arange(4)[None], np.arange(1))[0, :, 0].tolist()
 
     last, near, far, farthest = encoded(problem)
