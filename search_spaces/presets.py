@@ -9,7 +9,7 @@ Preset = Literal["auto", "plain", "comp135_grid", "comp135_random", "comp135_siz
 
 # The comp135 presets follow "Neural Nets in Practice" (Tufts COMP 135, Mike Hughes), and comp652
 # follows lecture 6 of COMP 652, Machine Learning.
-WIDEST_START, DOUBLINGS = 128, 4
+MAX_FIRST_UNITS, DOUBLINGS = 128, 4
 
 _FIXED_PRESETS: dict[Preset, dict[str, Any]] = {
     "plain": {},
@@ -38,7 +38,7 @@ def preset_entries(preset: Preset, profile: DatasetProfile) -> dict[str, Any]:
 
 
 def _comp135_sizing(profile: DatasetProfile) -> dict[str, Any]:
-    start = min(max(2, profile.inputs), WIDEST_START)
+    start = min(max(2, profile.inputs), MAX_FIRST_UNITS)
     return {
         "units": [start * 2**doubling for doubling in range(DOUBLINGS + 1)],
         "layers": [1, 2, 3],
@@ -47,10 +47,10 @@ def _comp135_sizing(profile: DatasetProfile) -> dict[str, Any]:
 
 
 def _comp652(profile: DatasetProfile) -> dict[str, Any]:
-    least = max(2, math.ceil(math.log2(max(1, profile.inputs))))
+    smallest = max(2, math.ceil(math.log2(max(1, profile.inputs))))
     return {
         "layers": [1, 2],
-        "units": {"log_int": [least, least * 2**DOUBLINGS]},
+        "units": {"log_int": [smallest, smallest * 2**DOUBLINGS]},
         "activation": "sigmoid",
         "init": "uniform",
         "init_scale": 0.1,

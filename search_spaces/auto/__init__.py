@@ -1,4 +1,4 @@
-"""The `auto` preset: the best use that we know of some data and a time."""
+"""The `auto` preset: a space, first trials and folds that suit the data and the time limit."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,22 +8,13 @@ from ..distributions import Choice, Config, Distribution, Value
 from ..samplers.base import InitialConfig
 from ..space import Space
 from .base import Strategy
-from .cost_model import DatasetProfile
+from .cost_model import DatasetProfile as DatasetProfile
 from .custom import CustomModelStrategy
 from .image import ImageStrategy
 from .tabular import TableStrategy
 from .text import TextStrategy
 
-__all__ = [
-    "DatasetProfile",
-    "RefitBudget",
-    "auto_entries",
-    "auto_folds",
-    "auto_initial_configs",
-    "auto_refit",
-]
-
-# The first trials differ on purpose and are all wanted for the blend, so no scheduler stops them.
+# The first trials differ on purpose and are all wanted for the ensemble, so none is stopped early.
 PROTECTED_TRIALS = 8
 
 
@@ -38,7 +29,7 @@ def auto_folds(profile: DatasetProfile) -> int:
 
 
 def auto_refit(profile: DatasetProfile) -> RefitBudget:
-    """With few folds or little time, the last fit is the better part of the training."""
+    """With few folds or little time, the refit does much of the training."""
     strategy = _strategy(profile)
     is_short = strategy.affordable_trials(strategy.folds) < 12
     return RefitBudget(0.4, 1) if is_short else RefitBudget(0.35, 3)
@@ -49,14 +40,13 @@ def auto_entries(profile: DatasetProfile) -> dict[str, Any]:
 
 
 def auto_initial_configs(profile: DatasetProfile, space: Space) -> list[InitialConfig]:
-    """Configurations worth trying before any search, cheapest first, as near as `space` allows."""
-    strategy = _strategy(profile)
+    """Return configurations to try before any search, cheapest first, moved into `space`."""
 
-    def opening(wanted: Config, ranked: list[Config]) -> Config:
-        wanted = strategy.informed(wanted, ranked)
+    def initial_config(wanted: Config, ranked: list[Config]) -> Config:
+        wanted = {"flip": _best_flip(ranked)} | wanted
         return space.build(lambda name, distribution: _nearest(wanted.get(name), distribution))
 
-    return [partial(opening, wanted) for wanted in strategy.first()]
+    return [partial(initial_config, wanted) for wanted in _strategy(profile).initial_configs()]
 
 
 def _strategy(profile: DatasetProfile) -> Strategy:
@@ -65,6 +55,14 @@ def _strategy(profile: DatasetProfile) -> Strategy:
     if profile.image:
         return ImageStrategy(profile)
     return TextStrategy(profile) if profile.texts else TableStrategy(profile)
+
+
+def _best_flip(ranked: list[Config]) -> float:
+    """Flip images only if a trial with flips has beaten one that differed in nothing else."""
+    for position, config in enumerate(ranked):
+        if config.get("flip") and config | {"flip": 0} in ranked[position:]:
+            return 0.5
+    return 0
 
 
 def _nearest(wanted: Value, distribution: Distribution) -> Value:

@@ -1,6 +1,7 @@
-"""How large a network, and how long a training, some seconds buy on a table.
+"""How long training takes. `auto` sizes its trials with this, and planning estimates a job's time.
 
-The speeds here are a guess. Where it is too hopeful, a trial's schedule follows the clock.
+The speeds are rough, for one core of a recent server. If they are too optimistic, a trial's
+schedule is shortened to fit its deadline.
 """
 
 import math
@@ -8,26 +9,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from foldwise.trainers.config import MAX_CACHED_BYTES
+
 from ..custom_models import CustomModel
 
-# One core of a recent server.
+# The MLP takes one step for all its fold models.
 SECONDS_PER_STEP, SECONDS_PER_ROW, SECONDS_PER_ROW_AND_WEIGHT = 2.5e-4, 6e-7, 4.5e-11
-# A table too large to keep encoded is encoded afresh in every epoch.
-MAX_KEPT_INPUTS, SECONDS_TO_ENCODE_AN_INPUT = 2**27, 4e-9
-WIDTHS = (32, 48, 64, 96, 128, 192, 256, 384)
-# A wider network needs more steps before it is the better one.
-STEPS_PER_UNIT = 8
+# Other networks take a step for each. Nothing is known of a custom model, so it counts as modest.
+CNN_SECONDS_PER_STEP, CNN_SECONDS_PER_PIXEL, CNN_SECONDS_PER_MULTIPLICATION = 7e-4, 4e-8, 3e-11
+CUSTOM_SECONDS_PER_STEP, CUSTOM_SECONDS_PER_ROW, CUSTOM_SECONDS_PER_PIXEL = 6e-4, 5e-6, 1.5e-7
+# Encoding is paid for in every epoch, unless the inputs fit in the cache as bfloat16.
+MAX_CACHED_INPUTS = MAX_CACHED_BYTES // 2
+SECONDS_PER_ENCODED_INPUT, SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM = 4e-9, 5e-8, 6e-10
+SECONDS_PER_TRIAL, SECONDS_PER_CUT_COLUMN, SECONDS_PER_ABLATED_VALUE = 0.02, 5e-4, 2e-9
 MAX_DECAY_PER_STEP = 0.03
-# Whatever the width, a training takes the shorter of these.
-MIN_EPOCHS, MIN_STEPS = 10, 2_000
-MAX_STEPS_PER_UNIT, ENOUGH_EPOCHS, MAX_EPOCHS = 16, 30, 250
 
 
 @dataclass(frozen=True)
 class DatasetProfile:
+    """What planning knows of a job before it chooses a space."""
+
     rows: int
-    numbers: int  # number features
-    levels: int  # one-hot inputs of the category features
+    numbers: int  # numeric features
+    levels: int  # one-hot inputs of the categorical features
     outputs: int
     is_regression: bool
     core_seconds: float | None  # the job's time, multiplied by the slots
@@ -51,13 +55,13 @@ class DatasetProfile:
 
 class CnnSize(NamedTuple):
     weights: int
-    multiplications: int  # for one image
+    multiplications: int  # for one image, as are the next two
     activations: int
-    features: int  # that the dense layers get
+    features: int  # that the dense layers receive
 
 
 def cnn_size(image: tuple[int, int, int], depth: int, channels: int) -> CnnSize:
-    """Of the convolutions, roughly: as if the image were square, and halved by the first few."""
+    """Estimate the size of the convolutional layers, as if the image were square."""
     side, before = (image[0] * image[1]) ** 0.5, 3 * image[2]
     halvings = min(depth, max(1, math.ceil(math.log2(side / 4))))
     weights = multiplications = activations = 0.0
@@ -72,50 +76,34 @@ def cnn_size(image: tuple[int, int, int], depth: int, channels: int) -> CnnSize:
 
 
 @dataclass(frozen=True)
-class Sizer:
+class CostModel:
+    """Each `..._seconds` method returns the time of an epoch of all fold models."""
+
     profile: DatasetProfile
-    folds: int
-    fixed_batch_size: int | None = None
+    models: int
+    train_rows: float  # of each model
+    batch_size: int
 
     @property
-    def batch_size(self) -> int:
-        rows = self.profile.rows
-        if self.fixed_batch_size:
-            return self.fixed_batch_size
-        return 64 if rows < 2_000 else 128 if rows < 10_000 else 256 if rows < 200_000 else 512
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.train_rows / self.batch_size)
+
+    def decay_per_step(self, total: float, epochs: int) -> float:
+        return float(f"{min(MAX_DECAY_PER_STEP, total / (epochs * self.steps_per_epoch)):.2g}")
+
+    def mlp_seconds(self, weights: float, encoding_per_row: float = 0) -> float:
+        per_row = SECONDS_PER_ROW + weights * SECONDS_PER_ROW_AND_WEIGHT + encoding_per_row
+        return self._steps * (SECONDS_PER_STEP + self.models * self.batch_size * per_row)
+
+    def cnn_seconds(self, multiplications: int) -> float:
+        per_row = self.profile.pixels * CNN_SECONDS_PER_PIXEL
+        per_row += multiplications * CNN_SECONDS_PER_MULTIPLICATION
+        return self._steps * self.models * (CNN_SECONDS_PER_STEP + self.batch_size * per_row)
+
+    def custom_seconds(self) -> float:
+        per_row = CUSTOM_SECONDS_PER_ROW + self.profile.pixels * CUSTOM_SECONDS_PER_PIXEL
+        return self._steps * self.models * (CUSTOM_SECONDS_PER_STEP + self.batch_size * per_row)
 
     @property
-    def steps_an_epoch(self) -> int:
-        return math.ceil(self.profile.rows * max(1, self.folds - 2) / self.folds / self.batch_size)
-
-    def decay_a_step(self, total: float, epochs: int) -> float:
-        return float(f"{min(MAX_DECAY_PER_STEP, total / (epochs * self.steps_an_epoch)):.2g}")
-
-    def epoch_seconds(self, inputs: int, layers: int, units: int) -> float:
-        weights = units * (inputs + (layers - 1) * units + self.profile.outputs)
-        is_kept = self.profile.rows * self.folds * inputs <= MAX_KEPT_INPUTS
-        return self.epoch_seconds_of(weights, 0 if is_kept else inputs * SECONDS_TO_ENCODE_AN_INPUT)
-
-    def epoch_seconds_of(self, weights: float, seconds_to_encode_a_row: float) -> float:
-        a_row = SECONDS_PER_ROW + weights * SECONDS_PER_ROW_AND_WEIGHT + seconds_to_encode_a_row
-        a_step = SECONDS_PER_STEP + self.folds * self.batch_size * a_row
-        # Validation costs about a step more.
-        return (self.steps_an_epoch + 1) * a_step
-
-    def least_seconds(self, inputs: int, layers: int, units: int) -> float:
-        """Of a training long enough to justify that width."""
-        steps = max(STEPS_PER_UNIT * units, min(MIN_EPOCHS * self.steps_an_epoch, MIN_STEPS))
-        return min(steps / self.steps_an_epoch, MAX_EPOCHS) * self.epoch_seconds(
-            inputs, layers, units
-        )
-
-    def fit(self, inputs: int, layers: int, seconds: float) -> tuple[int, int]:
-        """Units and epochs."""
-        widest = max(64, 4 * self.profile.rows**0.5)
-        widths = [units for units in WIDTHS if units <= widest]
-        affordable = (u for u in widths if self.least_seconds(inputs, layers, u) <= seconds)
-        # Fewer units than this cannot tell many classes apart, however long they train.
-        units = max(*affordable, widths[0], min(128, 32 * (self.profile.outputs // 8)))
-        enough = max(ENOUGH_EPOCHS, MAX_STEPS_PER_UNIT * units / self.steps_an_epoch)
-        epochs = min(seconds / self.epoch_seconds(inputs, layers, units), enough, MAX_EPOCHS)
-        return units, max(1, round(epochs))
+    def _steps(self) -> int:
+        return self.steps_per_epoch + 1  # validation costs about one step

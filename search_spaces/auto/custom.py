@@ -1,16 +1,14 @@
-"""`auto` for a user's own model, of whose cost nothing is known: short trials, then longer ones."""
+"""`auto` for a custom model, whose cost is unknown: short trials, then longer ones."""
 
 from typing import Any
 
 from ..distributions import Config
-from .base import Strategy, spanning
-from .cost_model import Sizer
-from .image import AUGMENTATIONS, GENTLE, helpful_flip
+from .base import Strategy, int_range
+from .image import AUGMENTATIONS, GENTLE
 
-# As for a modest module. Where that is too hopeful, a trial's schedule follows the clock.
-SECONDS_PER_CALL, SECONDS_PER_ROW, SECONDS_PER_PIXEL = 6e-4, 5e-6, 1.5e-7
 USEFUL_STEPS, MAX_EPOCHS = 1_600, 150
-SHORT_SHARE, LONG_SHARE = 1 / 24, 1 / 7
+# Of the search's time, for each trial.
+SHORT_FRACTION, LONG_FRACTION = 1 / 24, 1 / 7
 
 
 class CustomModelStrategy(Strategy):
@@ -24,17 +22,17 @@ class CustomModelStrategy(Strategy):
             "weight_decay": {"log_uniform": [0.00001, 0.01]},
             "beta2": 0.99,
             "schedule": "cosine",
-            "batch_size": self.sizer.batch_size,
-            "epochs": spanning(self.first(), "epochs"),
+            "batch_size": self.batch_size,
+            "epochs": int_range(self.initial_configs(), "epochs"),
             "patience": 20,
             **declared,
         }
 
-    def first(self) -> list[Config]:
+    def initial_configs(self) -> list[Config]:
         configs = []
-        for share in (SHORT_SHARE, LONG_SHARE):
+        for fraction in (SHORT_FRACTION, LONG_FRACTION):
             for name, model in self.profile.custom_models.items():
-                epochs = share * self.seconds / self._epoch_seconds(self.sizer)
+                epochs = fraction * self.seconds / self.cost(self.folds).custom_seconds()
                 config: Config = {
                     **GENTLE,
                     **{each.name: each.default for each in model.settings},
@@ -45,19 +43,10 @@ class CustomModelStrategy(Strategy):
                     "epochs": max(1, round(min(MAX_EPOCHS, epochs))),
                 }
                 configs += [config, config | {"learning_rate": 0.01}]
-                if self.profile.image and share == SHORT_SHARE:
+                if self.profile.image and fraction == SHORT_FRACTION:
                     configs.insert(-1, config | {"flip": 0.5})
         return configs
 
-    def informed(self, config: Config, ranked: list[Config]) -> Config:
-        return {"flip": helpful_flip(ranked)} | config
-
-    def reference_seconds(self, folds: int) -> float:
-        sizer = Sizer(self.profile, folds)
-        return USEFUL_STEPS / sizer.steps_an_epoch * self._epoch_seconds(sizer)
-
-    def _epoch_seconds(self, sizer: Sizer) -> float:
-        a_row = SECONDS_PER_ROW + self.profile.pixels * SECONDS_PER_PIXEL
-        return (
-            (sizer.steps_an_epoch + 1) * sizer.folds * (SECONDS_PER_CALL + sizer.batch_size * a_row)
-        )
+    def min_trial_seconds(self, folds: int) -> float:
+        cost = self.cost(folds)
+        return USEFUL_STEPS / cost.steps_per_epoch * cost.custom_seconds()

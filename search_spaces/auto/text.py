@@ -5,16 +5,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..distributions import Config
-from .base import Strategy, decays, spanning
-from .cost_model import Sizer
+from .base import Strategy, decay_range, int_range
+from .cost_model import SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM, CostModel
 from .tabular import TableStrategy
 
 NGRAMS_OF_TABLE_RECIPES = (0, 1024)
-# A short corpus repeats about one n-gram for each this many characters.
+# A small corpus has about one repeated n-gram for this many characters.
 CHARACTERS_PER_NGRAM = 12
-SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM = 5e-8, 6e-10
 WANTED_STEPS, MIN_EPOCHS, MAX_EPOCHS = 300, 4, 40
-SHARE_PER_TRIAL = 1 / 8
+FRACTION_PER_TRIAL = 1 / 8
 
 
 class TextRecipe(NamedTuple):
@@ -40,60 +39,60 @@ EMBEDDED_RECIPES = (TextRecipe(0, 1, 128, 0.003, 4, 0.5), TextRecipe(0, 0, 32, 0
 
 class TextStrategy(Strategy):
     def entries(self) -> dict[str, Any]:
-        configs: list[dict[str, Any]] = self.first()
-        return (self._of_table().entries() if self._has_columns else {}) | {
+        configs: list[dict[str, Any]] = self.initial_configs()
+        return (self._table_strategy().entries() if self._has_columns else {}) | {
             "ngrams": sorted({config["ngrams"] for config in configs}),
             "misspell": [0, 0.1, 0.2],
             "layers": sorted({config["layers"] for config in configs}),
-            "units": spanning(configs, "units"),
+            "units": int_range(configs, "units"),
             "dropout": [0, 0.05, 0.1, 0.3, 0.5, 0.6],
             "optimizer": sorted({config["optimizer"] for config in configs}),
             "momentum": 0.9,
             "learning_rate": {"log_uniform": [0.002, 0.05 if self._has_columns else 0.5]},
-            "weight_decay": decays(configs),
+            "weight_decay": decay_range(configs),
             "beta2": 0.95 if self._has_columns else 0.99,
             "schedule": "cosine",
-            "batch_size": self.sizer.batch_size,
-            "epochs": spanning(configs, "epochs"),
+            "batch_size": self.batch_size,
+            "epochs": int_range(configs, "epochs"),
             "patience": 10,
         }
 
-    def first(self) -> list[Config]:
+    def initial_configs(self) -> list[Config]:
         recipes = [*EMBEDDED_RECIPES[: 2 * bool(self.profile.embedded)], *RECIPES]
         if self._has_columns:
-            # At the rates that suit n-grams, plain descent diverges on correlated numbers.
+            # At the learning rates that suit n-grams, SGD diverges on correlated numbers.
             recipes = [recipe for recipe in recipes if recipe.optimizer == "adam"]
-        of_text = [self._sized(recipe) for recipe in recipes]
+        text_configs = [self._sized(recipe) for recipe in recipes]
         if not self._has_columns:
-            return of_text
-        # The text may be all that matters or mere remarks, so both kinds of trial take turns.
-        of_table: list[Config] = [
+            return text_configs
+        # The text may be all that matters or irrelevant, so the two kinds of trial alternate.
+        table_configs: list[Config] = [
             config
             | {"ngrams": NGRAMS_OF_TABLE_RECIPES[position % 2], "misspell": 0, "optimizer": "adam"}
-            for position, config in enumerate(self._of_table().first())
+            for position, config in enumerate(self._table_strategy().initial_configs())
         ]
-        mixed = itertools.chain(*itertools.zip_longest(of_table, of_text))
+        mixed = itertools.chain(*itertools.zip_longest(table_configs, text_configs))
         return [config for config in mixed if config]
 
-    def reference_seconds(self, folds: int) -> float:
-        sizer = Sizer(self.profile, folds)
-        return self._wanted_epochs(sizer) * self._epoch_seconds(sizer, RECIPES[1])
+    def min_trial_seconds(self, folds: int) -> float:
+        cost = self.cost(folds)
+        return self._wanted_epochs(cost) * self._epoch_seconds(cost, RECIPES[1])
 
     @property
     def _has_columns(self) -> bool:
         return bool(self.profile.numbers or self.profile.levels)
 
-    def _of_table(self) -> TableStrategy:
+    def _table_strategy(self) -> TableStrategy:
         half = self.profile.core_seconds and self.profile.core_seconds / 2
         return TableStrategy(replace(self.profile, folds=self.folds, core_seconds=half))
 
     def _sized(self, recipe: TextRecipe) -> Config:
-        sizer = self.sizer
-        affordable = SHARE_PER_TRIAL * self.seconds / self._epoch_seconds(sizer, recipe)
-        epochs = max(1, round(min(self._wanted_epochs(sizer), max(MIN_EPOCHS / 2, affordable))))
-        settings = recipe._asdict()
-        decay = sizer.decay_a_step(settings.pop("total_decay"), epochs)
-        return settings | {
+        cost = self.cost(self.folds)
+        affordable = FRACTION_PER_TRIAL * self.seconds / self._epoch_seconds(cost, recipe)
+        epochs = max(1, round(min(self._wanted_epochs(cost), max(MIN_EPOCHS / 2, affordable))))
+        config = recipe._asdict()
+        decay = cost.decay_per_step(config.pop("total_decay"), epochs)
+        return config | {
             "epochs": epochs,
             "weight_decay": decay,
             "number_encoding": "robust",
@@ -102,13 +101,13 @@ class TextStrategy(Strategy):
             "input_gain_rate": 0,
         }
 
-    def _wanted_epochs(self, sizer: Sizer) -> float:
-        return min(MAX_EPOCHS, max(MIN_EPOCHS, WANTED_STEPS / sizer.steps_an_epoch))
+    def _wanted_epochs(self, cost: CostModel) -> float:
+        return min(MAX_EPOCHS, max(MIN_EPOCHS, WANTED_STEPS / cost.steps_per_epoch))
 
-    def _epoch_seconds(self, sizer: Sizer, recipe: TextRecipe) -> float:
+    def _epoch_seconds(self, cost: CostModel, recipe: TextRecipe) -> float:
         profile = self.profile
         ngrams = min(recipe.ngrams, profile.rows * profile.characters / CHARACTERS_PER_NGRAM)
         inputs = ngrams + profile.numbers + profile.levels + profile.embedded
-        a_row = profile.characters * SECONDS_PER_CHARACTER + ngrams * SECONDS_PER_NGRAM
+        per_row = profile.characters * SECONDS_PER_CHARACTER + ngrams * SECONDS_PER_NGRAM
         weights = inputs * (recipe.units if recipe.layers else profile.outputs)
-        return sizer.epoch_seconds_of(weights, a_row)
+        return cost.mlp_seconds(weights, per_row)

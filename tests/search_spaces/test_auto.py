@@ -37,15 +37,15 @@ MEDIA = {
 OF_NUMBERS = {"number_encoding"}
 
 
-def first(profile, **overrides):
-    return opened(profile, parse_space(auto_entries(profile) | overrides))
+def auto_configs(profile, **overrides):
+    return initial_configs(profile, parse_space(auto_entries(profile) | overrides))
 
 
-def opened(profile, space):
-    return [opening([]) for opening in auto_initial_configs(profile, space)]
+def initial_configs(profile, space):
+    return [initial_config([]) for initial_config in auto_initial_configs(profile, space)]
 
 
-def work(config):
+def cost(config):
     return config["units"] ** 2 * config["epochs"]
 
 
@@ -53,11 +53,11 @@ def work(config):
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_the_space_holds_every_recipe_unchanged(shape, core_seconds):
     profile = replace(TABLE, core_seconds=core_seconds, **shape)
-    configs = first(profile)
+    configs = auto_configs(profile)
 
     assert auto_folds(profile) >= 3
     assert 0 < auto_refit(profile).share < 0.5
-    for wanted in auto._strategy(profile).first():
+    for wanted in auto._strategy(profile).initial_configs():
         wanted = {name: value for name, value in wanted.items() if (name, value) != ("bins", 0)}
         assert any(wanted.items() <= config.items() for config in configs)
 
@@ -68,7 +68,9 @@ def test_the_space_holds_every_recipe_unchanged(shape, core_seconds):
 def test_images_and_text_get_their_recipes_unchanged(media, rows, core_seconds):
     profile = replace(TABLE, rows=rows, core_seconds=core_seconds, **media)
 
-    for wanted, config in zip(auto._strategy(profile).first(), first(profile), strict=True):
+    for wanted, config in zip(
+        auto._strategy(profile).initial_configs(), auto_configs(profile), strict=True
+    ):
         names = wanted.keys() & config.keys() - (set() if profile.numbers else OF_NUMBERS)
         assert {name: config[name] for name in names} == {name: wanted[name] for name in names}
         assert names >= {"epochs", "learning_rate"}
@@ -102,7 +104,7 @@ def test_overrides_are_respected():
         }
     )
 
-    configs = opened(TABLE, space)
+    configs = initial_configs(TABLE, space)
 
     assert {config["learning_rate"] for config in configs} == {0.001}
     for config in configs:
@@ -113,32 +115,34 @@ def test_overrides_are_respected():
 
 
 def test_a_space_of_one_configuration_gets_it_once():
-    space = parse_space(first(TABLE)[0])
+    space = parse_space(auto_configs(TABLE)[0])
     sampler = TpeSampler(space, 0, auto_initial_configs(TABLE, space))
 
-    assert [sampler.ask(), sampler.ask()] == [first(TABLE)[0], None]
+    assert [sampler.ask(), sampler.ask()] == [auto_configs(TABLE)[0], None]
 
 
 def test_more_time_buys_more_folds_and_larger_trials():
-    hurried = replace(TABLE, core_seconds=6)
+    short_of_time = replace(TABLE, core_seconds=6)
 
-    assert auto_folds(hurried) < auto_folds(TABLE)
-    assert 4 * work(first(hurried)[0]) < work(first(replace(TABLE, core_seconds=1200))[0])
+    assert auto_folds(short_of_time) < auto_folds(TABLE)
+    assert 4 * cost(auto_configs(short_of_time)[0]) < cost(
+        auto_configs(replace(TABLE, core_seconds=1200))[0]
+    )
 
 
 def test_cheap_configurations_come_first():
-    configs = first(TABLE)
+    configs = auto_configs(TABLE)
 
-    assert max(map(work, configs[:4])) < min(map(work, configs[-4:]))
+    assert max(map(cost, configs[:4])) < min(map(cost, configs[-4:]))
 
 
 def test_a_wide_table_gets_no_bins():
-    assert not any("bins" in config for config in first(replace(TABLE, numbers=5_000)))
+    assert not any("bins" in config for config in auto_configs(replace(TABLE, numbers=5_000)))
 
 
 def test_tpe_goes_on_from_the_list():
     space = parse_space(auto_entries(TABLE))
-    configs = opened(TABLE, space)
+    configs = initial_configs(TABLE, space)
     sampler, asked = TpeSampler(space, 0, auto_initial_configs(TABLE, space)), []
     for loss in range(len(configs) + 1):
         asked.append(sampler.ask())

@@ -1,4 +1,4 @@
-"""A setting of each technique, with the task that shows it."""
+"""Hyperparameters that exercise each technique, with a task that suits it."""
 
 _SMALL = {"layers": 1, "units": 4, "activation": "tanh"}
 _RETRAINED = {"prune_epochs": 2, "prune_share": 0.4, "prune_tolerance": 0.3}

@@ -1,4 +1,4 @@
-"""Settling a job's `space` and `search` blocks."""
+"""Resolving a job's `space` and `search` blocks."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ from ...errors import Invalid
 from ...schemas.requests import Search
 from ...schemas.warnings import JobWarning
 
-# With neither trials nor time, a space up to this size is searched whole.
-MAX_CONFIGS_UNASKED = 100
+# With neither trials nor time, a space up to this size is searched exhaustively.
+MAX_EXHAUSTIVE_CONFIGS = 100
 GRID_POSITIONS = (1 / 6, 1 / 2, 5 / 6)
-# What happens where these settings are ignored. Asking for just that deserves no warning.
+# The values in effect where these are ignored. Asking for those deserves no warning.
 _IN_EFFECT = {"batch_size": "full", "loss": "squared_error"}
 
 
@@ -33,10 +33,10 @@ def resolve_space(
 ) -> Space:
     _check_models(profile)
     models = profile.custom_models
-    entries = _of_the_data(profile) | preset_entries(preset, profile) | given
-    if unsuited := _unsuited(given, profile):
-        parse_space(entries, models)  # an entry that is ignored must still make sense
-        entries = {name: entries[name] for name in entries if name not in unsuited}
+    entries = _data_defaults(profile) | preset_entries(preset, profile) | given
+    if inapplicable := _inapplicable(given, profile):
+        parse_space(entries, models)  # an entry that is ignored must still be valid
+        entries = {name: entries[name] for name in entries if name not in inapplicable}
     space = parse_space(entries, models)
     if search.algorithm != "grid":
         return space
@@ -59,7 +59,7 @@ def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -
             f"space has more than {MAX_GRID_POINTS:,} configurations, the limit for a grid. "
             "List fewer values, or set search.algorithm to random or tpe."
         )
-    is_listed = size is not None and (search.algorithm == "grid" or size <= MAX_CONFIGS_UNASKED)
+    is_listed = size is not None and (search.algorithm == "grid" or size <= MAX_EXHAUSTIVE_CONFIGS)
     if is_unlimited and (is_auto or not is_listed):
         return search.model_copy(update={"time": default_seconds(rows)})
     return search
@@ -73,12 +73,12 @@ def space_warnings(
     space: Space, given: dict[str, Any], profile: DatasetProfile, search: Search, size: int | None
 ) -> list[JobWarning]:
     ignored = {
-        name: need.text
+        name: condition.text
         for name in given
-        if (need := space.hyperparameters[name].condition)
+        if (condition := space.hyperparameters[name].condition)
         and name in space.entries
         and not space.is_ever_used(name)
-    } | _unsuited(given, profile)
+    } | _inapplicable(given, profile)
     warnings = [
         JobWarning(
             code="ignored_setting",
@@ -98,32 +98,29 @@ def space_warnings(
 
 def _check_models(profile: DatasetProfile) -> None:
     for name in profile.models:
-        own = profile.custom_models.get(name)
-        if (name == "cnn" or (own and own.reads_image)) and not profile.image:
+        custom = profile.custom_models.get(name)
+        if (name == "cnn" or (custom and custom.reads_image)) and not profile.image:
             raise Invalid(
                 f"space.model={shown(name)} reads images, and the dataset has none. Upload an "
                 ".npz file or a zip of images, or use mlp."
             )
         has_more = profile.numbers or profile.levels or profile.texts
-        if own and not own.reads_inputs and has_more:
+        if custom and not custom.reads_inputs and has_more:
             raise Invalid(
                 f"space.model={shown(name)} reads only images, and the dataset has other columns. "
                 "Set `drop` for them under `columns`, or give its factory `inputs`."
             )
 
 
-def _of_the_data(profile: DatasetProfile) -> dict[str, Any]:
-    """The defaults of the settings for images and text, where there are any."""
-    settings = [
-        *IMAGE_HYPERPARAMETERS * bool(profile.image),
-        *TEXT_HYPERPARAMETERS * bool(profile.texts),
-    ]
-    entries = {each.name: each.default for each in settings if each.name not in _declared(profile)}
+def _data_defaults(profile: DatasetProfile) -> dict[str, Any]:
+    """Return the defaults of the image and text hyperparameters, if the data has those."""
+    used = IMAGE_HYPERPARAMETERS * bool(profile.image) + TEXT_HYPERPARAMETERS * bool(profile.texts)
+    entries = {each.name: each.default for each in used if each.name not in _declared(profile)}
     return entries | ({"model": "mlp"} if profile.image else {})
 
 
-def _unsuited(given: dict[str, Any], profile: DatasetProfile) -> dict[str, str]:
-    """The given settings that this data has no use for, each with when it would have."""
+def _inapplicable(given: dict[str, Any], profile: DatasetProfile) -> dict[str, str]:
+    """Return the given hyperparameters that do not apply to this data, with when they would."""
     if profile.is_regression:
         conditions = {"loss": "the target is a class"}
     else:

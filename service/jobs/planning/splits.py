@@ -5,10 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from foldwise.search_spaces.auto.base import SMALL_ROWS
 from foldwise.trainers.data.types import Rows
 from foldwise.trainers.evaluation.metrics import Metric
-from foldwise.trainers.evaluation.splits import Scheme, Splits, make_splits
+from foldwise.trainers.evaluation.splits import MIN_ROWS_FOR_HOLDOUT, Scheme, Splits, make_splits
 
 from ...datasets.load import Examples
 from ...errors import Invalid
@@ -169,7 +168,7 @@ class Splitter:
         """0 where its score would be too noisy. The estimate is then nested in the folds."""
         if self.examples.is_test is not None:
             return "test_folder"
-        is_small = self._rows < SMALL_ROWS
+        is_small = self._rows < MIN_ROWS_FOR_HOLDOUT
         # A holdout by time would deny the model its most useful rows, the latest.
         is_unsuited = self._asked.time or self._asked.folds == "leave_one_out"
         if is_small or is_unsuited or self._count < MIN_GROUPS_FOR_HOLDOUT:
