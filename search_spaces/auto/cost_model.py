@@ -83,6 +83,8 @@ class CostModel:
     models: int
     train_rows: float  # of each model
     batch_size: int
+    validation_steps: float = 1  # what validating an epoch costs, in training steps
+    gradients_per_step: int = 1  # more for a second-order optimizer
 
     @property
     def steps_per_epoch(self) -> int:
@@ -92,18 +94,20 @@ class CostModel:
         return float(f"{min(MAX_DECAY_PER_STEP, total / (epochs * self.steps_per_epoch)):.2g}")
 
     def mlp_seconds(self, weights: float, encoding_per_row: float = 0) -> float:
-        per_row = SECONDS_PER_ROW + weights * SECONDS_PER_ROW_AND_WEIGHT + encoding_per_row
-        return self._steps * (SECONDS_PER_STEP + self.models * self.batch_size * per_row)
+        # Rows are gathered and encoded once, however many gradients a step takes.
+        per_row = (SECONDS_PER_ROW + encoding_per_row) / self.gradients_per_step
+        per_row += weights * SECONDS_PER_ROW_AND_WEIGHT
+        return self._passes * (SECONDS_PER_STEP + self.models * self.batch_size * per_row)
 
     def cnn_seconds(self, multiplications: int) -> float:
         per_row = self.profile.pixels * CNN_SECONDS_PER_PIXEL
         per_row += multiplications * CNN_SECONDS_PER_MULTIPLICATION
-        return self._steps * self.models * (CNN_SECONDS_PER_STEP + self.batch_size * per_row)
+        return self._passes * self.models * (CNN_SECONDS_PER_STEP + self.batch_size * per_row)
 
     def custom_seconds(self) -> float:
         per_row = CUSTOM_SECONDS_PER_ROW + self.profile.pixels * CUSTOM_SECONDS_PER_PIXEL
-        return self._steps * self.models * (CUSTOM_SECONDS_PER_STEP + self.batch_size * per_row)
+        return self._passes * self.models * (CUSTOM_SECONDS_PER_STEP + self.batch_size * per_row)
 
     @property
-    def _steps(self) -> int:
-        return self.steps_per_epoch + 1  # validation costs about one step
+    def _passes(self) -> float:
+        return self.steps_per_epoch * self.gradients_per_step + self.validation_steps

@@ -42,8 +42,8 @@ LBFGS_MEMORY = 10
 # a checkpoint copies them all on its way to the runner.
 BYTES_PER_WEIGHT, BYTES_PER_ACTIVATION, BYTES_PER_PREDICTION = 100, 12, 30
 BYTES_PER_INPUT = 4
-# An epoch's cost in gradients; Newton's is one for each weight.
-GRADIENTS_PER_EPOCH = {"levenberg_marquardt": 30, "lbfgs": 4}
+# A step's cost in gradients; Newton's is one for each weight.
+GRADIENTS_PER_STEP = {"levenberg_marquardt": 30, "lbfgs": 4}
 TYPICAL_PRUNING_ROUNDS = 8
 SAMPLED_CONFIGS = 32
 # The choices that make a network or its batch larger.
@@ -82,12 +82,15 @@ def estimate_trial_seconds(space: Space, profile: DatasetProfile, splits: Splits
 
 def _seconds(config: TrainConfig, profile: DatasetProfile, splits: Splits) -> float:
     (models, rows), weights = _models_and_rows(config, splits), _weights(config, profile)
-    cost = CostModel(profile, models, rows, min(config.batch_rows or rows, rows))
+    batch = min(config.batch_rows or rows, rows)
+    gradients = (GRADIENTS_PER_STEP | {"newton": weights}).get(config.optimizer, 1)
+    # A forward pass costs about a third of a step.
+    validation_steps = len(splits.folds[-1].validation) / batch / 3
+    cost = CostModel(profile, models, rows, batch, validation_steps, gradients)
     if config.model == "cnn":
         epoch = cost.cnn_seconds(weights + _trunk(config, profile).multiplications)
     else:
         epoch = cost.mlp_seconds(weights) if config.model == "mlp" else cost.custom_seconds()
-    epoch *= (GRADIENTS_PER_EPOCH | {"newton": weights}).get(config.optimizer, 1)
     seconds = SECONDS_PER_TRIAL + _epochs(config) * epoch
     if (config.pruning, config.prune) == ("ablation", "weights"):
         # Each row goes through the rest of the network once for each weight.
