@@ -11,10 +11,13 @@ from .schema import home
 
 # Any number that other programs on the same database are unlikely to lock.
 ADVISORY_LOCK = 0x466F6C64
+_END_SESSION = sql.text(
+    "SELECT pg_terminate_backend(pid, 10000) FROM pg_locks WHERE pid = :pid AND objid = :lock"
+)
 
 
 def claim_database(connection: sql.Connection, settings: Settings) -> None:
-    """The first home to open a database keeps it."""
+    """The first home to open a database owns it."""
     if connection.dialect.name == "postgresql":
         connection.execute(sql.text("LOCK TABLE home IN EXCLUSIVE MODE"))
     owner = connection.scalar(sql.select(home.c.id))
@@ -34,6 +37,7 @@ class ServiceLock:
     def __init__(self, engine: sql.Engine) -> None:
         self._engine = engine
         self._session: sql.Connection | None = None
+        self._session_pid: int | None = None
         self._file: FileLock | None = None
 
     def hold(self) -> None:
@@ -57,11 +61,20 @@ class ServiceLock:
         try:
             if self._session is None:
                 self._session = self._engine.connect()
-                self._session.execution_options(isolation_level="AUTOCOMMIT")
-                query = sql.select(sql.func.pg_try_advisory_lock(ADVISORY_LOCK))
-                return bool(self._session.scalar(query))
+                return self._take_advisory_lock(self._session)
             self._session.execute(sql.select(1))
         except sql.exc.DBAPIError:
+            if self._session:
+                self._session.invalidate()  # so that the pool does not hand it out again
             self._session = None
             raise
         return True
+
+    def _take_advisory_lock(self, session: sql.Connection) -> bool:
+        session.execution_options(isolation_level="AUTOCOMMIT")
+        # So that the lock of a machine that has crashed is freed in minutes, not hours.
+        session.execute(sql.text("SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5"))
+        # After a network outage, the server may still hold our previous session, with its lock.
+        session.execute(_END_SESSION, {"pid": self._session_pid, "lock": ADVISORY_LOCK})
+        self._session_pid = session.scalar(sql.select(sql.func.pg_backend_pid()))
+        return bool(session.scalar(sql.select(sql.func.pg_try_advisory_lock(ADVISORY_LOCK))))
