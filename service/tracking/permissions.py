@@ -14,6 +14,7 @@ from werkzeug.datastructures import Authorization
 from ..config import LOCAL_USER, Settings
 from . import USER_HEADER
 from .backend import Backend, sqlite_uri
+from .experiments import OWNER_TAG
 from .paging import all_pages
 
 
@@ -36,24 +37,30 @@ class Permissions:
         for user in self._users:
             if not self._store.has_user(user):
                 self._store.create_user(user, _unused_password())
-        self._grant_what_has_no_owner(backend)
+        self._grant_unowned(backend)
 
-    def grant(self, kind: str, name: str, owner: str) -> None:
-        """Unless it has users already."""
-        if owner in self._users and not self._store.list_per_user_grants_for_resource(
-            [kind], [name]
+    def grant(self, kind: str, name: str, owner: str | None) -> None:
+        """Let `owner` manage an experiment or a registered model, unless someone already can."""
+        if (
+            owner
+            and owner in self._users
+            and not self._store.list_per_user_grants_for_resource([kind], [name])
         ):
             self._store.grant_user_permission(owner, kind, name, "MANAGE")
 
-    def _grant_what_has_no_owner(self, backend: Backend) -> None:
+    def _grant_unowned(self, backend: Backend) -> None:
         """What was made without tokens goes to the user whose job it came from, or to `local`."""
         client = mlflow.MlflowClient(backend.uri, backend.uri)
-        owners = {backend.experiments.find_or_create(u): u for u in {*self._users, LOCAL_USER}}
+        owners: dict[str, str | None] = {
+            backend.experiments.find_or_create(user): user for user in {*self._users, LOCAL_USER}
+        }
         for each in all_pages(client.search_experiments, view_type=ViewType.ALL):
-            owner = owners.get(each.experiment_id, LOCAL_USER)
-            self.grant("experiment", each.experiment_id, owner)
+            # The experiment of a user who has no token at present waits for that user.
+            owners.setdefault(each.experiment_id, None if OWNER_TAG in each.tags else LOCAL_USER)
+            self.grant("experiment", each.experiment_id, owners[each.experiment_id])
         # The user who registered a name's first version keeps the name.
-        for each in all_pages(client.search_model_versions, order_by=["version_number ASC"]):
+        versions = all_pages(client.search_model_versions, order_by=["version_number DESC"])
+        for each in {version.name: version for version in versions}.values():
             query = f"attributes.run_id = '{each.run_id}'"
             is_id = (each.run_id or "").isalnum()
             runs = client.search_runs(list(owners), query, ViewType.ALL) if is_id else []
