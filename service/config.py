@@ -1,4 +1,4 @@
-"""The `FOLDWISE_*` variables, and where things lie in the home folder."""
+"""The `FOLDWISE_*` variables, and the layout of the home folder."""
 
 import contextlib
 import os
@@ -12,12 +12,12 @@ import platformdirs
 
 from .errors import Invalid
 
-# Owns everything while no tokens are set, and whatever `foldwise run` makes.
+# The owner of every job when no tokens are set, and of the jobs of `foldwise run`.
 LOCAL_USER = "local"
 
 
 def users_from_environment() -> dict[str, str]:
-    """The user that each token names. Messages never repeat a token."""
+    """Map each token to its user. Error messages never quote a token."""
     users: dict[str, str] = {}
     entries = os.environ.get("FOLDWISE_TOKENS", "").replace(",", " ").split()
     for position, entry in enumerate(entries, 1):
@@ -31,13 +31,13 @@ def users_from_environment() -> dict[str, str]:
     return users
 
 
-def _anchored(url: str) -> str:
-    """With any SQLite path made absolute, since our other processes work in another folder."""
+def _with_absolute_path(url: str) -> str:
+    """Make a SQLite path absolute, since child processes have another working directory."""
     path = url.removeprefix("sqlite:///")
     return url if path == url else f"sqlite:///{Path(path).absolute()}"
 
 
-def _memory(given: str | None) -> int | None:
+def _parse_memory(given: str | None) -> int | None:
     if not given:
         return None
     from pydantic import ByteSize, TypeAdapter  # too slow to import for every command
@@ -57,11 +57,11 @@ class Settings:
     mlflow_database: str | None = None
     cpus: int | None = None
     memory: int | None = None  # bytes for this machine's trials
-    # Where a browser finds them, if that is not where we do.
+    # The URLs for browsers, if they differ from those that the service uses.
     mlflow_link: str | None = None
     dashboard_link: str | None = None
     text_models: tuple[str, ...] = ()  # the pretrained models that jobs may use
-    users: tuple[str, ...] = ()  # those with a token, in a service and its processes
+    users: tuple[str, ...] = ()  # those with a token; set only in a service and its children
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -69,21 +69,19 @@ class Settings:
         cpus = os.environ.get("FOLDWISE_CPUS")
         if cpus and not cpus.isdecimal():
             raise Invalid(f"FOLDWISE_CPUS={cpus!r} must be a whole number of cores.")
+        text_models = os.environ.get("FOLDWISE_TEXT_MODELS", "")
         return cls(
             home=Path(home).expanduser().resolve(),
-            database=_anchored(os.environ.get("FOLDWISE_DATABASE_URL", "")) or None,
+            database=_with_absolute_path(os.environ.get("FOLDWISE_DATABASE_URL", "")) or None,
             ray_address=os.environ.get("FOLDWISE_RAY_ADDRESS") or None,
-            mlflow_uri=_anchored(os.environ.get("FOLDWISE_MLFLOW_URI", "")) or None,
-            mlflow_database=_anchored(os.environ.get("FOLDWISE_MLFLOW_DATABASE_URL", "")) or None,
+            mlflow_uri=_with_absolute_path(os.environ.get("FOLDWISE_MLFLOW_URI", "")) or None,
+            mlflow_database=_with_absolute_path(os.environ.get("FOLDWISE_MLFLOW_DATABASE_URL", ""))
+            or None,
             cpus=int(cpus) if cpus else None,
-            memory=_memory(os.environ.get("FOLDWISE_MEMORY")),
+            memory=_parse_memory(os.environ.get("FOLDWISE_MEMORY")),
             mlflow_link=os.environ.get("FOLDWISE_MLFLOW_LINK") or None,
             dashboard_link=os.environ.get("FOLDWISE_DASHBOARD_LINK") or None,
-            text_models=tuple(
-                name.strip()
-                for name in os.environ.get("FOLDWISE_TEXT_MODELS", "").split(",")
-                if name.strip()
-            ),
+            text_models=tuple(filter(None, map(str.strip, text_models.split(",")))),
             users=tuple(os.environ.get("_FOLDWISE_USERS", "").split()),
         )
 
@@ -102,7 +100,7 @@ class Settings:
 
     @property
     def public_mlflow_url(self) -> str | None:
-        """An outside MLflow's address, without the password that it may hold."""
+        """An external MLflow server's URL, without any credentials."""
         parts = urlsplit(self.mlflow_uri or "")
         if parts.scheme not in ("http", "https"):
             return None
@@ -122,22 +120,26 @@ class Settings:
         return folder
 
     def make_private(self) -> None:
-        """For a home that someone else made. One that we may not change keeps private folders."""
+        """Restrict an existing home to its owner. If we may not, its subfolders still are."""
         with contextlib.suppress(PermissionError):
             self.folder().chmod(0o700)
 
     def home_id(self) -> str:
         """A secret that stays with the home when it is moved."""
+        return self.secret(self.folder() / "id")
+
+    def secret(self, file: Path) -> str:
+        """The random text in `file`, which is created on first use."""
         from filelock import FileLock  # too slow to import for every command
 
-        file = self.folder() / "id"
-        with FileLock(self.folder("locks") / "id"):
+        with FileLock(self.folder("locks") / file.name):
             if not file.exists() or not file.stat().st_size:
-                file.write_text(secrets.token_hex(16))
+                file.touch(mode=0o600)
+                file.write_text(secrets.token_hex(32))
         return file.read_text().strip()
 
     def run_artifacts(self, experiment: str, run: str) -> Path:
-        """Of a run in the home's own MLflow."""
+        """The artifact folder of a run in the built-in MLflow."""
         return self.home / "mlflow" / "artifacts" / experiment / run / "artifacts"
 
     def dataset_file(self, dataset: str) -> Path:
@@ -153,7 +155,7 @@ class Settings:
         return self.home / "jobs" / job
 
     def version_folder(self, job: str, version: int) -> Path:
-        """One delivery's model, with the rows that its estimate was measured on."""
+        """Holds one model version, and the held-out predictions behind its estimate."""
         return self.job_folder(job) / (f"v{version}" if version > 1 else "")
 
     def model_folder(self, job: str, version: int = 1) -> Path:

@@ -1,4 +1,4 @@
-"""Logs as one JSON object a line, on standard error."""
+"""Logs as one JSON object per line, on standard error."""
 
 import json
 import logging

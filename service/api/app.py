@@ -7,12 +7,12 @@ from fastapi_offline import FastAPIOffline
 
 from .auth import AuthMiddleware
 from .dependencies import Service
-from .errors import documented, handle_errors
+from .errors import error_responses, handle_errors
 from .metrics import Metrics, MetricsMiddleware
 from .routes import datasets, jobs, mlflow_proxy, models, pages, status
 
 DESCRIPTION = """Upload a table, name a column, and get a model that works on raw rows with an
-honest estimate of how good it is.
+estimate of its score on new data.
 
 1. `POST /v1/datasets` with the file.
 2. `POST /v1/jobs` with the dataset's id and the target.
@@ -27,20 +27,13 @@ def create_app(service: Service, users: dict[str, str]) -> FastAPI:
         title="Foldwise",
         version=version("foldwise"),
         description=DESCRIPTION,
-        responses=documented(
-            e401="The token is missing or wrong.", e422="The request cannot be carried out."
+        responses=error_responses(
+            e401="The token is missing or wrong.", e422="The request is invalid."
         ),
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (
-        datasets,
-        jobs,
-        models,
-        pages,
-        status,
-        mlflow_proxy,
-    ):
+    for routes in (datasets, jobs, models, pages, status, mlflow_proxy):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(AuthMiddleware, users=users)

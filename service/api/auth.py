@@ -1,4 +1,4 @@
-"""Who may call, and how much they may send."""
+"""Token authentication, Host and Origin checks, and limits on the size of request bodies."""
 
 import base64
 import contextlib
@@ -19,7 +19,7 @@ from .errors import problem
 MAX_JOB_BYTES = 2 * 2**20
 MAX_ROWS_BYTES = 128 * 2**20
 MAX_MLFLOW_BYTES = 16 * 2**20
-OPEN_PATHS = ("/health", "/docs", "/redoc", "/openapi.json", "/static-offline-docs/")
+PUBLIC_PATHS = ("/health", "/docs", "/redoc", "/openapi.json", "/static-offline-docs/")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -30,7 +30,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 class AuthMiddleware:
-    """Puts the caller's name in the request's state, or refuses the request."""
+    """Sets `request.state.user`, or rejects the request."""
 
     def __init__(self, app: ASGIApp, users: dict[str, str]) -> None:
         self._app = app
@@ -42,23 +42,21 @@ class AuthMiddleware:
             return
         headers, limit = Headers(scope=scope), _body_limit(scope["path"])
         scope.setdefault("state", {})["user"] = user = self._user(headers)
-        refusal = self._refusal(scope["path"], headers, user, limit)
-        await (refusal or self._app)(scope, _limited(receive, limit), send)
+        rejection = self._rejection(scope["path"], headers, user, limit)
+        await (rejection or self._app)(scope, _with_limit(receive, limit), send)
 
     def _user(self, headers: Headers) -> str | None:
         if not self._users:
             return LOCAL_USER
-        secret = _secret(headers.get("authorization", ""))
-        matches = [
-            user for token, user in self._users.items() if hmac.compare_digest(token, secret)
-        ]
+        given = _token_of(headers.get("authorization", ""))
+        matches = [user for token, user in self._users.items() if hmac.compare_digest(token, given)]
         return matches[0] if matches else None
 
-    def _refusal(
+    def _rejection(
         self, path: str, headers: Headers, user: str | None, limit: int
     ) -> Response | None:
         host, origin = headers.get("host", ""), headers.get("origin")
-        # Without tokens, any web page could otherwise reach us through a name that it controls.
+        # Against DNS rebinding: without tokens, any web page could otherwise call this service.
         if not self._users and not is_loopback(_host_name(host)):
             return problem(
                 400, f"Host={host[:100]!r} is not this machine. Use 127.0.0.1 or localhost."
@@ -68,25 +66,18 @@ class AuthMiddleware:
                 403,
                 f"Origin={origin[:100]!r} is another site, whose pages may not call this service.",
             )
-        if user is None and not path.startswith(OPEN_PATHS):
+        if user is None and not path.startswith(PUBLIC_PATHS):
             detail = "Send a valid `Authorization: Bearer TOKEN`. Commands read FOLDWISE_TOKEN."
-            return problem(
-                401,
-                detail,
-                {
-                    "WWW-Authenticate": 'Basic realm="Foldwise"'
-                    if "text/html" in headers.get("accept", "")
-                    else "Bearer"
-                },
-            )
+            is_browser = "text/html" in headers.get("accept", "")
+            scheme = 'Basic realm="Foldwise"' if is_browser else "Bearer"
+            return problem(401, detail, {"WWW-Authenticate": scheme})
         length = headers.get("content-length", "")
-        return (
-            problem(413, _too_large(limit)) if length.isdecimal() and int(length) > limit else None
-        )
+        is_too_large = length.isdecimal() and int(length) > limit
+        return problem(413, _too_large(limit)) if is_too_large else None
 
 
-def _secret(authorization: str) -> bytes:
-    """A bearer token, or the password that a browser sends once it has asked for one."""
+def _token_of(authorization: str) -> bytes:
+    """A bearer token, or the password of the Basic login that browsers use."""
     scheme, _, given = authorization.partition(" ")
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
@@ -115,11 +106,11 @@ def _too_large(limit: int) -> str:
     return f"The request is over this call's limit of {limit // 2**20:,} MiB. Send less at a time."
 
 
-def _limited(receive: Receive, limit: int) -> Receive:
-    """For bodies that do not state their length."""
+def _with_limit(receive: Receive, limit: int) -> Receive:
+    """Enforce the limit on bodies that have no Content-Length."""
     received = 0
 
-    async def counting() -> Message:
+    async def receive_and_count() -> Message:
         nonlocal received
         message = await receive()
         received += len(message.get("body", b""))
@@ -127,4 +118,4 @@ def _limited(receive: Receive, limit: int) -> Receive:
             raise HTTPException(413, _too_large(limit))
         return message
 
-    return counting
+    return receive_and_count

@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""The application's shared state, and the FastAPI dependencies of the routes."""
 
 import shutil
 import threading
@@ -30,18 +30,18 @@ from .workers import WorkerPool
 class Service:
     settings: Settings
     store: Store
-    engine: ProcessGroup
+    processes: ProcessGroup
     models: ModelRegistry
-    # Apart, so that an upload, a large file or an export does not hold up single rows.
+    # Separate pools, so that an upload, a large file or an export does not delay small predictions.
     table_workers: WorkerPool
     row_workers: WorkerPool
     file_workers: WorkerPool
-    # Heavy calls take turns, which bounds their memory and leaves threads free for reads.
+    # Limits on concurrent heavy calls, which bound their memory and leave threads free for reads.
     uploading: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     planning: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     predicting_rows: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     predicting_files: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
-    # Threads that read long lists at once pass the interpreter's lock to and fro at every row.
+    # One at a time: threads that read long lists concurrently contend for the GIL at every row.
     listing: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
     has_started: threading.Event = field(default_factory=threading.Event)
     is_stopping: bool = False
@@ -52,7 +52,7 @@ class Service:
 
 
 def _leave_options_blank(schema: dict[str, Any]) -> None:
-    """Otherwise the form at /docs makes up a value for each, and sends it."""
+    """Otherwise Swagger UI invents an example value for each option, and sends it."""
     for name in ReadOptions.model_fields:
         schema["properties"][name]["default"] = ""
 
@@ -77,7 +77,7 @@ class Upload(ReadRequest):
         return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.model_fields})
 
 
-# The guard checks tokens; this puts them in the OpenAPI document.
+# `AuthMiddleware` checks tokens; this only declares them in the OpenAPI document.
 _bearer = HTTPBearer(auto_error=False, description="Needed when FOLDWISE_TOKENS is set.")
 
 
@@ -90,7 +90,7 @@ async def _jobs(request: Request, _: Annotated[object, Security(_bearer)]) -> Jo
     return Jobs(
         service.settings,
         service.store,
-        service.engine,
+        service.processes,
         service.models,
         request.state.user,
         service.table_workers,
@@ -103,7 +103,7 @@ def _scratch(request: Request) -> Iterator[Path]:
         yield folder
 
 
-TheService = Annotated[Service, Depends(_service)]
-MyJobs = Annotated[Jobs, Depends(_jobs)]
-Scratch = Annotated[Path, Depends(_scratch)]
+ServiceDep = Annotated[Service, Depends(_service)]
+JobsDep = Annotated[Jobs, Depends(_jobs)]
+ScratchDep = Annotated[Path, Depends(_scratch)]
 UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]

@@ -1,4 +1,4 @@
-"""Every error leaves as RFC 9457 problem details."""
+"""Turning every error into a response with RFC 9457 problem details."""
 
 import contextlib
 import json
@@ -32,59 +32,60 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(json.dumps(dict(body)), status, headers, MEDIA_TYPE)
 
 
-def documented(**meanings: str) -> dict[int | str, dict[str, Any]]:
+def error_responses(**descriptions: str) -> dict[int | str, dict[str, Any]]:
     """OpenAPI responses, from keywords such as `e404="No such job."`."""
     content = {MEDIA_TYPE: {"schema": ProblemDetails.model_json_schema()}}
     return {
-        int(code[1:]): {"description": text, "content": content} for code, text in meanings.items()
+        int(code[1:]): {"description": text, "content": content}
+        for code, text in descriptions.items()
     }
 
 
 def handle_errors(app: FastAPI) -> None:
     # FastAPI would answer these two itself. All others reach `ErrorMiddleware`.
     for kind in (RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, _response_for)
     app.add_middleware(ErrorMiddleware)
 
 
 class ErrorMiddleware:
-    """Lies inside the middleware that counts and logs, unlike Starlette's handler for a 500."""
+    """Runs inside `MetricsMiddleware`, unlike Starlette's own handler, so a 500 is counted."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        has_begun = False
+        has_started = False
 
-        async def noting(message: Message) -> None:
-            nonlocal has_begun
-            has_begun = True
+        async def send_and_record(message: Message) -> None:
+            nonlocal has_started
+            has_started = True
             await send(message)
 
         try:
-            await self._app(scope, receive, noting)
+            await self._app(scope, receive, send_and_record)
         except Exception as error:
-            if has_begun or scope["type"] != "http":
+            if has_started or scope["type"] != "http":
                 raise
-            await (await _answer(Request(scope), error))(scope, receive, send)
+            await (await _response_for(Request(scope), error))(scope, receive, send)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
-    # A refusal's words may be the user's own, and say nothing of our disk.
-    is_refusal = isinstance(error, RequestValidationError) or as_user_error(error)
-    if not is_refusal and is_disk_full(error):
-        return problem(507, f"{DISK_FULL} Delete jobs or datasets, then retry.")
-    if refusal := as_user_error(error):
-        return problem(refusal.status, str(refusal))
+async def _response_for(request: Request, error: Exception) -> Response:
+    # First, since these messages may quote a user's text, which could read like a full disk.
+    if user_error := as_user_error(error):
+        return problem(user_error.status, str(user_error))
     match error:
         case RequestValidationError(body=bytes()):
             return problem(422, "The body must be JSON, sent with Content-Type: application/json.")
         case RequestValidationError():
             return problem(422, describe(error.errors()))
-        case HTTPException():
+        # FastAPI wraps whatever goes wrong while it spools a form to the disk in one of these.
+        case HTTPException() if not is_disk_full(error):
             return problem(error.status_code, error.detail, error.headers)
         case ClientDisconnect():
             return problem(400, "The request ended before its body did.")
+    if is_disk_full(error):
+        return problem(507, f"{DISK_FULL} Delete jobs or datasets, then retry.")
     if is_outage(error):
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
         return problem(503, f"The database cannot be used: {cause}")
@@ -92,11 +93,11 @@ async def _answer(request: Request, error: Exception) -> Response:
         return problem(404, "The job was deleted during this call.")
     fields = {"route": getattr(request.scope.get("route"), "name", None)}
     logger.error("A request failed", exc_info=error, extra={"fields": fields})
-    return problem(500, "The service met a fault of its own. Its log has the details.")
+    return problem(500, "An internal error occurred. The service's log has the details.")
 
 
 def _was_deleted(request: Request) -> bool:
-    """Files that vanish under a reader can make it fail in any way."""
+    """Whether the request's job is gone. Losing its files mid-call can raise any error."""
     if not request.scope["path"].startswith("/v1/jobs/"):
         return False
     with contextlib.suppress(Exception):

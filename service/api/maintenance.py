@@ -1,11 +1,10 @@
-"""Making a home and its database ready for a service, and keeping them so."""
+"""Opening the store when the service starts, then keeping its lock and its disk reserve."""
 
 import contextlib
 import logging
 import threading
 import time
 from collections.abc import Callable
-from types import TracebackType
 
 import sqlalchemy.exc
 
@@ -15,8 +14,8 @@ from ..jobs.deletion import finish_deletions
 from ..resources.disk import DiskReserve, has_free_space, is_disk_full
 from ..store.store import Store
 
-UPKEEP_SECONDS = 2
-# A database that is not there by then is more likely misnamed than starting.
+INTERVAL_SECONDS = 2
+# A database that has not answered by then more likely has a wrong URL than a slow start.
 MAX_DATABASE_START_SECONDS = 60
 
 logger = logging.getLogger(__name__)
@@ -39,17 +38,17 @@ class Maintenance:
         self._reserve.refill()
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         self._stopping.set()
         if self._conflict:
             raise self._conflict
 
     def start(self, on_conflict: Callable[[], None]) -> None:
-        """`on_conflict` must stop the service: another took the database while it was down."""
-        threading.Thread(target=self._keep_up, args=[on_conflict], daemon=True).start()
+        """Call `on_conflict` if another service takes the database's lock during an outage."""
+        threading.Thread(target=self._maintain, args=[on_conflict], daemon=True).start()
 
-    def _keep_up(self, on_conflict: Callable[[], None]) -> None:
-        while not self._stopping.wait(UPKEEP_SECONDS):
+    def _maintain(self, on_conflict: Callable[[], None]) -> None:
+        while not self._stopping.wait(INTERVAL_SECONDS):
             try:
                 with contextlib.suppress(OSError, sqlalchemy.exc.SQLAlchemyError):
                     self._reserve.refill()
@@ -66,11 +65,8 @@ class Maintenance:
             try:
                 return Store(self._settings)
             except Unavailable as error:
-                if (
-                    not self._settings.database
-                    or is_disk_full(error)
-                    or time.monotonic() > deadline
-                ):
+                may_be_starting = self._settings.database and not is_disk_full(error)
+                if not may_be_starting or time.monotonic() > deadline:
                     raise
                 logger.warning("Waiting for the database. %s", error)
-                time.sleep(UPKEEP_SECONDS)
+                time.sleep(INTERVAL_SECONDS)

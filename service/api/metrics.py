@@ -31,25 +31,25 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        store, engine = self._service.store, self._service.engine
-        cluster = engine.known_cluster
+        store, processes = self._service.store, self._service.processes
+        cluster = processes.known_cluster
         slots = cluster.slots(cluster.trial_resources()) if cluster else 0
         yield GaugeMetricFamily("foldwise_slots", "One-core trials that fit at once.", slots)
         yield GaugeMetricFamily(
-            "foldwise_ready", "1 if a job would start at once.", engine.is_ready
+            "foldwise_ready", "1 if a job would start at once.", processes.is_ready
         )
         try:
-            counts, behind = store.count_jobs(), store.count_unpublished_jobs()
+            counts, backlog = store.count_jobs(), store.count_unpublished_jobs()
         except sqlalchemy.exc.SQLAlchemyError:
             counts = None
-        yield GaugeMetricFamily("foldwise_database_up", "1 if it answers.", counts is not None)
+        yield GaugeMetricFamily("foldwise_database_up", "1 if it is reachable.", counts is not None)
         if counts is None:
             return
-        jobs = GaugeMetricFamily("foldwise_jobs", "Jobs.", labels=["state"])
+        jobs = GaugeMetricFamily("foldwise_jobs", "Jobs by state.", labels=["state"])
         for state in get_args(JobState):
             jobs.add_metric([state], counts.get(state, 0))
         yield jobs
-        yield GaugeMetricFamily("foldwise_mlflow_backlog", "Jobs that MLflow is behind on.", behind)
+        yield GaugeMetricFamily("foldwise_mlflow_backlog", "Jobs not yet in MLflow.", backlog)
 
 
 class MetricsMiddleware:
@@ -59,17 +59,17 @@ class MetricsMiddleware:
         self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began = time.monotonic()
+        started = time.monotonic()
 
-        async def observing(message: Message) -> None:
+        async def send_and_record(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self._record(scope, message["status"], time.monotonic() - began)
+                self._record(scope, message["status"], time.monotonic() - started)
             await send(message)
 
-        await self._app(scope, receive, observing)
+        await self._app(scope, receive, send_and_record)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        # The route's name, since paths and methods are whatever callers make up.
+        # Label by route name: callers choose paths and methods, so those have no bound.
         route = getattr(scope.get("route"), "name", "none")
         self._metrics.requests.labels(route, status).observe(seconds)
         is_change = scope["method"] != "GET" and route not in ("predict_rows", "call_mlflow")

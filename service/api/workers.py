@@ -1,13 +1,15 @@
-"""Processes for the API's heavy calls. One that passes its limits is killed."""
+"""Worker processes for the API's heavy calls. One that exceeds its limits is killed."""
 
 import contextlib
 import errno
+import gc
 import multiprocessing
 import os
 import pickle
 import pkgutil
 import signal
 import tempfile
+import threading
 import time
 import traceback
 from collections import deque
@@ -20,7 +22,6 @@ import psutil
 from ..config import Settings
 from ..errors import OverLimit, Unavailable
 from ..processes.environment import QUIET_MLFLOW
-from ..processes.forks import end_with_parent
 from ..resources.call_limits import Limits, as_user_error
 from ..resources.disk import is_disk_full
 from ..resources.memory import format_bytes
@@ -28,18 +29,23 @@ from ..resources.scratch import scratch_folder
 
 # Memory is watched, and not capped with RLIMIT_AS: Polars and torch reserve far more address space
 # than they use, and macOS ignores that limit.
-WATCH_SECONDS = 0.02
+MEMORY_POLL_SECONDS = 0.02
 
 # One process imports torch, and the workers are forks of it: they share that memory and start at
 # once.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([f"{__package__}.worker_imports"])
+_FORKSERVER = multiprocessing.get_context("forkserver")
+_PRELOADED = [
+    "sklearn.ensemble",
+    "foldwise.service.jobs.planning.plan",
+    "foldwise.service.serving.predict",
+]
+_FORKSERVER.set_forkserver_preload([*_PRELOADED, __name__])
 
 
 class WorkerPool:
     """Starts a worker whenever none is free, so callers limit how many calls run at once.
 
-    A worker ends after `idle_seconds` without a call, and takes its memory with it.
+    A worker exits after `idle_seconds` without a call, which frees its memory.
     """
 
     def __init__(self, settings: Settings, idle_seconds: float, threads: int) -> None:
@@ -48,15 +54,15 @@ class WorkerPool:
 
     def __call__(self, limits: Limits, function: str, *arguments: Any) -> Any:
         """`function` is "module:name", so that this process need not import it."""
-        with contextlib.suppress(IndexError, _Died):
-            # The latest has the models that are in use. It may just have ended, of idleness.
+        with contextlib.suppress(IndexError, _WorkerDied):
+            # The most recently used has the current models cached. It may just have timed out.
             return self._call(self._free.pop(), limits, function, arguments)
         try:
             worker = _Worker(self._settings, self._idle_seconds, self._threads)
             return self._call(worker, limits, function, arguments)
-        except _Died:
+        except _WorkerDied:
             raise Unavailable(
-                f"{limits.work} ended its process, perhaps for lack of memory. {limits.advice}"
+                f"{limits.action} crashed, perhaps for lack of memory. {limits.advice}"
             ) from None
 
     def close(self) -> None:
@@ -75,28 +81,30 @@ class WorkerPool:
         return value
 
 
-class _Died(Exception):
-    pass
+class _WorkerDied(Exception):
+    """It crashed, timed out while idle, or holds too much memory to be used again."""
 
 
 class _Worker:
     def __init__(self, settings: Settings, idle_seconds: float, threads: int) -> None:
-        self._held = contextlib.ExitStack()
-        scratch = self._held.enter_context(scratch_folder(settings))
-        self._pipe, theirs = _FORKS.Pipe()
-        self._child = _FORKS.Process(target=_serve, args=(theirs, scratch, idle_seconds, threads))
-        with theirs:
+        self._cleanup = contextlib.ExitStack()
+        scratch = self._cleanup.enter_context(scratch_folder(settings))
+        self._pipe, child_pipe = _FORKSERVER.Pipe()
+        self._child = _FORKSERVER.Process(
+            target=_serve, args=(child_pipe, scratch, idle_seconds, threads)
+        )
+        with child_pipe:
             self._child.start()
         self._process = psutil.Process(self._child.pid)
-        self._first_memory = self._process.memory_info().rss
+        self._initial_memory = self._process.memory_info().rss
 
     def call(self, limits: Limits, function: str, arguments: Any) -> tuple[Any, Exception | None]:
         deadline = time.monotonic() + limits.seconds
         try:
             if self._added_memory() > limits.memory / 2:
-                raise _Died  # what earlier calls left must not count against this one
+                raise _WorkerDied  # what earlier calls left must not count against this one
             self._pipe.send((function, arguments))
-            while not self._pipe.poll(WATCH_SECONDS):
+            while not self._pipe.poll(MEMORY_POLL_SECONDS):
                 if self._added_memory() > limits.memory:
                     limit = f"{format_bytes(limits.memory)} of memory"
                 elif time.monotonic() > deadline:
@@ -104,27 +112,28 @@ class _Worker:
                 else:
                     continue
                 raise OverLimit(
-                    f"{limits.work} took more than its limit of {limit}. {limits.advice}"
+                    f"{limits.action} took more than its limit of {limit}. {limits.advice}"
                 )
             return self._pipe.recv()
         except (EOFError, ConnectionError, psutil.Error):
-            raise _Died from None
+            raise _WorkerDied from None
 
     def close(self) -> None:
         self._child.kill()
         self._child.join()
         self._pipe.close()
-        self._held.close()
+        self._cleanup.close()
 
     def _added_memory(self) -> int:
-        return self._process.memory_info().rss - self._first_memory
+        return self._process.memory_info().rss - self._initial_memory
 
 
 def _serve(pipe: Connection, scratch: Path, idle_seconds: float, threads: int) -> None:
     from foldwise.trainers.training.device import prepare_device
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    end_with_parent()
+    gc.freeze()  # so that collections neither scan nor copy the memory shared with the fork server
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(OSError):
         # Should the machine run out of memory all the same, Linux kills this process first.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -133,16 +142,23 @@ def _serve(pipe: Connection, scratch: Path, idle_seconds: float, threads: int) -
     prepare_device(threads)
     with contextlib.suppress(EOFError):
         while pipe.poll(idle_seconds):
-            pipe.send(_outcome(pipe.recv_bytes()))
+            pipe.send(_run_call(pipe.recv_bytes()))
 
 
-def _outcome(call: bytes) -> tuple[Any, Exception | None]:
-    """Errors leave as plain kinds, since a library's own may not survive pickling."""
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+def _run_call(call: bytes) -> tuple[Any, Exception | None]:
+    """The value or the error. A library's error is replaced, since it may not be picklable."""
     try:
         function, arguments = pickle.loads(call)
         return pkgutil.resolve_name(function)(*arguments), None
     except BaseException as error:
-        # A refusal's words may be the user's own, but the error behind it is a library's.
+        # A user error may quote the user's text, so only its cause can show a full disk.
         if is_disk_full(error.__context__ if as_user_error(error) else error):
             return None, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return None, as_user_error(error) or RuntimeError(traceback.format_exc())

@@ -17,9 +17,9 @@ from ..report.formatting import (
     metric_name,
     number,
     population_text,
-    setting_text,
     split_text,
     target_name,
+    value_text,
 )
 
 Json = dict[str, Any]
@@ -30,7 +30,7 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 
 
 def plain(text: object) -> str:
-    """Without control characters, which could drive the terminal."""
+    """Escape control characters, which a terminal would take as commands."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
@@ -46,19 +46,16 @@ def print_warnings(console: Console, warnings: Iterable[Json]) -> None:
 
 
 def follow(updates: Iterable[Json]) -> Json:
-    """Show a job's progress on standard error, and return it as it last stood."""
+    """Show a job's progress on standard error, and return its final state."""
     columns = (SpinnerColumn(), BarColumn(24), TextColumn("{task.description}", markup=False))
     logged = -math.inf
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
         task = bar.add_task("", total=1)
         for job in updates:
             line = _progress_line(job)
-            bar.update(task, description=line, completed=min(0.99, _share_done(job)))
-            if (
-                not err.is_terminal
-                and time.monotonic() - logged > LOG_SECONDS
-                and job["state"] == "running"
-            ):
+            bar.update(task, description=line, completed=min(0.99, _fraction_done(job)))
+            is_due = job["state"] == "running" and time.monotonic() - logged > LOG_SECONDS
+            if is_due and not err.is_terminal:
                 err.print(line)
                 logged = time.monotonic()
     err.print(_progress_line(job))
@@ -73,23 +70,16 @@ def print_result(result: Json, job: Json) -> None:
     out.print(f"  95% interval {interval}, measured {METHODS[estimate['method']]}")
     out.print(plain(f"  {split_text(job['spec'])}"))
     if baselines := result["baselines"]:
-        out.print(
-            "  Baselines: "
-            + ", ".join(f"{name} {number(b['value'])}" for name, b in baselines.items())
-        )
+        scores = (f"{name} {number(each['value'])}" for name, each in baselines.items())
+        out.print(f"  Baselines: {', '.join(scores)}")
     if threshold := result["threshold"]:
-        reached = (
-            "no row reached it"
-            if threshold["ppv"] is None
-            else f"precision {number(threshold['ppv'])}"
-        )
-        label, least = plain(threshold["label"]), number(threshold["value"])
-        out.print(f"  Predicts {label} from a probability of {least} ({reached})")
+        ppv = threshold["ppv"]
+        reached = "no row reached it" if ppv is None else f"precision {number(ppv)}"
+        label, cutoff = plain(threshold["label"]), number(threshold["value"])
+        out.print(f"  Predicts {label} from a probability of {cutoff} ({reached})")
     if len(result["ensemble"]) > 1:
-        out.print(
-            "  The model blends trials "
-            + ", ".join(str(share["trial"]) for share in result["ensemble"])
-        )
+        trials = ", ".join(str(each["trial"]) for each in result["ensemble"])
+        out.print(f"  The model is an ensemble of trials {trials}")
 
     out.print(f"\nBest trial: {best['id']} of {_finished(job)}", style="bold")
     parts = (
@@ -97,12 +87,12 @@ def print_result(result: Json, job: Json) -> None:
         for part in ("train", "validation", "test")
     )
     out.print("  " + ", ".join(parts))
-    settings = (
-        f"{name}={setting_text(v)}"
+    searched = (
+        f"{name}={value_text(v)}"
         for name, v in best["config"].items()
         if isinstance(job["spec"]["space"][name], list | dict)
     )
-    out.print("  " + (", ".join(settings) or "Every setting was fixed."))
+    out.print("  " + (", ".join(searched) or "Every hyperparameter was fixed."))
     if result["warnings"]:
         out.print()
         print_warnings(out, result["warnings"])
@@ -117,7 +107,7 @@ def print_result(result: Json, job: Json) -> None:
 def print_plan(plan: Json) -> None:
     spec, split = plan["spec"], plan["split"]
     out.print(
-        plain(f"Predict {target_name(spec)} ({spec['task']}), judged on {metric_name(spec)}"),
+        plain(f"Predict {target_name(spec)} ({spec['task']}), scored by {metric_name(spec)}"),
         style="bold",
     )
     held = f", {split['holdout']:,} held out" if split["holdout"] else ""
@@ -137,9 +127,8 @@ def print_comparison(comparison: Json) -> None:
     better, (first, second) = comparison["better"], comparison["jobs"]
     value, low, high = (number(comparison["difference"][end]) for end in ("value", "low", "high"))
     out.print(f"Job {better} is better." if better else "Neither is clearly better.", style="bold")
-    out.print(
-        f"  {comparison['metric']} of {first} less {second}: {value} (95% interval {low} to {high})"
-    )
+    subject = f"{comparison['metric']} of {first} minus {second}"
+    out.print(f"  {subject}: {value} (95% interval {low} to {high})")
 
 
 def print_jobs(jobs: list[Json]) -> None:
@@ -153,14 +142,8 @@ def print_jobs(jobs: list[Json]) -> None:
         best = job["progress"]["best"]
         score = "" if best is None else f"{number(best)} {metric_name(job['spec'])}"
         when = datetime.fromisoformat(job["created_at"]).astimezone().strftime("%Y-%m-%d %H:%M")
-        cells = (
-            job["id"],
-            job["state"],
-            plain(target_name(job["spec"])),
-            _trials(job),
-            score,
-            when,
-        )
+        target = plain(target_name(job["spec"]))
+        cells = (job["id"], job["state"], target, _trials(job), score, when)
         table.add_row(*map(Text, cells))
     out.print(table, soft_wrap=False)
 
@@ -168,18 +151,15 @@ def print_jobs(jobs: list[Json]) -> None:
 def _progress_line(job: Json) -> str:
     progress = job["progress"]
     line = f"Job {job['id']} {job['state']}: {_trials(job)} trials"
-    counts = [
-        f"{progress[state]} {state}"
-        for state in ("running", "stopped", "failed")
-        if progress[state]
-    ]
+    states = ("running", "stopped", "failed")
+    counts = [f"{progress[state]} {state}" for state in states if progress[state]]
     line += f" ({', '.join(counts)})" if counts else ""
     if progress["best"] is not None:
         line += f", best validation {metric_name(job['spec'])} {number(progress['best'])}"
     return f"{line}, {progress['seconds']:.0f} s"
 
 
-def _share_done(job: Json) -> float:
+def _fraction_done(job: Json) -> float:
     progress, seconds = job["progress"], job["spec"]["search"]["time"]
     return max(
         _finished(job) / (progress["trials"] or math.inf),

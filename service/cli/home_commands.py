@@ -1,4 +1,4 @@
-"""The commands that work on the home folder, with no service behind them."""
+"""The commands that work on the home folder, without a running service."""
 
 import signal
 import time
@@ -8,9 +8,10 @@ from types import FrameType
 
 from ..config import Settings
 from ..errors import NotFound
-from ..jobs.local_search import POLL_SECONDS, LocalSearch, as_invalid
+from ..jobs.local_search import POLL_SECONDS, LocalSearch
 from ..jobs.service import require_result
 from ..processes.imports import gc_paused
+from ..resources.call_limits import as_invalid
 from ..resources.scratch import temporary_files_in_home
 from ..schemas.requests import ReadRequest
 from ..schemas.validation import parse
@@ -20,15 +21,16 @@ from . import display
 from .display import Json
 
 
-class Run:
-    """A first Ctrl-C cancels the search and keeps its best; a second just ends it."""
+class ForegroundSearch:
+    """The first Ctrl-C cancels the search and keeps its best model; the second exits at once."""
 
     def __init__(self, search: LocalSearch) -> None:
         self._search, self.was_interrupted = search, False
 
-    def to_the_end(self) -> tuple[Json, Json]:
-        """The result and the job."""
-        jobs, job = self._search.jobs, self._search.submit()
+    def run(self) -> tuple[Json, Json]:
+        """Submit the job and show its progress. Returns its result and its final state."""
+        jobs = self._search.jobs
+        job = jobs.submit(self._search.spec)
         display.print_warnings(display.err, job.model_dump()["warnings"])
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._interrupt)
@@ -37,7 +39,7 @@ class Run:
         finally:
             jobs.cancel(job.id)
         while (result := jobs.result(job.id)).mlflow is None and not self.was_interrupted:
-            if self._search.engine.tracking_error(job.id):
+            if self._search.processes.tracking_error(job.id):
                 display.err.print("MLflow is behind. `foldwise serve` will catch it up.")
                 break
             time.sleep(POLL_SECONDS)
@@ -58,13 +60,13 @@ class Run:
         self.was_interrupted = True
 
 
-def predict(settings: Settings, job: str, file: Path, reading: Json) -> Iterator[bytes]:
+def predict(settings: Settings, job: str, file: Path, read_options: Json) -> Iterator[bytes]:
     version = require_result(_find(Store(settings), settings, job)).version
     with gc_paused():
         from ..serving.predict import predict_file
     with as_invalid(), temporary_files_in_home(settings):
         yield from predict_file(
-            settings.model_folder(job, version), file, parse(ReadRequest, reading)
+            settings.model_folder(job, version), file, parse(ReadRequest, read_options)
         )
 
 

@@ -1,4 +1,4 @@
-"""From a command's options to the body of a job."""
+"""Building a job's request body from command-line options."""
 
 from pathlib import Path
 from typing import Any
@@ -17,20 +17,18 @@ def job_body(
     trials: int | None,
     seed: int | None,
 ) -> dict[str, Any]:
-    """Options win over the file. The dataset is added once it has been read."""
+    """Options override the spec file. The dataset is added once it has been read."""
     body = _read_spec(spec) if spec else {}
     if target:
         body["target"] = target[0] if len(target) == 1 else target
     if "target" not in body:
         raise Invalid("Name the column to predict with --target, or with `target` in --spec.")
-    search = with_search(
-        {"search": body.get("search"), "time": time, "trials": trials, "seed": seed}
-    )
-    return body | search
+    fields = {"search": body.get("search"), "time": time, "trials": trials, "seed": seed}
+    return body | with_search(fields)
 
 
 def with_model(body: dict[str, Any], model: str | None) -> dict[str, Any]:
-    """Naming only the model leaves the rest to `auto`, as if there were no space."""
+    """Put `--model` in the space. If the spec has no space, the preset stays `auto`."""
     space = body.get("space")
     if not model or not isinstance(space, dict | None):
         return body
@@ -38,7 +36,7 @@ def with_model(body: dict[str, Any], model: str | None) -> dict[str, Any]:
     return body | {"preset": preset, "space": (space or {}) | {"model": model}}
 
 
-def read_options(pairs: list[str] | None) -> dict[str, str]:
+def parse_read_options(pairs: list[str] | None) -> dict[str, str]:
     for pair in pairs or ():
         if "=" not in pair:
             raise Invalid(f"--read {pair} must be KEY=VALUE, as in --read decimal=,")
@@ -52,7 +50,7 @@ def _read_spec(file: Path) -> dict[str, Any]:
         raise Invalid(f"--spec {file} is over the limit of 1 MiB. Is it the table, not the job?")
     try:
         body = yaml.safe_load(file.read_bytes())
-        _count_values(body, [MAX_SPEC_VALUES])
+        _check_size(body)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise Invalid(f"--spec {file} is not YAML that can be read: {error}") from None
     if body is not None and not isinstance(body, dict):
@@ -60,12 +58,11 @@ def _read_spec(file: Path) -> dict[str, Any]:
     return body or {}
 
 
-def _count_values(value: Any, allowance: list[int]) -> None:
-    """A few lines of YAML aliases can stand for billions of values."""
-    allowance[0] -= 1
-    if allowance[0] < 0:
-        raise ValueError(f"it expands to more than {MAX_SPEC_VALUES:,} values")
-    for item in (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    ):
-        _count_values(item, allowance)
+def _check_size(body: Any) -> None:
+    """A few lines of YAML aliases can expand to billions of values."""
+    values = [body]
+    for value in values:  # which grows, breadth first
+        if isinstance(value, dict | list):
+            values.extend(value.values() if isinstance(value, dict) else value)
+        if len(values) > MAX_SPEC_VALUES:
+            raise ValueError(f"it expands to more than {MAX_SPEC_VALUES:,} values")

@@ -4,9 +4,10 @@ import contextlib
 import json
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,12 +16,9 @@ from ..config import Settings
 from ..errors import FoldwiseError, Invalid
 from ..report.formatting import FILE_FORMATS
 from ..sdk.http import HttpClient, checked_id
-from ..sdk.upload import one_file
+from ..sdk.upload import as_one_file
 from . import display
-from .job_options import job_body, read_options, with_model
-
-if TYPE_CHECKING:
-    from ..processes.group import ProcessGroup
+from .job_options import job_body, parse_read_options, with_model
 
 app = typer.Typer(
     help="Hyperparameter search for tables, text and images.",
@@ -31,7 +29,7 @@ app = typer.Typer(
 )
 INTERRUPTED = 130
 
-File = Annotated[Path, Argument(exists=True, help=f"{FILE_FORMATS} A folder stands for its zip.")]
+File = Annotated[Path, Argument(exists=True, help=f"{FILE_FORMATS} A folder is read as a zip.")]
 Model = Annotated[
     str | None,
     Option(
@@ -47,11 +45,11 @@ Target = Annotated[
 ]
 Spec = Annotated[
     Path | None,
-    Option(exists=True, dir_okay=False, metavar="JOB.yaml", help="The job's other fields."),
+    Option(exists=True, dir_okay=False, metavar="JOB.yaml", help="A YAML file of job fields."),
 ]
 Time = Annotated[float | None, Option(metavar="SECONDS", help="How long the search may take.")]
-Trials = Annotated[int | None, Option(metavar="N", help="The most configurations to train.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Decides folds, draws and initial weights.")]
+Trials = Annotated[int | None, Option(metavar="N", help="The maximum number of trials.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Seeds folds, sampler and initial weights.")]
 Read = Annotated[
     list[str] | None,
     Option(metavar="KEY=VALUE", help="How to read an ambiguous file, as in decimal=,"),
@@ -82,45 +80,48 @@ def run(
     plan: PlanOnly = False,
     as_json: AsJson = False,
 ) -> None:
-    """Search for a model, with nothing started beforehand."""
+    """Run a search on this machine. It needs no service."""
     from ..processes.group import ProcessGroup
 
-    body, reading = job_body(spec, target, time, trials, seed), read_options(read)
+    body, read_options = job_body(spec, target, time, trials, seed), parse_read_options(read)
     settings = Settings.from_environment()
-    engine = ProcessGroup(settings, is_service=False)
+    processes = ProcessGroup(settings, is_service=False)
     display.err.print(display.plain(f"Reading {file}" + ("" if plan else " and starting Ray")))
-    # A plan needs Ray only to hear whether the resources that it asks for are there.
-    with contextlib.nullcontext() if plan and "resources" not in body else engine:
+    # A plan needs Ray only to check that the requested resources exist.
+    with contextlib.nullcontext() if plan and "resources" not in body else processes:
         from ..jobs.local_search import LocalSearch
         from ..plugins.registry import ModelRegistry
         from ..resources.scratch import temporary_files_in_home
-        from .home_commands import Run
+        from .home_commands import ForegroundSearch
 
         models = ModelRegistry(settings)
         body = with_model(body, models.add_file(model) if model and ":" in model else model)
-        with temporary_files_in_home(settings), one_file([file]) as table:
-            search = LocalSearch(settings, engine, table, reading, body, models)
+        with temporary_files_in_home(settings), as_one_file([file]) as table:
+            search = LocalSearch(settings, processes, table, read_options, body, models)
         if plan:
-            (display.print_json if as_json else display.print_plan)(
-                search.plan().model_dump(mode="json")
+            _print(
+                search.jobs.plan(search.spec).model_dump(mode="json"), as_json, display.print_plan
             )
             return
-        running = Run(search)
-        _print_result(*running.to_the_end(), as_json)
+        running = ForegroundSearch(search)
+        result, job = running.run()
+        _print(result, as_json, display.print_result, job)
     if running.was_interrupted:
         raise typer.Exit(INTERRUPTED)
 
 
 @app.command()
 def serve(
-    host: Annotated[str, Option(help="Any but loopback needs FOLDWISE_TOKENS.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[
+        str, Option(help="Other than loopback, it needs FOLDWISE_TOKENS.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
 ) -> None:
     """Start the API, Ray with its dashboard, and MLflow."""
     display.err.print("Starting the API, Ray and MLflow")
     from ..api import server
 
-    server.serve(Settings.from_environment(), host, port, _announce)
+    server.serve(Settings.from_environment(), host, port)
 
 
 @app.command()
@@ -144,26 +145,22 @@ def submit(
             f"--model {model} is code, which is never sent to a service. Use `foldwise run`, or "
             "have the operator install the model and give its name."
         )
-    body, remote = with_model(job_body(spec, target, time, trials, seed), model), HttpClient(url)
-    with one_file([file]) as table:
-        body["dataset"] = remote.upload(table, read_options(read))["id"]
+    body, http = with_model(job_body(spec, target, time, trials, seed), model), HttpClient(url)
+    with as_one_file([file]) as table:
+        body["dataset"] = http.upload(table, parse_read_options(read))["id"]
     request: dict[str, Any] = {
         "content": json.dumps(body, default=str),
         "headers": {"Content-Type": "application/json"},
     }
     if plan:
-        (display.print_json if as_json else display.print_plan)(
-            remote.call("POST", "/v1/plans", **request)
-        )
+        _print(http.call("POST", "/v1/plans", **request), as_json, display.print_plan)
         return
-    job = remote.call("POST", "/v1/jobs", **request)
+    job = http.call("POST", "/v1/jobs", **request)
     display.print_warnings(display.err, job["warnings"])
     if wait:
         watch(job["id"], as_json, url)
-    elif as_json:
-        display.print_json(job)
     else:
-        print(job["id"])
+        _print(job if as_json else job["id"], as_json, print)
 
 
 @app.command()
@@ -174,28 +171,28 @@ def jobs(
 ) -> None:
     """List the service's jobs, newest first."""
     items = HttpClient(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
-    (display.print_json if as_json else display.print_jobs)(items)
+    _print(items, as_json, display.print_jobs)
 
 
 @app.command()
 def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
     """Follow a job to its end and print its result. Ctrl-C leaves the job running."""
-    remote = HttpClient(url)
-    ended = display.follow(remote.events(checked_id(job)))
-    _print_result(remote.awaited_result(job), ended, as_json)
+    http = HttpClient(url)
+    ended = display.follow(http.events(checked_id(job)))
+    _print(http.final_result(ended), as_json, display.print_result, ended)
 
 
 @app.command()
 def cancel(job: JobId, url: Url = None) -> None:
     """Stop a job. Its best model so far is kept."""
-    remote = HttpClient(url)
-    remote.call("POST", f"/v1/jobs/{checked_id(job)}/cancel")
-    display.follow(remote.events(job))
+    http = HttpClient(url)
+    http.call("POST", f"/v1/jobs/{checked_id(job)}/cancel")
+    display.follow(http.events(job))
 
 
 @app.command()
 def extend(job: JobId, time: Time = None, trials: Trials = None, url: Url = None) -> None:
-    """Continue a job that has ended, for that much more."""
+    """Resume an ended job with more time or trials."""
     more = {"time": time, "trials": trials}
     print(HttpClient(url).call("POST", f"/v1/jobs/{checked_id(job)}/extend", json=more)["id"])
 
@@ -214,8 +211,10 @@ def compare(
     url: Url = None,
 ) -> None:
     """Say which of two jobs on the same folds is better."""
-    answer = HttpClient(url).call("GET", f"/v1/jobs/{checked_id(job)}/compare/{checked_id(other)}")
-    (display.print_json if as_json else display.print_comparison)(answer)
+    comparison = HttpClient(url).call(
+        "GET", f"/v1/jobs/{checked_id(job)}/compare/{checked_id(other)}"
+    )
+    _print(comparison, as_json, display.print_comparison)
 
 
 @app.command()
@@ -224,15 +223,15 @@ def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> Non
 
     A job in the home folder needs no service.
     """
-    settings, reading = Settings.from_environment(), read_options(read)
-    with one_file(files) as file, file.open("rb") as content:
+    settings, read_options = Settings.from_environment(), parse_read_options(read)
+    with as_one_file(files) as file, file.open("rb") as content:
         if settings.job_folder(checked_id(job)).exists():
             from . import home_commands
 
-            pieces = home_commands.predict(settings, job, file, reading)
+            chunks = home_commands.predict(settings, job, file, read_options)
         else:
-            pieces = HttpClient(url).predict(job, content, reading)
-        sys.stdout.buffer.writelines(pieces)
+            chunks = HttpClient(url).predict(job, content, read_options)
+        sys.stdout.buffer.writelines(chunks)
 
 
 @app.command()
@@ -265,11 +264,9 @@ def worker(
         str | None, Option(envvar="FOLDWISE_RAY_ADDRESS", metavar="HOST:PORT", help="The Ray head.")
     ] = None,
     cpus: Annotated[
-        int | None, Option(min=0, envvar="FOLDWISE_CPUS", help="Cores to offer.")
+        int | None, Option(min=0, envvar="FOLDWISE_CPUS", help="Cores for trials.")
     ] = None,
-    head: Annotated[
-        bool, Option("--head", help="Be the head, at this machine's --address.")
-    ] = False,
+    head: Annotated[bool, Option("--head", help="Start the Ray head here, at --address.")] = False,
 ) -> None:
     """Add this machine to a Ray cluster, until stopped."""
     from ..processes.node import run_node
@@ -287,22 +284,11 @@ def dashboard_token() -> None:
     print(ray_token(Settings.from_environment()))
 
 
-def _announce(url: str, engine: "ProcessGroup") -> None:
-    lines = (
-        f"API            {url} (docs at /docs)",
-        f"Ray dashboard  {engine.dashboard_url or 'not running'} "
-        "(log in with the output of `foldwise dashboard-token`)",
-        f"MLflow         {engine.mlflow_url(url) or 'not running'}",
-    )
-    with contextlib.suppress(OSError):  # it may be going to a file on a full disk
-        print("\n".join(lines), flush=True)
-
-
-def _print_result(result: display.Json, job: display.Json, as_json: bool) -> None:
+def _print(value: Any, as_json: bool, print_text: Callable[..., None], *context: Any) -> None:
     if as_json:
-        display.print_json(result)
+        display.print_json(value)
     else:
-        display.print_result(result, job)
+        print_text(value, *context)
 
 
 def main() -> None:

@@ -43,22 +43,23 @@ MAKE_PLAN = f"{__package__}.planning.plan:make_plan"
 
 
 class Jobs:
-    """One owner's view. Another owner's job looks like none at all."""
+    """The jobs of one user. Another user's job is reported as not found."""
 
     def __init__(
         self,
         settings: Settings,
         store: Store,
-        engine: ProcessGroup,
+        processes: ProcessGroup,
         models: ModelRegistry,
         owner: str,
-        execute: CallRunner = run_in_process,
+        run_call: CallRunner = run_in_process,
         service_url: str = "",
     ) -> None:
-        self._models, self._execute, self._service_url = models, execute, service_url
-        self._settings, self._store, self._engine, self._owner = settings, store, engine, owner
+        self._models, self._run_call, self._service_url = models, run_call, service_url
+        self._settings, self._store = settings, store
+        self._processes, self._owner = processes, owner
         self._reserve = DiskReserve(settings.home)
-        self.datasets = Datasets(settings, store, owner, execute)
+        self.datasets = Datasets(settings, store, owner, run_call)
 
     def plan(self, spec: JobSpec) -> Plan:
         check_text(spec.model_dump())
@@ -70,7 +71,7 @@ class Jobs:
         cluster.check(cluster.trial_resources(spec.resources.cpus, spec.resources.gpus))
         spec = spec.model_copy(update={"models": self._models.find(models_named(spec.space or {}))})
         limits = planning_limits(self._settings, table.info.rows, len(table.info.columns))
-        return self._execute(limits, MAKE_PLAN, spec, table, cluster, self._settings.text_models)
+        return self._run_call(limits, MAKE_PLAN, spec, table, cluster, self._settings.text_models)
 
     def submit(self, spec: JobSpec, key: str | None = None) -> Job:
         check_text(spec.model_dump())
@@ -83,9 +84,9 @@ class Jobs:
             plan = self.plan(spec)
             with shared_files_lock(self._settings):
                 self._models.find(plan.spec["models"])  # a deletion may just have removed one
-                job = self._store.add_job(plan, self._owner, self._engine.id, key, digest)
+                job = self._store.add_job(plan, self._owner, self._processes.id, key, digest)
             if job:
-                self._engine.wake()
+                self._processes.wake()
                 return self.get(job)
         earlier = self._store.job_with_key(self._owner, key) if key else None
         if earlier is None:
@@ -105,14 +106,14 @@ class Jobs:
 
     def trials(self, job: str, cursor: int, limit: int) -> TrialPage:
         found = self._store.trial_page(self._find(job).id, cursor, limit + 1)
-        following = str(found[limit - 1].id) if len(found) > limit else None
-        return TrialPage(items=found[:limit], next=following)
+        next_cursor = str(found[limit - 1].id) if len(found) > limit else None
+        return TrialPage(items=found[:limit], next=next_cursor)
 
     def result(self, job: str, version: int | None = None) -> Result:
         stored = require_result(self._find(job))
         result = result_of(self._settings, stored, checked_version(stored, version))
         result.mlflow = self._mlflow_links(stored, result.version)
-        if not result.mlflow and (cause := self._engine.tracking_error(job)):
+        if not result.mlflow and (cause := self._processes.tracking_error(job)):
             result.warnings.append(JobWarning(code="mlflow", message=f"MLflow is behind. {cause}"))
         return result
 
@@ -136,12 +137,12 @@ class Jobs:
             self._reserve.run(lambda: self._store.update_job(job, is_cancelled=True))
             if stored.progress.finished == 0:
                 self._reserve.run(lambda: self._store.set_job_state(job, ("queued",), "cancelled"))
-            self._engine.wake()
+            self._processes.wake()
         return self.get(job)
 
-    def extend(self, job: str, more: Extension) -> Job:
+    def extend(self, job: str, extension: Extension) -> Job:
         stored = self._find(job)
-        if more.trials is None and more.time is None:
+        if extension.trials is None and extension.time is None:
             raise Invalid("trials or time is required: how many more trials, or seconds.")
         self.datasets.table(stored.dataset)
         progress, size = stored.progress, JobSpec.model_validate(stored.spec).parsed_space().size()
@@ -150,17 +151,18 @@ class Jobs:
                 f"Job {job} has tried all {size} configuration(s) of its space. Submit a wider one."
             )
         budget = {
-            "trials": more.trials and progress.finished + more.trials,
-            "time": more.time and progress.seconds + more.time,
+            "trials": extension.trials and progress.finished + extension.trials,
+            "time": extension.time and progress.seconds + extension.time,
         }
         search = parse(Search, stored.spec["search"] | budget)
         progress.trials = planned_trials(search, size)
         changes = {"spec": stored.spec | {"search": search}, "progress": progress, "error": None}
-        if not self._store.set_job_state(
-            job, ENDED, "queued", engine=self._engine.id, is_cancelled=False, **changes
+        # A job that ended only after it was read has more progress than `changes` would write.
+        if stored.state not in ENDED or not self._store.set_job_state(
+            job, ENDED, "queued", engine=self._processes.id, is_cancelled=False, **changes
         ):
             raise Conflict(f"Job {job} has not ended. Extend it once it has.")
-        self._engine.wake()
+        self._processes.wake()
         return self.get(job)
 
     def delete(self, job: str) -> None:
@@ -169,7 +171,7 @@ class Jobs:
             self._find(job)  # another call may just have deleted it
             raise Conflict(f"Job {job} has not ended. Cancel it first, or wait for it.")
         finish_deletions(self._settings, self._store)
-        self._engine.wake()
+        self._processes.wake()
 
     def _mlflow_links(self, job: StoredJob, version: int) -> MlflowLinks | None:
         run, is_behind = job.mlflow, job.published_revision < job.revision
@@ -178,9 +180,9 @@ class Jobs:
         if is_behind and version == job.version and job.state in ENDED:
             return None
         folder = self._settings.run_artifacts(run.experiment_id, run.run_id) / run.models[version]
-        # A path loads with no tracking server, but only on this machine.
-        is_local = not self._engine.has_mlflow_login and folder.exists()
-        server = self._engine.mlflow_url(self._service_url)
+        # A file URI loads without a tracking server, but only on this machine.
+        is_local = not self._processes.has_mlflow_login and folder.exists()
+        server = self._processes.mlflow_url(self._service_url)
         return MlflowLinks(
             run_id=run.run_id,
             model_uri=folder.as_uri() if is_local else f"runs:/{run.run_id}/{run.models[version]}",
@@ -196,16 +198,16 @@ class Jobs:
         return stored
 
     def _cluster(self, spec: JobSpec) -> Cluster:
-        """Only a job that may not fit has to wait for Ray to say what there is."""
-        is_ordinary = spec.resources.cpus <= 1 and not spec.resources.gpus
+        """The cluster to plan for. Only a job that may not fit waits for Ray to report it."""
+        always_fits = spec.resources.cpus <= 1 and not spec.resources.gpus
         deadline = time.monotonic() + MAX_RAY_WAIT_SECONDS
         while True:
-            cluster = self._engine.known_cluster
-            if cluster and (cluster.slots(cluster.trial_resources()) or not is_ordinary):
+            cluster = self._processes.known_cluster
+            if cluster and (cluster.slots(cluster.trial_resources()) or not always_fits):
                 return cluster
-            if is_ordinary:
+            if always_fits:
                 return Cluster.guess(self._settings.cpus, self._settings.memory)
-            self._engine.check_starting()
+            self._processes.raise_if_start_failed()
             if time.monotonic() > deadline:
                 raise Unavailable(
                     "Ray has not started, so `resources` cannot be checked. Try again."

@@ -1,7 +1,7 @@
-"""The versions of a job's model. Each delivery adds one, and none is ever changed.
+"""The versions of a job's model. Each extension adds one, and none is ever changed.
 
 A version exists from the moment that the job's row holds its result. Until then nobody reads its
-folder, so a delivery that is cut short leaves the last model with its own estimate.
+folder, so a crash while it is written leaves the previous model with its own estimate.
 """
 
 import json
@@ -15,7 +15,7 @@ from ..resources.disk import atomic_write, flush_to_disk
 from ..schemas.responses import Result
 from ..store.rows import StoredJob
 
-# Beside a model that a later one has replaced. The latest result is in the database.
+# The result of a superseded version. The latest version's result is in the database.
 RESULT_FILE = "result.json"
 
 
@@ -26,22 +26,24 @@ def add_version(
     version = job.version + 1
     folder, model = settings.version_folder(job.id, version), settings.model_folder(job.id, version)
     if job.result:
-        with atomic_write(settings.version_folder(job.id, job.version) / RESULT_FILE) as file:
+        previous = settings.version_folder(job.id, job.version) / RESULT_FILE
+        with atomic_write(previous) as file:
             file.write(json.dumps(job.result).encode())
+        flush_to_disk(previous, previous.parent)
     shutil.rmtree(model, ignore_errors=True)
     try:
         result = write(folder)
     except OSError:
-        shutil.rmtree(model, ignore_errors=True)  # the disk may need the room
+        shutil.rmtree(model, ignore_errors=True)  # the disk may be full
         raise
     if result is None:
         return None
-    flush_to_disk(*model.iterdir(), *folder.glob("*.npz"), model, folder, folder.parent)
+    flush_to_disk(*model.rglob("*"), *folder.glob("*.npz"), model, folder, folder.parent)
     return result.model_copy(update={"version": version})
 
 
 def checked_version(job: StoredJob, version: int | None) -> int:
-    """The latest, if none is named."""
+    """`version` if the job has it, or the latest if it is None."""
     if version and version > job.version:
         raise NotFound(f"Job {job.id} has no version {version}. Its latest is {job.version}.")
     return version or job.version

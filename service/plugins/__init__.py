@@ -1,1 +1,1 @@
-"""Models that users bring: finding them, and taking down their settings and code."""
+"""Custom models: finding them, reading their hyperparameters, and archiving their code."""

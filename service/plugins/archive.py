@@ -1,4 +1,4 @@
-"""A process that imports one own model, and packs its source with its description."""
+"""A script that imports one custom model, and zips its source with a manifest."""
 
 import ast
 import importlib.metadata
@@ -13,10 +13,10 @@ from pathlib import Path
 
 from foldwise.trainers.models.custom_loader import MANIFEST
 
-from .signature import Unusable, describe
+from .signature import InvalidFactory, describe
 
 MAX_BYTES = 50 * 2**20
-# However they were installed.
+# Left out of the archive however they were installed.
 NEVER_PACKED = ("__main__", "foldwise", "numpy", "torch")
 
 
@@ -27,33 +27,35 @@ def pack(reference: str, destination: Path) -> None:
         file = Path(module)
         module = file.stem
         if not module.isidentifier() or file.suffix != ".py" or module in sys.modules:
-            raise Unusable(f"Python cannot import {file.name!r} by that name. Rename the file.")
+            raise InvalidFactory(
+                f"Python cannot import {file.name!r} by that name. Rename the file."
+            )
         sys.path.insert(0, str(file.parent))
     factory = f"{module}:{attribute}"
-    description = describe(pkgutil.resolve_name(factory))
+    manifest = describe(pkgutil.resolve_name(factory))
 
     files, requirements = _sources(module.partition(".")[0])
     if sum(file.stat().st_size for file in files.values()) > MAX_BYTES:
-        raise Unusable(
+        raise InvalidFactory(
             f"Its package is over the limit of {MAX_BYTES // 2**20} MiB, and would be copied "
             "into every export. Move the factory to a package of its own."
         )
-    description |= {"factory": factory, "requirements": sorted(requirements)}
+    manifest |= {"factory": factory, "requirements": sorted(requirements)}
     contents = {name: file.read_bytes() for name, file in sorted(files.items())}
     with zipfile.ZipFile(destination, "w") as archive:
-        for name, content in (contents | {MANIFEST: json.dumps(description).encode()}).items():
+        for name, content in (contents | {MANIFEST: json.dumps(manifest).encode()}).items():
             # With no date, the same code makes the same archive.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
 def _sources(top: str) -> tuple[dict[str, Path], set[str]]:
-    """The files of a package and of the neighbours that it imports, and what pip must add."""
+    """The files of a package and of the local modules that it imports, and its pip requirements."""
     distributions = importlib.metadata.packages_distributions()
     own_distributions = set(distributions.get(top, []))
     files: dict[str, Path] = {}
-    requirements, waiting, seen = set(), [top], {top}
-    while waiting:
-        own = dict(_files_of(waiting.pop()))
+    requirements, pending, seen = set(), [top], {top}
+    while pending:
+        own = dict(_files_of(pending.pop()))
         files |= own
         for name in {name for file in own.values() for name in _imports(file)} - seen:
             seen.add(name)
@@ -63,24 +65,22 @@ def _sources(top: str) -> tuple[dict[str, Path], set[str]]:
             if names and not names & own_distributions and all(map(_is_from_an_index, names)):
                 requirements.update(names)
             else:
-                waiting.append(name)
+                pending.append(name)
     return files, requirements
 
 
 def _is_from_an_index(name: str) -> bool:
-    """Unlike a package that was installed by path, which pip could not find again."""
+    """False for a package installed from a path or a repository, which pip cannot find again."""
     record = importlib.metadata.distribution(name)
     # conda's packages carry the path at which they were built.
     if (record.read_text("INSTALLER") or "").strip() == "conda":
         return True
-    return not json.loads(record.read_text("direct_url.json") or "{}").keys() & {
-        "dir_info",
-        "vcs_info",
-    }
+    origin = json.loads(record.read_text("direct_url.json") or "{}")
+    return not origin.keys() & {"dir_info", "vcs_info"}
 
 
 def _files_of(top: str) -> Iterator[tuple[str, Path]]:
-    """Nothing, for an optional module that is not there."""
+    """Yields nothing for an optional module that is not installed."""
     spec = importlib.util.find_spec(top)
     for folder in map(Path, (spec and spec.submodule_search_locations) or []):
         for file in folder.rglob("*"):
@@ -104,5 +104,5 @@ if __name__ == "__main__":
     try:
         pack(sys.argv[1], scratch / "model.zip")
     except BaseException as error:
-        cause = str(error) if isinstance(error, Unusable) else traceback.format_exc(limit=-3)
-        (scratch / "complaint").write_text(cause, "utf-8")
+        cause = str(error) if isinstance(error, InvalidFactory) else traceback.format_exc(limit=-3)
+        (scratch / "error.txt").write_text(cause, "utf-8")

@@ -1,4 +1,4 @@
-"""The own models that a job may name."""
+"""The custom models that a job may name."""
 
 import hashlib
 import subprocess
@@ -32,7 +32,7 @@ class ModelRegistry:
         self._known: dict[str, CustomModel] = {}
 
     def add_file(self, reference: str) -> str:
-        """The name by which a job selects `file.py:factory`."""
+        """Register `file.py:factory`, and return the name by which a job selects it."""
         file, _, factory = reference.rpartition(":")
         if not Path(file).is_file():
             raise Invalid(f"--model {reference} must be FILE.py:FACTORY, and {file!r} is no file.")
@@ -46,7 +46,7 @@ class ModelRegistry:
         return {n: r for n, r in (installed | self._files).items() if n not in BUILT_IN_MODELS}
 
     def find(self, names: Iterable[str]) -> dict[str, CustomModel]:
-        """Those of them that are not built in."""
+        """Load the custom models among `names`, skipping the built-in ones."""
         return {name: self._find(name) for name in names if name not in BUILT_IN_MODELS}
 
     def _find(self, name: str) -> CustomModel:
@@ -65,17 +65,11 @@ class ModelRegistry:
             return self._known[name]
 
     def _read(self, name: str, reference: str) -> CustomModel:
-        """In another process, since the code loads torch and may do anything."""
+        """Import it in another process, since the code loads torch and may do anything."""
         with scratch_folder(self._settings) as scratch:
-            draft, complaint = scratch / "model.zip", scratch / "complaint"
-            command = [
-                sys.executable,
-                "-BP",
-                "-m",
-                f"{__package__}.archive",
-                reference,
-                str(scratch),
-            ]
+            draft, error_file = scratch / "model.zip", scratch / "error.txt"
+            script = f"{__package__}.archive"
+            command = [sys.executable, "-BP", "-m", script, reference, str(scratch)]
             try:
                 subprocess.run(
                     command,
@@ -88,11 +82,10 @@ class ModelRegistry:
                     f"The model {name!r} took more than {MAX_IMPORT_SECONDS} s to import. Move "
                     "what its file runs under `if __name__ == '__main__':`."
                 ) from None
-            if complaint.exists() or not draft.exists():
-                cause = (
-                    complaint.read_text("utf-8") if complaint.exists() else "Its import crashed."
-                )
-                raise Invalid(f"The model {name!r} cannot be used. {cause}")
+            if error_file.exists():
+                raise Invalid(f"The model {name!r} cannot be used. {error_file.read_text('utf-8')}")
+            if not draft.exists():
+                raise Invalid(f"The model {name!r} cannot be used. Its import crashed.")
             archive = draft.read_bytes()
             digest = hashlib.sha256(archive).hexdigest()[:16]
             draft.replace(self._settings.code_file(digest))

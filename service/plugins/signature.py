@@ -1,4 +1,4 @@
-"""Reading a model's settings from the signature of its factory."""
+"""Reading a custom model's hyperparameters from the signature of its factory."""
 
 import inspect
 import types
@@ -15,55 +15,57 @@ from foldwise.trainers.learners.registry import HYPERPARAMETERS
 SIZES = ("inputs", "image", "outputs")
 
 
-class Unusable(Exception):
+class InvalidFactory(Exception):
     """The message names the cause and the fix."""
 
 
 def describe(factory: Callable[..., Any]) -> dict[str, Any]:
-    """The fields of an `CustomModel`, but for its digest."""
+    """The fields of a `CustomModel`, except its digest."""
     parameters = inspect.signature(factory, eval_str=True).parameters
     if "outputs" not in parameters or not {"inputs", "image"} & parameters.keys():
-        raise Unusable(
+        raise InvalidFactory(
             f"Its factory takes ({', '.join(parameters)}). It needs `outputs`, and `inputs` or "
             "`image` or both."
         )
-    settings = tuple(
-        _declared(each)
+    declared = tuple(
+        _factory_parameter(each)
         for each in parameters.values()
         if each.name not in SIZES and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
     )
-    model = CustomModel("", "image" in parameters, "inputs" in parameters, settings)
-    searches = {each.name: each.search for each in settings if each.search is not None}
+    model = CustomModel("", "image" in parameters, "inputs" in parameters, declared)
+    searches = {each.name: each.search for each in declared if each.search is not None}
     try:
         for entries in ({}, searches):
-            parse_space(entries | {"model": "own"}, {"own": model})
+            parse_space(entries | {"model": "custom"}, {"custom": model})
     except SpaceError as error:
-        raise Unusable(f"A default or a range of its factory does not fit: {error}") from None
+        raise InvalidFactory(f"A default or a range of its factory does not fit: {error}") from None
     return asdict(model)
 
 
-def _declared(parameter: inspect.Parameter) -> FactoryParameter:
-    name, kind, notes = parameter.name, parameter.annotation, []
+def _factory_parameter(parameter: inspect.Parameter) -> FactoryParameter:
+    name, kind, metadata = parameter.name, parameter.annotation, []
     if name in HYPERPARAMETERS and name not in SHARED_NAMES:
-        raise Unusable(f"Its parameter {name!r} has the name of a training setting. Rename it.")
+        raise InvalidFactory(
+            f"Its parameter {name!r} has the name of a built-in hyperparameter. Rename it."
+        )
     if parameter.default is parameter.empty:
-        raise Unusable(f"Its parameter {name!r} has no default. Give it one.")
+        raise InvalidFactory(f"Its parameter {name!r} has no default. Give it one.")
     if kind is parameter.empty:
         kind = type(parameter.default)
     if get_origin(kind) is Annotated:
-        kind, *notes = get_args(kind)
+        kind, *metadata = get_args(kind)
 
     number: Literal["integer", "real"] | None = None
-    words: list[Value] = []
+    choices: list[Value] = []
     for each in get_args(kind) if get_origin(kind) in (typing.Union, types.UnionType) else [kind]:
         options = {bool: (False, True), type(None): (None,)}.get(each)
         options = get_args(each) if get_origin(each) is Literal else options
         if each in (int, float):
             number = "real" if each is float or number == "real" else "integer"
         elif options and all(isinstance(option, Value) for option in options):
-            words += options
+            choices += options
         else:
-            raise Unusable(
+            raise InvalidFactory(
                 f"Its parameter {name!r} is of type {inspect.formatannotation(each)}. Annotate it "
                 "as int, float, bool, None or Literal[...], or a union of those."
             )
@@ -71,7 +73,7 @@ def _declared(parameter: inspect.Parameter) -> FactoryParameter:
         name,
         parameter.default,
         number,
-        tuple(words),
-        search=next((note for note in notes if isinstance(note, dict | list)), None),
-        meaning=next((note for note in notes if isinstance(note, str)), ""),
+        tuple(choices),
+        search=next((each for each in metadata if isinstance(each, dict | list)), None),
+        meaning=next((each for each in metadata if isinstance(each, str)), ""),
     )

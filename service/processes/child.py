@@ -1,7 +1,7 @@
-"""The start of every process that an engine runs, and its link to that engine.
+"""The entry point of every supervised process, and its channel to the parent.
 
-The engine writes to standard input to say that there is news in the store; if the engine dies, the
-input ends and so does this process, with all that it started. Status goes back as lines of JSON.
+The parent writes to standard input when the store has changed. If the parent dies, the input closes
+and this process exits, killing all that it started. Status goes back as lines of JSON.
 """
 
 import contextlib
@@ -30,8 +30,8 @@ class ParentChannel:
         self.process_group, self.scratch = process_group, scratch
         self.with_dashboards = with_dashboards
         self.settings = Settings.from_environment()
-        self._news = threading.Event()
-        # Libraries and their own children print and read, so the pipes move out of their way.
+        self._wakeup = threading.Event()
+        # Move the pipes to new descriptors, since libraries and subprocesses use 0 and 1.
         self._input, self._output = os.dup(0), os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
@@ -41,18 +41,18 @@ class ParentChannel:
         self._output.write(json.dumps(status) + "\n")
 
     def wake(self) -> None:
-        self._news.set()
+        self._wakeup.set()
 
     def sleep(self, seconds: float) -> None:
-        """Or less, if there is news."""
-        self._news.wait(seconds)
-        self._news.clear()
+        """Sleep for `seconds`, or until woken."""
+        self._wakeup.wait(seconds)
+        self._wakeup.clear()
 
     def run_in_thread(self, loop: Callable[[], object]) -> None:
         """Run `loop` in a thread. The process ends when it does."""
-        threading.Thread(target=self.run_to_the_end, args=[loop], daemon=True).start()
+        threading.Thread(target=self.run_then_exit, args=[loop], daemon=True).start()
 
-    def run_to_the_end(self, loop: Callable[[], object]) -> NoReturn:
+    def run_then_exit(self, loop: Callable[[], object]) -> NoReturn:
         try:
             loop()
         except BaseException as error:
@@ -70,11 +70,11 @@ class ParentChannel:
 
     def _listen(self) -> None:
         while os.read(self._input, 4096):
-            self._news.set()
+            self._wakeup.set()
 
 
 def kill_all(processes: list[psutil.Process]) -> None:
-    """No grace is needed, since the store already holds all that must last."""
+    """SIGKILL is safe, since the store already holds everything that must survive."""
     for process in processes:
         with contextlib.suppress(psutil.Error):
             process.kill()
@@ -86,7 +86,7 @@ def _load(module: str) -> Any:
 
 
 if __name__ == "__main__":
-    module, engine, scratch, pages = sys.argv[1:]
+    module, process_group, scratch, with_dashboards = sys.argv[1:]
     configure_logging()
-    link = ParentChannel(engine, Path(scratch), pages == "pages")
-    link.run_to_the_end(lambda: _load(module).main(link))
+    parent = ParentChannel(process_group, Path(scratch), with_dashboards == "True")
+    parent.run_then_exit(lambda: _load(module).main(parent))

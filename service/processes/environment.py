@@ -1,11 +1,8 @@
 """The environment of the processes that we start. It keeps Ray and MLflow off the network."""
 
 import os
-import secrets
 import site
 from pathlib import Path
-
-from filelock import FileLock
 
 from ..config import Settings
 
@@ -23,9 +20,9 @@ _FIXED = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-    # Below the API and the runner, and well above the tracker.
+    # A lower priority than the API and the runner, and a much higher one than the tracker.
     "RAY_worker_niceness": "5",
-    # Tune's workers have an environment of their own, so it could use none that Ray starts unasked.
+    # Tune's workers have an environment of their own, so it could not use prestarted ones.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -33,7 +30,7 @@ _FIXED = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    # The dispatcher decides how many trials there are, and the store keeps their record.
+    # The slot scheduler decides how many trials there are, and the store keeps their record.
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**12),
     # Trials have the cores; idle pools of threads would spin against them.
@@ -45,8 +42,8 @@ _FIXED = {
     "PYTHONUNBUFFERED": "1",
 }
 
-# Ray's own limits, of a minute or less, end a start that a busy machine has only slowed.
-_PATIENT_RAY = {
+# Ray's default timeouts, of a minute or less, abort a start that is only slow on a busy machine.
+_LONG_RAY_TIMEOUTS = {
     "RAY_gcs_server_port_wait_time_s": "600",
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "600",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "600",
@@ -54,9 +51,9 @@ _PATIENT_RAY = {
     "RAY_worker_register_timeout_seconds": "600",
 }
 
-# For a Ray of one machine, unless the user says otherwise. Its timers and counters are set for
-# large clusters, and would keep an idle machine awake.
-_RESTFUL_RAY = {
+# Defaults for a single-machine Ray. Ray's own timers and counters are meant for large clusters, and
+# would keep an idle machine busy.
+_LOW_IDLE_RAY = {
     "RAY_raylet_report_resources_period_milliseconds": "1000",
     "RAY_raylet_check_gc_period_milliseconds": "2000",
     "RAY_io_context_event_loop_lag_collection_interval_ms": "0",
@@ -81,21 +78,21 @@ def child_environment(settings: Settings, runs_ray: bool) -> dict[str, str]:
     # Without this file in its home folder, Ray asks cloud metadata addresses where it is.
     if not (file := home / "ray_bootstrap_config.yaml").exists() or not file.stat().st_size:
         file.write_text("{}\n")
-    environment = _PATIENT_RAY | os.environ | _FIXED | settings.to_environment()
+    environment = _LONG_RAY_TIMEOUTS | os.environ | _FIXED | settings.to_environment()
     # Packages installed with `pip --user` must still be found once HOME has moved.
     environment |= {"PYTHONUSERBASE": site.getuserbase()}
-    # An outside MLflow may need the credentials that lie in the user's own.
+    # The tracker keeps the user's HOME if an external MLflow may need the credentials there.
     if runs_ray or not settings.mlflow_uri:
         environment["HOME"] = str(home)
-    for variable, usual in _POSTGRES_FILES.items():
-        if (file := Path(usual).expanduser()).exists():
+    for variable, default in _POSTGRES_FILES.items():
+        if (file := Path(default).expanduser()).exists():
             environment.setdefault(variable, str(file))
     environment.pop("FOLDWISE_TOKENS", None)
-    # So must the pretrained models that the user has downloaded.
+    # The user's downloaded pretrained models must also be found once HOME has moved.
     caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
     environment.setdefault("HF_HOME", str(caches / "huggingface"))
     if not settings.ray_address:
-        environment = _RESTFUL_RAY | environment
+        environment = _LOW_IDLE_RAY | environment
         # Despite its name, this is what binds Ray to loopback.
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     # A cluster that we join may do without a login; one that we start never does.
@@ -109,12 +106,7 @@ def ray_token(settings: Settings) -> str:
     """The secret that Ray's ports and dashboard ask for: the user's own, or this home's."""
     if token := os.environ.get("RAY_AUTH_TOKEN"):
         return token
-    usual = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", "~/.ray/auth_token")).expanduser()
-    if settings.ray_address and usual.exists():
-        return usual.read_text().strip()
-    file = settings.folder("private") / "ray_token"
-    with FileLock(settings.folder("locks") / "ray_token"):
-        if not file.exists() or not file.stat().st_size:
-            file.touch(mode=0o600)
-            file.write_text(secrets.token_hex(32))
-        return file.read_text()
+    default = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", "~/.ray/auth_token")).expanduser()
+    if settings.ray_address and default.exists():
+        return default.read_text().strip()
+    return settings.secret(settings.folder("private") / "ray_token")

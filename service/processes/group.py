@@ -2,7 +2,6 @@
 
 import secrets
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -18,7 +17,7 @@ MAX_FAILED_STARTS = 5
 
 
 class ProcessGroup:
-    """Each job belongs to one engine. An engine is alive while it holds its lock file."""
+    """A runner and a tracker. Each job belongs to one group, which locks a file while alive."""
 
     def __init__(self, settings: Settings, is_service: bool, is_tracked: bool = True) -> None:
         self._is_tracked = is_tracked
@@ -44,7 +43,7 @@ class ProcessGroup:
             )
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         for child in self._children.values():
             child.stop()
         self._lock.release()
@@ -57,7 +56,7 @@ class ProcessGroup:
         return self._children["runner"].is_ready
 
     @property
-    def has_settled(self) -> bool:
+    def has_finished_starting(self) -> bool:
         """Whether every process has come up or failed to."""
         return all(child.is_ready or child.failed_starts for child in self._children.values())
 
@@ -71,7 +70,7 @@ class ProcessGroup:
         return bool(self._settings.users) and not self._settings.mlflow_uri
 
     def mlflow_url(self, service_url: str = "") -> str | None:
-        """`service_url` is the address by which the caller knows the API."""
+        """`service_url` is the URL at which the caller reached the API."""
         own = self._tracker_status.get("url")
         if self.has_mlflow_login:
             own = service_url.rstrip("/") + MLFLOW_PATH
@@ -90,8 +89,8 @@ class ProcessGroup:
         return errors.get(job) or errors.get("") if job else next(iter(errors.values()), None)
 
     @property
-    def obstacle(self) -> str | None:
-        """What keeps jobs from running, other than an ordinary start."""
+    def blocked_reason(self) -> str | None:
+        """Why jobs cannot run, unless the cause is only that Ray is starting."""
         runner = self._children["runner"]
         if runner.failed_starts and not runner.is_ready:
             return f"Ray has not started yet: {runner.last_error}."
@@ -107,11 +106,11 @@ class ProcessGroup:
         for child in self._children.values():
             child.wake()
 
-    def check_starting(self) -> None:
+    def raise_if_start_failed(self) -> None:
         """Raise if the runner keeps failing to start."""
         runner = self._children["runner"]
         if runner.failed_starts >= MAX_FAILED_STARTS and not runner.is_ready:
-            # The log's own words, since an estimator's home is gone by the time this is read.
+            # Quote the log, since an estimator's temporary home is gone by the time this is read.
             ending = runner.log_file.read_bytes()[-1500:].decode(errors="replace").strip()
             raise Unavailable(
                 f"Ray did not start in {runner.failed_starts} tries: {runner.last_error}. "
@@ -123,9 +122,9 @@ class ProcessGroup:
         return self._children["tracker"].status if "tracker" in self._children else {}
 
 
-def is_alive(settings: Settings, engine: str) -> bool:
+def is_alive(settings: Settings, process_group: str) -> bool:
     try:
-        with FileLock(settings.folder("engines") / engine, blocking=False):
+        with FileLock(settings.folder("engines") / process_group, blocking=False):
             return False
     except Timeout:
         return True

@@ -1,4 +1,4 @@
-"""Loading large libraries sooner."""
+"""Importing large libraries faster."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Imports make objects that never die, and the collector would scan them again and again."""
+    """Pause the garbage collector, which would keep rescanning the objects that imports create."""
     gc.disable()
     try:
         yield

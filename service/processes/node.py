@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def run_node(settings: Settings, is_head: bool) -> None:
-    """Until a signal comes. A node that loses its head joins again when the head is back."""
+    """Run until a signal arrives. A worker that loses the head rejoins when the head is back."""
     if is_head and os.environ.get("RAY_AUTH_MODE", "token") != "token":
         raise Invalid(
             "A head without a login runs code for anyone who reaches it. Unset RAY_AUTH_MODE."
@@ -33,10 +33,8 @@ def run_node(settings: Settings, is_head: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     role = HEAD if is_head else WORKER
-    node, was_ready = (
-        SupervisedProcess(role, __name__, settings, role, with_dashboards=is_head),
-        False,
-    )
+    node = SupervisedProcess(role, __name__, settings, role, with_dashboards=is_head)
+    was_ready = False
     while not stopping.wait(0.2):
         if node.is_ready and not was_ready:
             logger.info("This machine is a %s of the cluster at %s", role, settings.ray_address)
@@ -44,39 +42,41 @@ def run_node(settings: Settings, is_head: bool) -> None:
     node.stop()
 
 
-def main(link: ParentChannel) -> None:
-    node = start_node(link, link.settings.cpus)
-    link.send_status(is_ready=True)
+def main(parent: ParentChannel) -> None:
+    node = start_node(parent, parent.settings.cpus)
+    parent.send_status(is_ready=True)
     node.wait()
 
 
-def start_node(link: ParentChannel, cpus: int | None) -> subprocess.Popen[str]:
-    """Returns once the node is up."""
-    assert link.settings.ray_address
-    host, _, port = link.settings.ray_address.rpartition(":")
-    options: dict[str, object] = {"temp-dir": link.scratch, "num-cpus": cpus}
-    options["memory"] = memory_for_trials(link.settings.memory)
+def start_node(parent: ParentChannel, cpus: int | None) -> subprocess.Popen[str]:
+    """Run `ray start`, and return once the node is up."""
+    assert parent.settings.ray_address
+    host, _, port = parent.settings.ray_address.rpartition(":")
+    options: dict[str, object] = {"temp-dir": parent.scratch, "num-cpus": cpus}
+    options["memory"] = memory_for_trials(parent.settings.memory)
     if cpus == 0:
         options["num-gpus"] = 0
-    if link.process_group == HEAD:
+    if parent.process_group == HEAD:
         address = socket.gethostbyname(host)
         options |= {"node-ip-address": address, "port": port, "dashboard-host": address}
         options["dashboard-port"] = free_port(DASHBOARD_PORT)
     else:
-        options["address"] = link.settings.ray_address
+        options["address"] = parent.settings.ray_address
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
     # Any free ports, so that nodes can share a machine.
     options |= {"dashboard-agent-listen-port": 0, "min-worker-port": 0, "max-worker-port": 0}
     command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
-    command += ["--head"] * (link.process_group == HEAD)
+    command += ["--head"] * (parent.process_group == HEAD)
     node = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert node.stdout
-    said = ""
+    last_line = ""
     for line in node.stdout:
         sys.stderr.write(line)
         if READY_LINE in line:
             threading.Thread(target=sys.stderr.writelines, args=[node.stdout], daemon=True).start()
             return node
-        said = line.strip() or said
-    raise ConnectionError(f"Cannot be a node of the cluster at {link.settings.ray_address}: {said}")
+        last_line = line.strip() or last_line
+    raise ConnectionError(
+        f"Cannot be a node of the cluster at {parent.settings.ray_address}: {last_line}"
+    )

@@ -5,16 +5,16 @@ import socket
 DASHBOARD_PORT, MLFLOW_PORT = 8265, 5000
 
 
-def listen(usual: int) -> socket.socket:
-    """On loopback: at `usual` if that is free, otherwise at any free port."""
+def listen(preferred: int) -> socket.socket:
+    """On loopback: at `preferred` if that is free, otherwise at any free port."""
     try:
-        return bind("127.0.0.1", usual)
+        return bind("127.0.0.1", preferred)
     except OSError:
         return bind("127.0.0.1", 0)
 
 
-def free_port(usual: int) -> int:
-    with listen(usual) as listener:
+def free_port(preferred: int) -> int:
+    with listen(preferred) as listener:
         return listener.getsockname()[1]
 
 

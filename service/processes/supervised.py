@@ -20,7 +20,7 @@ from ..resources.scratch import remove_stale_scratch, socket_folder
 from .child import kill_all
 from .environment import child_environment
 
-MAX_PAUSE_SECONDS = 10
+MAX_BACKOFF_SECONDS = 10
 MAX_LOG_BYTES = 50 * 2**20
 
 logger = logging.getLogger(__name__)
@@ -28,11 +28,11 @@ logger = logging.getLogger(__name__)
 
 class SupervisedProcess:
     def __init__(
-        self, name: str, module: str, settings: Settings, engine: str, with_dashboards: bool
+        self, name: str, module: str, settings: Settings, process_group: str, with_dashboards: bool
     ) -> None:
         self.name, self.log_file = name, settings.log_file(name)
         self._module, self._settings = module, settings
-        self._engine, self._with_dashboards = engine, with_dashboards
+        self._process_group, self._with_dashboards = process_group, with_dashboards
         self.status: dict[str, Any] = {}
         self.failed_starts = 0  # in a row
         self.last_error: str | None = None
@@ -55,15 +55,15 @@ class SupervisedProcess:
             self._stopping.set()
             if self._process:
                 root = psutil.Process(self._process.pid)
-                # Held still, so that it starts nothing between the listing and the killing.
+                # Suspended, so that it starts no child between the listing and the killing.
                 root.suspend()
-                family = root.children(recursive=True)
-                kill_all([root, *family])
-                _wait_until_gone(family)
+                descendants = root.children(recursive=True)
+                kill_all([root, *descendants])
+                _wait_until_gone(descendants)
         self._thread.join()
 
     def _keep_alive(self) -> None:
-        while not self._stopping.wait(min(MAX_PAUSE_SECONDS, 2**self.failed_starts - 1)):
+        while not self._stopping.wait(min(MAX_BACKOFF_SECONDS, 2**self.failed_starts - 1)):
             try:
                 remove_stale_scratch(self._settings)
                 with socket_folder() as scratch:
@@ -81,16 +81,11 @@ class SupervisedProcess:
     def _run_once(self, scratch: Path) -> None:
         if self.log_file.exists() and self.log_file.stat().st_size > MAX_LOG_BYTES:
             shutil.move(self.log_file, self.log_file.with_suffix(".old.log"))
-        arguments = [
-            self._module,
-            self._engine,
-            str(scratch),
-            "pages" if self._with_dashboards else "none",
-        ]
+        arguments = [self._module, self._process_group, str(scratch), str(self._with_dashboards)]
         with self._lock, self.log_file.open("ab") as log:
             if self._stopping.is_set():
                 return
-            # In a group of its own, a terminal's Ctrl-C reaches only the engine.
+            # A POSIX process group of its own, so that a terminal's Ctrl-C reaches only the parent.
             self._process = process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "foldwise.service.processes.child", *arguments],
                 stdin=subprocess.PIPE,

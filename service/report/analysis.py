@@ -1,4 +1,4 @@
-"""What a job's trials show about its settings and about each other."""
+"""What a job's trials show about its hyperparameters, and which trials are tied."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from foldwise.trainers.evaluation.magnitudes import safe_std
 from ..evaluation.estimate import t_95
 from ..schemas.requests import JobSpec, metric_of
 from ..schemas.responses import Scores, Trial
-from .formatting import setting_text
+from .formatting import value_text
 
 MIN_TRIALS_FOR_IMPORTANCE = 8
 MAX_BINS, TRIALS_PER_BIN = 6, 4
@@ -21,7 +21,7 @@ MAX_BINS, TRIALS_PER_BIN = 6, 4
 
 @dataclass(frozen=True)
 class Axis:
-    """A searched setting, and where each scored trial stands on it."""
+    """A searched hyperparameter, and each scored trial's value of it."""
 
     name: str
     values: list[Any]  # None where it had no effect
@@ -39,12 +39,14 @@ class SearchAnalysis:
         axes = (self._axis(name, each) for name, each in spec.parsed_space().searched.items())
         self.axes = [axis for axis in axes if len(set(axis.values) - {None}) > 1]
 
-    def leaders(self, count: int) -> list[Trial]:
+    def best_trials(self, count: int) -> list[Trial]:
         return [self.scored[position] for position in self.order[:count]]
 
     def is_tied(self, trial: Trial) -> bool:
         """Whether a paired t-test over the folds fails to tell it from the best."""
-        best, own = (np.array(validation(t).folds, dtype=float) for t in (*self.leaders(1), trial))
+        best, own = (
+            np.array(validation(t).folds, dtype=float) for t in (*self.best_trials(1), trial)
+        )
         gaps = (own - best)[~np.isnan(own - best)]
         if len(gaps) < 2:
             return not gaps.any()
@@ -52,11 +54,11 @@ class SearchAnalysis:
         return bool(abs(gaps.mean()) <= margin)
 
     def importance(self) -> dict[str, float]:
-        """The share of the spread in ranks that each setting explains alone, beyond chance."""
+        """Each hyperparameter's adjusted R2 for the trials' ranks, taken one at a time."""
         if len(self.scored) < MIN_TRIALS_FOR_IMPORTANCE:
             return {}
         ranks = np.searchsorted(np.sort(self.scores), self.scores).astype(float)
-        shares = {axis.name: _explained(axis, ranks) for axis in self.axes}
+        shares = {axis.name: _adjusted_r2(axis, ranks) for axis in self.axes}
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def _axis(self, name: str, distribution: Any) -> Axis:
@@ -66,15 +68,10 @@ class SearchAnalysis:
             distribution.position(v) if has else None for v, has in zip(raw, present, strict=True)
         ]
         if isinstance(distribution, Range):
-            return Axis(
-                name,
-                raw,
-                None,
-                distribution.kind.startswith("log"),
-                np.array(positions, dtype=float),
-            )
-        texts = [setting_text(v) if has else None for v, has in zip(raw, present, strict=True)]
-        levels = list(map(setting_text, distribution.options))
+            is_log = distribution.kind.startswith("log")
+            return Axis(name, raw, None, is_log, np.array(positions, dtype=float))
+        texts = [value_text(v) if has else None for v, has in zip(raw, present, strict=True)]
+        levels = list(map(value_text, distribution.options))
         return Axis(name, texts, levels, False, np.array(positions, dtype=float))
 
 
@@ -83,14 +80,13 @@ def validation(trial: Trial) -> Scores:
     return trial.validation
 
 
-def _explained(axis: Axis, ranks: Floats) -> float:
+def _adjusted_r2(axis: Axis, ranks: Floats) -> float:
     is_used = ~np.isnan(axis.positions)
     positions, ranks = axis.positions[is_used], ranks[is_used]
     bins = max(2, min(MAX_BINS, len(ranks) // TRIALS_PER_BIN))
     if len(np.unique(positions)) > bins and not (axis.levels and len(axis.levels) <= MAX_BINS):
-        positions = np.searchsorted(
-            np.quantile(positions, np.arange(1, bins) / bins), positions
-        ).astype(float)
+        edges = np.quantile(positions, np.arange(1, bins) / bins)
+        positions = np.searchsorted(edges, positions).astype(float)
     _, group, sizes = np.unique(positions, return_inverse=True, return_counts=True)
     if len(sizes) >= len(ranks) or not ranks.var():
         return 0.0

@@ -21,19 +21,13 @@ class Chart:
 def label(text: object) -> str:
     """Plotly reads tags in its labels, and users' text must stay text."""
     whole = str(text)
-    return html.escape(
-        whole if len(whole) <= MAX_LABEL_LENGTH else f"{whole[: MAX_LABEL_LENGTH - 1]}…",
-        quote=False,
-    )
+    short = whole if len(whole) <= MAX_LABEL_LENGTH else f"{whole[: MAX_LABEL_LENGTH - 1]}…"
+    return html.escape(short, quote=False)
 
 
 def axis(title: str = "", **options: Any) -> Json:
-    return {
-        "title": {"text": title},
-        "automargin": True,
-        "zeroline": False,
-        "gridcolor": "#eceff2",
-    } | options
+    style = {"automargin": True, "zeroline": False, "gridcolor": "#eceff2"}
+    return {"title": {"text": title}} | style | options
 
 
 def ticks(labels: list[str], **options: Any) -> Json:

@@ -1,4 +1,4 @@
-"""Words and figures that the terminal and the pages share."""
+"""Wording and number formats shared by the command line and the HTML pages."""
 
 from typing import Any, Literal
 
@@ -27,33 +27,28 @@ def target_name(spec: dict[str, Any]) -> str:
 
 def population(spec: dict[str, Any]) -> Literal["new_rows", "later_rows", "new_groups"]:
     """What a resolved job's estimate describes."""
-    validation = spec["validation"]
-    return (
-        "later_rows" if validation["time"] else "new_groups" if validation["group"] else "new_rows"
-    )
+    time, group = (spec["validation"].get(field) for field in ("time", "group"))
+    return "later_rows" if time else "new_groups" if group else "new_rows"
 
 
 def population_text(spec: dict[str, Any]) -> str:
-    """The same, to follow "on"."""
+    """The population in words, as in "the expected error on new rows" of a headline."""
     if group := spec["validation"]["group"]:
         return f"new {entity_noun(group) or 'group'}s"
     return "later dates" if spec["validation"]["time"] else "new rows"
 
 
 def split_text(spec: dict[str, Any]) -> str:
-    """How the rows were split, and the field that asks another question."""
+    """How the rows were split, and the job field that changes it."""
     validation, field = spec["validation"], "use validation: {split: random}"
     if time := validation["time"]:
         return f"Rows were split in order of {time!r}. For more rows of the same period, {field}."
     if group := validation["group"]:
         return f"Rows were split by {group!r}. For more rows of the same ones, {field}."
-    how = (
-        "The test folder was held out"
-        if validation["holdout"] == "test_folder"
-        else "Rows were split at random"
-    )
+    has_test_folder = validation["holdout"] == "test_folder"
+    how = "The test folder was held out" if has_test_folder else "Rows were split at random"
     return f"{how}. For later dates or new groups, set validation.time or validation.group."
 
 
-def setting_text(value: Any) -> str:
+def value_text(value: Any) -> str:
     return number(value) if isinstance(value, float) else "null" if value is None else str(value)

@@ -1,6 +1,8 @@
-"""The limits on work whose size a user's file decides: reading it, planning on it, predicting."""
+"""Memory and time limits for the calls whose cost depends on a user's file."""
 
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,8 +19,8 @@ MAX_SECONDS, MAX_ROWS_SECONDS = 3600, 300
 
 @dataclass(frozen=True)
 class Limits:
-    work: str  # these two begin and end the message
-    advice: str
+    action: str  # what was being done, to begin the error message
+    advice: str  # how to stay within the limit, to end it
     memory: int
     seconds: float = MAX_SECONDS
 
@@ -30,8 +32,14 @@ class CallRunner(Protocol):
 
 def run_in_process(limits: Limits, function: str, *arguments: Any) -> Any:
     """For commands and estimators, whose process serves nobody else."""
-    try:
+    with as_invalid():
         return pkgutil.resolve_name(function)(*arguments)
+
+
+@contextmanager
+def as_invalid() -> Iterator[None]:
+    try:
+        yield
     except (DataError, SpaceError) as error:
         raise Invalid(str(error)) from None
 
@@ -44,11 +52,11 @@ def as_user_error(error: BaseException) -> FoldwiseError | None:
 
 
 def reading_limits(settings: Settings, file_bytes: int) -> Limits:
-    """A file that grows more than this in memory is not a table that anyone collected."""
+    """No real table grows more than this in memory; a decompression bomb does."""
     return Limits(
         f"Reading this file of {file_bytes:,} bytes",
         "Use fewer rows or columns, or shorter cells.",
-        min(_most_memory(settings), GIB + MAX_PACKING_RATIO * file_bytes),
+        min(_max_memory(settings), GIB + MAX_PACKING_RATIO * file_bytes),
     )
 
 
@@ -56,13 +64,13 @@ def planning_limits(settings: Settings, rows: int, columns: int) -> Limits:
     return Limits(
         f"Loading this table of {rows:,} rows and {columns:,} columns",
         "Use fewer rows, or set `drop` for some columns.",
-        _most_memory(settings),
+        _max_memory(settings),
     )
 
 
 def predicting_limits(settings: Settings, seconds: float = MAX_SECONDS) -> Limits:
-    return Limits("Predicting", "Send fewer rows at a time.", _most_memory(settings), seconds)
+    return Limits("Predicting", "Send fewer rows at a time.", _max_memory(settings), seconds)
 
 
-def _most_memory(settings: Settings) -> int:
+def _max_memory(settings: Settings) -> int:
     return settings.memory or machine_memory() // 2

@@ -1,4 +1,4 @@
-"""What the Ray cluster can hold, as the runner reports it."""
+"""The Ray cluster's resources, and how many trials fit in them."""
 
 import math
 import os
@@ -18,7 +18,7 @@ class ResourceSpec:
 
     cpus: float
     gpus: float
-    # In bytes. A trial asks for none if its cores or GPUs already leave it enough.
+    # In bytes. A trial asks for none unless memory is what limits the slots.
     memory: float = 0
 
 
@@ -35,7 +35,7 @@ class Cluster:
 
     @classmethod
     def within(cls, nodes: Iterable[ResourceSpec], cpus: int | None) -> "Cluster":
-        """As much of these nodes as we may use."""
+        """These nodes, cut down to at largest `cpus` cores in all."""
         left, kept = math.inf if cpus is None else cpus, []
         for node in sorted(nodes, key=lambda node: (-node.gpus, -node.cpus)):
             if share := min(left, node.cpus):
@@ -46,10 +46,10 @@ class Cluster:
     def trial_resources(
         self, cpus: float = 1, gpus: float | None = None, memory: float = WORKER_BYTES
     ) -> ResourceSpec:
-        """By default, a GPU is shared among the trials that its node has cores for.
+        """What a trial asks Ray for. By default, the trials on a node share its GPUs.
 
         Tune reuses a warm worker only for an equal request. So memory is asked for only where it
-        limits the slots, and is rounded up as far as costs no slot.
+        limits the slots, and is rounded up as far as possible without losing one.
         """
         if gpus is None:
             sharers = [math.ceil(node.cpus / cpus / node.gpus) for node in self.nodes if node.gpus]
@@ -57,28 +57,30 @@ class Cluster:
         needed = ResourceSpec(cpus, gpus, memory)
         if self.slots(needed) == self.slots(ResourceSpec(cpus, gpus)):
             return ResourceSpec(cpus, gpus)
-        shares = [node.memory // count for node in self.nodes if (count := _fit(needed, node))]
+        shares = [node.memory // count for node in self.nodes if (count := _slots_on(needed, node))]
         return ResourceSpec(cpus, gpus, min(shares, default=memory))
 
     def slots(self, trial: ResourceSpec) -> int:
-        return sum(_fit(trial, node) for node in self.nodes)
+        return sum(_slots_on(trial, node) for node in self.nodes)
 
     def check(self, trial: ResourceSpec, advice: str = "Add a larger node") -> None:
-        """`advice` says how to need less memory."""
+        """Raise if the trial fits no node. `advice` says how to need less memory."""
         if self.slots(trial):
             return
-        if able := [node.memory for node in self.nodes if _fit(replace(trial, memory=0), node)]:
+        if candidates := [
+            node.memory for node in self.nodes if _slots_on(replace(trial, memory=0), node)
+        ]:
             raise Invalid(
                 f"A trial would need about {format_bytes(trial.memory)} of memory, and the largest "
-                f"node has {format_bytes(max(able))} for trials. {advice}."
+                f"node has {format_bytes(max(candidates))} for trials. {advice}."
             )
         for field, unit in (("cpus", "CPU(s)"), ("gpus", "GPU(s)")):
             asked = getattr(trial, field)
-            most = max((getattr(node, field) for node in self.nodes), default=0)
-            if asked > most:
+            largest = max((getattr(node, field) for node in self.nodes), default=0)
+            if asked > largest:
                 raise Invalid(
                     f"resources.{field}={asked:g} is more than the cluster has: its largest node "
-                    f"has {most:g} {unit}. Ask for at most {most:g}, or add a node."
+                    f"has {largest:g} {unit}. Ask for at largest {largest:g}, or add a node."
                 )
         raise Invalid(
             f"resources asks for {trial.cpus:g} CPU(s) with {trial.gpus:g} GPU(s), and no one node "
@@ -86,7 +88,7 @@ class Cluster:
         )
 
 
-def _fit(trial: ResourceSpec, node: ResourceSpec) -> int:
+def _slots_on(trial: ResourceSpec, node: ResourceSpec) -> int:
     """How many such trials the node can run at once."""
     pairs = ((node.cpus, trial.cpus), (node.gpus, trial.gpus), (node.memory, trial.memory))
     return math.floor(min(has / needs for has, needs in pairs if needs) + 1e-9)

@@ -1,4 +1,4 @@
-"""Writing files whole, and keeping room to delete and cancel when the disk is full."""
+"""Atomic writes, and reserved space for deleting and cancelling when the disk is full."""
 
 import contextlib
 import errno
@@ -13,8 +13,8 @@ from .memory import MIB
 # Below this much free space, the disk counts as full.
 MIN_FREE_BYTES = 4 * MIB
 RESERVE_BYTES, RESERVE_STEP_BYTES = 8 * MIB, MIB // 2
-# SQLite, PostgreSQL, Polars and DuckDB say so in words only.
-_DISK_FULL_WORDS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "or disk is full")
+# SQLite, PostgreSQL, Polars and DuckDB give no errno, only a message.
+_DISK_FULL_MESSAGES = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "or disk is full")
 
 Returned = TypeVar("Returned")
 
@@ -32,7 +32,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 
 def flush_to_disk(*paths: Path) -> None:
-    """These files and folders, so that a power cut cannot lose what the database says is there."""
+    """fsync files and folders, so that a power cut cannot lose what the database says is there."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -42,12 +42,12 @@ def flush_to_disk(*paths: Path) -> None:
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """Whether that caused the error, however many libraries have wrapped it since."""
+    """Whether a full disk caused the error, however many libraries have wrapped it since."""
     while error:
         # SQLite reports a shared-memory file that cannot grow as an I/O error.
         if getattr(error, "sqlite_errorname", None) == "SQLITE_IOERR_SHMSIZE":
             return True
-        if any(words in str(getattr(error, "orig", error)) for words in _DISK_FULL_WORDS):
+        if any(text in str(getattr(error, "orig", error)) for text in _DISK_FULL_MESSAGES):
             return True
         error = error.__cause__ or error.__context__
     return False
@@ -58,13 +58,13 @@ def has_free_space(folder: Path) -> bool:
 
 
 class DiskReserve:
-    """A file that holds some of the disk. Recording a deletion needs room before it frees any."""
+    """A ballast file. Recording a deletion needs disk space before the deletion frees any."""
 
     def __init__(self, home: Path) -> None:
         self._file = home / "reserve"
 
     def refill(self) -> None:
-        """Unless the room is needed."""
+        """Grow the file to its full size, unless the disk is nearly full."""
         missing = RESERVE_BYTES - self._size
         if missing > 0 and shutil.disk_usage(self._file.parent).free > missing + MIN_FREE_BYTES:
             with contextlib.suppress(OSError), self._file.open("ab") as file:
@@ -72,13 +72,13 @@ class DiskReserve:
                 file.write(os.urandom(missing))
 
     def release(self) -> bool:
-        """Give up a part. False if none was left."""
+        """Free one step of the reserve. False if it was already empty."""
         if size := self._size:
             os.truncate(self._file, max(0, size - RESERVE_STEP_BYTES))
         return size > 0
 
     def run(self, action: Callable[[], Returned]) -> Returned:
-        """Repeat `action`, with more room each time, for as long as it finds the disk full."""
+        """Repeat `action`, freeing more of the reserve each time that it finds the disk full."""
         while True:
             try:
                 return action()

@@ -1,4 +1,4 @@
-"""How much memory this machine has, and the shares of it that work may use."""
+"""How much memory this machine has, and how much trials and responses may use."""
 
 import contextlib
 import functools
@@ -10,11 +10,11 @@ from ..errors import OverLimit
 
 MIB, GIB = 2**20, 2**30
 # The rest is for the service's own processes and Ray's object store.
-TRIALS_SHARE = 0.7
+TRIALS_FRACTION = 0.7
 # A container's limit, under cgroup v2 and v1.
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# A label and its probability, as JSON. The whole answer passes through the API's memory.
-ANSWER_BYTES_PER_VALUE, MAX_ANSWER_BYTES = 30, GIB
+# A label and its probability, as JSON. The whole response passes through the API's memory.
+RESPONSE_BYTES_PER_VALUE, MAX_RESPONSE_BYTES = 30, GIB
 
 
 @functools.cache
@@ -28,18 +28,16 @@ def machine_memory() -> int:
 
 def memory_for_trials(allowed: int | None) -> int:
     """`allowed` is FOLDWISE_MEMORY."""
-    return allowed or int(TRIALS_SHARE * machine_memory())
+    return allowed or int(TRIALS_FRACTION * machine_memory())
 
 
 def format_bytes(size: float) -> str:
     return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / MIB:,.0f} MiB"
 
 
-def check_answer_size(rows: int, outputs: int) -> None:
-    size, limit = (
-        rows * outputs * ANSWER_BYTES_PER_VALUE,
-        min(MAX_ANSWER_BYTES, machine_memory() // 16),
-    )
+def check_response_size(rows: int, outputs: int) -> None:
+    size = rows * outputs * RESPONSE_BYTES_PER_VALUE
+    limit = min(MAX_RESPONSE_BYTES, machine_memory() // 16)
     if size > limit:
         raise OverLimit(
             f"The response for {rows:,} rows of {outputs:,} values would take "

@@ -1,21 +1,17 @@
-"""What a finished search has to tell its user beside the numbers."""
+"""The warnings in a job's result."""
 
 from collections.abc import Iterator
 
 from foldwise.search_spaces.distributions import Range
 from foldwise.trainers.evaluation.selection import Selection
 
+from ..report.baselines import compare_with_baselines
 from ..schemas.responses import Estimate, Threshold, Trial
 from ..schemas.warnings import JobWarning
 from .job_context import JobContext
 from .job_run import JobRun
 
-EDGE = 0.05
-BASELINE_NAMES = {
-    "constant": "A constant guess",
-    "linear": "A linear model",
-    "trees": "A boosted-tree model",
-}
+EDGE = 0.05  # the fraction of a range that counts as one of its ends
 
 
 def result_warnings(
@@ -54,31 +50,29 @@ def _refit_warnings(search: JobRun, selection: Selection) -> Iterator[JobWarning
         missed = len(splits.folds[-1].validation) + len(splits.folds[-1].test)
         yield JobWarning(
             code="no_last_fit",
-            message=f"No last fit was finished, so the model has not trained on the latest "
+            message=f"No refit was finished, so the model has not trained on the latest "
             f"{missed:,} rows. Extend the job, or give it more time.",
         )
 
 
 def _baseline_warnings(search: JobRun, expected: Estimate) -> Iterator[JobWarning]:
     metric = search.context.problem.metric
-    scores = {name: baseline.value for name, baseline in (search.baselines.estimates or {}).items()}
-    name = min(scores, key=lambda name: metric.sign * scores[name], default=None)
-    if name and metric.sign * scores[name] < metric.sign * expected.value:
-        is_within_noise = expected.low <= scores[name] <= expected.high
+    baselines = compare_with_baselines(expected, search.baselines.estimates, metric.sign)
+    best = min(baselines.values(), key=lambda each: metric.sign * each.score, default=None)
+    if best and best.baseline_wins:
         yield JobWarning(
             code="baseline_wins",
-            message=f"{BASELINE_NAMES[name]} scores better than the network: {metric.name} "
-            f"{scores[name]:.5g} against {expected.value:.5g}. The gap is "
-            f"{'within' if is_within_noise else 'beyond'} the estimate's interval.",
+            message=f"The model scores worse than {best.name}: {metric.name} "
+            f"{expected.value:.5g} against {best.score:.5g}. The gap is "
+            f"{'beyond' if best.is_significant else 'within'} the estimate's interval.",
         )
 
 
 def _edge_warnings(context: JobContext, best: Trial) -> Iterator[JobWarning]:
     """Only for ranges that the user chose, and could move."""
-    for name, distribution in (
-        context.space.searched.items() if context.spec.preset != "auto" else ()
-    ):
-        value, setting = best.config.get(name), context.space.hyperparameters[name]
+    searched = context.space.searched if context.spec.preset != "auto" else {}
+    for name, distribution in searched.items():
+        value, allowed = best.config.get(name), context.space.hyperparameters[name]
         if not isinstance(value, int | float):
             continue
         if isinstance(distribution, Range):
@@ -88,7 +82,7 @@ def _edge_warnings(context: JobContext, best: Trial) -> Iterator[JobWarning]:
         else:
             numbers = [option for option in distribution.options if isinstance(option, int | float)]
             is_low, is_high = (len(numbers) > 2 and value == end(numbers) for end in (min, max))
-        if (is_low and value > setting.low) or (is_high and value < setting.high):
+        if (is_low and value > allowed.low) or (is_high and value < allowed.high):
             yield JobWarning(
                 code="edge_of_range",
                 message=f"The best {name}, {value:.4g}, is at the {'low' if is_low else 'high'} "
@@ -106,11 +100,9 @@ def _overfitting_warnings(search: JobRun) -> Iterator[JobWarning]:
         losses: dict[int, tuple[float, float]] = {}
         for trial in search.log.trials.values():
             if trial.validation and trial.train and name in trial.config:
-                own, size = (
-                    (sign * trial.validation.mean, sign * trial.train.mean),
-                    trial.config[name],
-                )
-                losses[size] = min(own, losses.get(size, own))
+                size = trial.config[name]
+                pair = (sign * trial.validation.mean, sign * trial.train.mean)
+                losses[size] = min(pair, losses.get(size, pair))
         if len(losses) < 2:
             continue
         best = min(losses, key=losses.__getitem__)

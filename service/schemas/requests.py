@@ -1,4 +1,4 @@
-"""A job as the user writes it. Planning fills in the blanks and gives back the same shape."""
+"""Request bodies. Planning fills in a `JobSpec`'s defaults and returns the same model."""
 
 from typing import Annotated, Any, Literal
 
@@ -27,8 +27,8 @@ TrialCount = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
 
-def _explained(rule: str) -> WrapValidator:
-    """One rule in place of a complaint from each member of a union."""
+def _must_be(rule: str) -> WrapValidator:
+    """Replace Pydantic's error for each member of a union with one message."""
 
     def check(raw: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         try:
@@ -40,43 +40,43 @@ def _explained(rule: str) -> WrapValidator:
 
 
 class Search(Strict):
-    algorithm: Algorithm | None = Field(None, description="`tpe`, unless the preset names one.")
-    trials: TrialCount | None = Field(None, description="The most configurations to train.")
+    algorithm: Algorithm | None = Field(None, description="The sampler; usually `tpe`.")
+    trials: TrialCount | None = Field(None, description="The maximum number of trials.")
     time: Seconds | None = Field(
-        None, description="Seconds from the job's start to its model. Alone, it allows any trials."
+        None, description="The time limit in seconds. Without `trials`, it is the only limit."
     )
-    seed: int = Field(0, ge=0, lt=2**32, description="Decides folds, draws and initial weights.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds folds, sampler and initial weights.")
 
 
 class Validation(Strict):
     split: Literal["auto", "random"] = Field(
         "auto",
-        description="`auto` sets `time` or `group` where a random split would flatter the model. "
+        description="`auto` sets `time` or `group` where a random split would be optimistic. "
         "`random` declares the rows independent.",
     )
     folds: Annotated[
         Annotated[int, Field(ge=3, le=MAX_FOLDS)] | Literal["leave_one_out"] | None,
-        _explained(f"a whole number from 3 to {MAX_FOLDS}, or leave_one_out"),
-    ] = Field(None, description="Rotation i tests on fold i and stops on the next. Usually 10.")
+        _must_be(f"a whole number from 3 to {MAX_FOLDS}, or leave_one_out"),
+    ] = Field(None, description="The number of cross-validation folds. Usually 10.")
     fixed: float | None = Field(
-        None, gt=0, lt=0.5, description="One rotation, with this share to validate and to test."
+        None, gt=0, lt=0.5, description="A single split: this fraction each to validate and test."
     )
     group: str | None = Field(
-        None, description="Rows that share this column's value stay together."
+        None, description="Rows with the same value in this column stay in one fold."
     )
     time: str | None = Field(
-        None, description="Train on earlier rows than are scored, by this column."
+        None, description="Split in order of this column: train on the past only."
     )
     holdout: Annotated[
         Literal["auto", "test_folder"] | Annotated[float, Field(ge=0, le=0.9)],
-        _explained("auto, test_folder, or a share from 0 to 0.9"),
-    ] = Field("auto", description="The share of rows kept from the search, or a zip's test folder.")
+        _must_be("auto, test_folder, or a fraction from 0 to 0.9"),
+    ] = Field("auto", description="The fraction to hold out, or a zip's test folder.")
 
 
 class Resources(Strict):
     cpus: float = Field(1, ge=0.01, le=100_000, description="Cores for each trial.")
     gpus: float | None = Field(
-        None, ge=0, le=100_000, description="GPUs for each trial. By default, a share of any."
+        None, ge=0, le=100_000, description="GPUs for each trial. By default, trials share them."
     )
 
     @field_validator("cpus", "gpus")
@@ -113,27 +113,27 @@ class JobSpec(Strict):
     dataset: str = Field(description="The id that the upload returned.")
     target: Annotated[
         str | Annotated[list[str], Field(min_length=1)],
-        _explained("a column's name as text, or a list of names"),
+        _must_be("a column's name as text, or a list of names"),
     ] = Field(description="The column to predict, or several numeric ones.")
     task: TaskType | None = Field(None, description="Inferred when absent.")
     metric: Annotated[
         MetricChoice | None,
-        _explained(f"one of {_METRICS}, or {{tpr_at_ppv: P}} with P above 0 and at most 1"),
+        _must_be(f"one of {_METRICS}, or {{tpr_at_ppv: P}} with P above 0 and at most 1"),
     ] = Field(None, description="`log_loss` by default, and `rmse` for regression.")
-    columns: dict[str, ColumnChoice] = Field({}, description="Kinds, orders and columns to drop.")
+    columns: dict[str, ColumnChoice] = Field({}, description="Each column's kind, order or drop.")
     search: Search = Search()
-    scheduler: Scheduler = Field("asha", description="What stops poor trials early.")
+    scheduler: Scheduler = Field("asha", description="The pruner: it stops poor trials early.")
     validation: Validation = Validation()
     preset: Preset | None = Field(None, description="`auto`, or `plain` if `space` is given.")
     space: dict[str, Any] | None = Field(
         None,
         description="A scalar is fixed, a list is a choice, and `{uniform | log_uniform | int | "
-        "log_int: [low, high]}` is a range. `GET /v1/hyperparameters` lists the settings.",
+        "log_int: [low, high]}` is a range. `GET /v1/hyperparameters` lists the names.",
     )
     models: dict[str, CustomModel] = Field(
-        {}, description="What the own models of `space` declare. Planning always fills it afresh."
+        {}, description="What the custom models in `space` declare. Set by the service."
     )
-    ensemble: bool | None = Field(None, description="Blend several trials. On in `auto`.")
+    ensemble: bool | None = Field(None, description="Average several trials. On in `auto`.")
     baselines: bool = Field(True, description="Also score a constant, a linear model and trees.")
     resources: Resources = Resources()
     precision: Literal["auto", "float32", "mixed", "bfloat16"] = Field(

@@ -1,4 +1,4 @@
-"""What the service answers with."""
+"""Response bodies."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -11,16 +11,6 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 TrialState = Literal["running", "completed", "stopped", "failed"]
 Population = Literal["new_rows", "later_rows", "new_groups"]
 ENDED: tuple[JobState, ...] = ("succeeded", "failed", "cancelled")
-
-
-class Pickled(BaseModel):
-    """Users pickle these inside fitted estimators. Fields added since then get their defaults."""
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        super().__setstate__(state)
-        for name, field in type(self).model_fields.items():
-            if name not in self.__dict__:
-                self.__dict__[name] = field.get_default(call_default_factory=True)
 
 
 class DatasetColumn(BaseModel):
@@ -55,7 +45,7 @@ class Progress(BaseModel):
 class Job(BaseModel):
     id: str
     state: JobState
-    spec: dict[str, Any] = Field(description="The job with all that was resolved.")
+    spec: dict[str, Any] = Field(description="The job, with every default filled in.")
     progress: Progress
     error: str | None
     warnings: list[JobWarning]
@@ -65,14 +55,16 @@ class Job(BaseModel):
 class Scores(BaseModel):
     mean: float
     std: float
-    folds: list[float | None] = Field(description="null where a fold cannot define the metric.")
+    folds: list[float | None] = Field(description="null where the metric is undefined on a fold.")
 
 
 class Trial(BaseModel):
     id: int
-    state: TrialState = Field(description="`stopped` is by the scheduler, a deadline or a cancel.")
+    state: TrialState = Field(
+        description="`stopped`: by the scheduler, the time limit or a cancel."
+    )
     config: dict[str, Any]
-    epochs: int = Field(0, description="The most that any member trained.")
+    epochs: int = Field(0, description="The most that any fold model trained.")
     seconds: float = 0
     error: str | None = None
     train: Scores | None = None
@@ -90,12 +82,12 @@ class JobPage(BaseModel):
     next: str | None = Field(description="The cursor of the next page, or null after the last.")
 
 
-class Estimate(Pickled):
+class Estimate(BaseModel):
     value: float
     low: float = Field(description="With `high`, a 95% interval.")
     high: float
     method: str
-    of: Population = Field("new_rows", description="What the estimate describes.")
+    of: Population = Field("new_rows", description="The kind of data that it holds for.")
 
 
 class Weights(BaseModel):
@@ -103,10 +95,10 @@ class Weights(BaseModel):
     remaining: int
 
 
-class Threshold(Pickled):
-    value: float = Field(description="The least probability that the model calls positive.")
+class Threshold(BaseModel):
+    value: float = Field(description="The lowest probability that is predicted positive.")
     label: Any = Field(description="The positive label.")
-    ppv: float | None = Field(description="Its precision on the rows of the estimate.")
+    ppv: float | None = Field(description="Its precision on the held-out rows.")
 
 
 class EnsembleWeight(BaseModel):
@@ -120,20 +112,18 @@ class MlflowLinks(BaseModel):
     url: str | None
 
 
-class Result(Pickled):
+class Result(BaseModel):
     job: str
-    version: int = Field(1, description="Of the model. Each extension delivers the next.")
+    version: int = Field(1, description="The model version. Each extension adds one.")
     metric: str
     best: Trial = Field(description="Chosen on validation scores alone.")
-    estimate: Estimate = Field(description="The delivered model on the rows that `of` names.")
+    estimate: Estimate = Field(description="The model's expected score on new data.")
     baselines: dict[str, Estimate] | None = Field(description="`constant`, `linear` and `trees`.")
-    ensemble: list[EnsembleWeight] = Field(
-        description="The trials that make up the delivered model."
-    )
+    ensemble: list[EnsembleWeight] = Field(description="The trials that make up the model.")
     threshold: Threshold | None = Field(description="Only with the metric `tpr_at_ppv`.")
-    weights: Weights = Field(description="Of one network of the best trial, biases included.")
+    weights: Weights = Field(description="The parameter count of one fold model of the best trial.")
     warnings: list[JobWarning]
-    mlflow: MlflowLinks | None = Field(None, description="null until MLflow has caught up.")
+    mlflow: MlflowLinks | None = Field(None, description="null until the job is logged in MLflow.")
 
 
 class HardExample(BaseModel):
@@ -152,13 +142,13 @@ class HardExamplePage(BaseModel):
 class Comparison(BaseModel):
     jobs: list[str]
     metric: str
-    difference: Estimate = Field(description="The first estimate less the second, paired by row.")
+    difference: Estimate = Field(description="The first estimate minus the second, paired by row.")
     better: str | None = Field(description="A job's id, or null if the interval covers 0.")
     folds: list[float | None] = Field(description="The same for the best trials' test scores.")
 
 
 class Split(BaseModel):
-    """Row counts. Those of `train`, `validation` and `test` are for each rotation."""
+    """Row counts. Those of `train`, `validation` and `test` are per fold."""
 
     method: str
     rows: int
@@ -169,8 +159,8 @@ class Split(BaseModel):
 
 
 class Plan(BaseModel):
-    spec: dict[str, Any] = Field(description="The job with all that was resolved.")
-    trials: int | None = Field(description="null when only the time limits them.")
+    spec: dict[str, Any] = Field(description="The job, with every default filled in.")
+    trials: int | None = Field(description="null if there is only a time limit.")
     split: Split
     warnings: list[JobWarning]
     slots: int = Field(1, description="How many trials the cores and the memory allow at once.")
@@ -178,7 +168,7 @@ class Plan(BaseModel):
 
 
 class PredictResponse(BaseModel):
-    predictions: list[Any] = Field(description="Labels, numbers, or a list of numbers a row.")
+    predictions: list[Any] = Field(description="Labels, numbers, or a list of numbers per row.")
     probabilities: list[dict[str, float]] | None = Field(None, description="Not for regression.")
 
 

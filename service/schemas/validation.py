@@ -1,4 +1,4 @@
-"""Request models that refuse what they do not know, and say so in the user's terms."""
+"""A base model that rejects unknown keys, and readable messages for validation errors."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from foldwise.search_spaces.parsing import shown, suggest
 
 from ..errors import Invalid
 
-MAX_PROBLEMS_TOLD = 5
+MAX_ERRORS_SHOWN = 5
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -45,7 +45,7 @@ def parse_json(model: type[Model], body: bytes) -> Model:
 
 
 def check_text(value: Any, path: str = "") -> None:
-    """JSON and YAML can spell half of a surrogate pair, which nothing can store."""
+    """Reject lone surrogates, which JSON and YAML can express but UTF-8 cannot store."""
     if isinstance(value, dict | list | tuple):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             check_text(key, path)
@@ -55,7 +55,7 @@ def check_text(value: Any, path: str = "") -> None:
 
 
 def describe(errors: Sequence[Mapping[str, Any]]) -> str:
-    return " ".join(dict.fromkeys(map(_sentence, errors[:MAX_PROBLEMS_TOLD])))
+    return " ".join(dict.fromkeys(map(_sentence, errors[:MAX_ERRORS_SHOWN])))
 
 
 def _sentence(error: Mapping[str, Any]) -> str:

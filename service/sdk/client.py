@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import deque
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,9 +12,9 @@ from ..cli.display import follow
 from ..report.formatting import PARQUET
 from ..schemas.responses import Comparison, Dataset, Job, JobPage, Plan, Result
 from ..schemas.shorthand import with_search
-from .frames import are_records, as_frame, as_records, suits_a_file, to_file, to_json
+from .frames import are_records, as_frame, as_records, can_send_as_file, to_file, to_json
 from .http import HttpClient, checked_id
-from .upload import one_file
+from .upload import as_one_file
 
 MAX_JSON_BYTES = 500_000
 
@@ -22,41 +23,40 @@ class Client:
     """`url` and `token` default to FOLDWISE_URL and FOLDWISE_TOKEN. Errors are `FoldwiseError`."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        self._remote = HttpClient(url or os.environ.get("FOLDWISE_URL"), token)
+        self._http = HttpClient(url or os.environ.get("FOLDWISE_URL"), token)
 
-    def upload(self, table: "pd.DataFrame | str | os.PathLike[str]", **reading: Any) -> Dataset:
+    def upload(
+        self, table: "pd.DataFrame | str | os.PathLike[str]", **read_options: Any
+    ) -> Dataset:
         """A data frame, or a file or a folder of images with any options for reading it."""
         if isinstance(table, str | os.PathLike):
-            with one_file([Path(table)]) as file:
-                return Dataset(**self._remote.upload(file, reading))
+            with as_one_file([Path(table)]) as file:
+                return Dataset(**self._http.upload(file, read_options))
         files = {"file": ("data frame", to_file(as_frame(table)))}
-        return Dataset(**self._remote.call("POST", "/v1/datasets", files=files))
+        return Dataset(**self._http.call("POST", "/v1/datasets", files=files))
 
     def plan(self, dataset: Dataset | str, target: str | list[str], **fields: Any) -> Plan:
-        """What `submit` would run."""
-        return Plan(**self._remote.call("POST", "/v1/plans", json=_body(dataset, target, **fields)))
+        """Validate a job and return what `submit` would run."""
+        return Plan(**self._http.call("POST", "/v1/plans", json=_body(dataset, target, **fields)))
 
     def submit(self, dataset: Dataset | str, target: str | list[str], **fields: Any) -> Job:
-        """`fields` are a job's. `time`, `trials`, `seed` and `algorithm` may stand for `search`."""
-        return Job(**self._remote.call("POST", "/v1/jobs", json=_body(dataset, target, **fields)))
+        """Queue a job. `fields` are those of a job, or of its `search`, such as `time=60`."""
+        return Job(**self._http.call("POST", "/v1/jobs", json=_body(dataset, target, **fields)))
 
     def wait(self, job: Job | str, progress: bool = True) -> Result:
-        """Raises if the job ends without a result."""
-        updates = self._remote.events(_id(job))
-        if progress:
-            follow(updates)
-        for _ in updates:
-            pass
-        return Result(**self._remote.awaited_result(_id(job)))
+        """Block until the job ends. Raises if it fails, or is cancelled before it has a model."""
+        updates = self._http.events(_id(job))
+        ended = follow(updates) if progress else deque(updates, maxlen=1).pop()
+        return Result(**self._http.final_result(ended))
 
     def job(self, job: Job | str) -> Job:
         return Job(**self._call("GET", job))
 
     def jobs(self, limit: int = 100) -> list[Job]:
-        return JobPage(**self._remote.call("GET", "/v1/jobs", params={"limit": limit})).items
+        return JobPage(**self._http.call("GET", "/v1/jobs", params={"limit": limit})).items
 
     def result(self, job: Job | str, version: int | None = None) -> Result:
-        """Each extension delivers a new `version` of the model. The default is the latest."""
+        """Each extension adds a new `version` of the model. The default is the latest."""
         return Result(**self._call("GET", job, "/result", params=_query(version)))
 
     def trials(self, job: Job | str) -> pd.DataFrame:
@@ -70,33 +70,26 @@ class Client:
 
     def predict(self, job: Job | str, rows: Any, version: int | None = None) -> pd.DataFrame:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
-        # Records go as they are, since each may spell its keys in its own way.
+        # Records are sent as they are, since each may spell its keys in its own way.
         frame = None if are_records(rows) else as_frame(rows)
         first = rows[:1] if frame is None else as_records(frame.iloc[:1])
         step = max(1, MAX_JSON_BYTES // len(to_json(first)))
-        if frame is not None and len(frame) > step and suits_a_file(frame):
+        if frame is not None and len(frame) > step and can_send_as_file(frame):
             file = io.BytesIO(to_file(frame))
             return self._predict_file(job, file, {}, version).set_axis(frame.index)
         records = rows if frame is None else as_records(frame)
         # A few rows are answered in milliseconds, and do not wait behind other users' files.
-        answers = [
-            self._call(
-                "POST",
-                job,
-                "/predict",
-                content=to_json(records[at : at + step]),
-                params=_query(version),
-            )
-            for at in range(0, len(records) or 1, step)
-        ]
+        bodies = (to_json(records[at : at + step]) for at in range(0, len(records) or 1, step))
+        query = _query(version)
+        responses = [self._call("POST", job, "/predict", content=b, params=query) for b in bodies]
         target = self.job(job).spec["target"]
         names = [target] if isinstance(target, str) else target
-        predictions, chances = (
-            [row for answer in answers for row in answer.get(field, ())]
+        predictions, probabilities = (
+            [row for response in responses for row in response.get(field, ())]
             for field in ("predictions", "probabilities")
         )
         table = pd.DataFrame(predictions, columns=names)
-        table = table.join(pd.DataFrame(chances).add_prefix("probability_"))
+        table = table.join(pd.DataFrame(probabilities).add_prefix("probability_"))
         return table if frame is None else table.set_axis(frame.index)
 
     def predict_files(
@@ -104,11 +97,11 @@ class Client:
         job: Job | str,
         *files: str | os.PathLike[str],
         version: int | None = None,
-        **reading: Any,
+        **read_options: Any,
     ) -> pd.DataFrame:
-        """The same for one table's file, or for any number of images or folders of them."""
-        with one_file([Path(each) for each in files]) as file, file.open("rb") as content:
-            return self._predict_file(job, content, reading, version)
+        """Like `predict`, for one table's file, or for any number of images or folders of them."""
+        with as_one_file([Path(each) for each in files]) as file, file.open("rb") as content:
+            return self._predict_file(job, content, read_options, version)
 
     def compare(self, job: Job | str, other: Job | str) -> Comparison:
         return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))
@@ -123,24 +116,22 @@ class Client:
         self._call("DELETE", job)
 
     def save_report(self, job: Job | str, file: str | os.PathLike[str]) -> None:
-        Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/report"))
+        Path(file).write_bytes(self._http.download(f"/v1/jobs/{_id(job)}/report"))
 
     def save_model(
         self, job: Job | str, file: str | os.PathLike[str], version: int | None = None
     ) -> None:
         """The MLflow model, as a zip."""
-        Path(file).write_bytes(self._remote.download(f"/v1/jobs/{_id(job)}/model", _query(version)))
+        Path(file).write_bytes(self._http.download(f"/v1/jobs/{_id(job)}/model", _query(version)))
 
     def _predict_file(
-        self, job: Job | str, content: IO[bytes], reading: dict[str, Any], version: int | None
+        self, job: Job | str, content: IO[bytes], read_options: dict[str, Any], version: int | None
     ) -> pd.DataFrame:
-        answer = b"".join(
-            self._remote.predict(_id(job), content, reading, PARQUET, _query(version))
-        )
-        return pd.read_parquet(io.BytesIO(answer))
+        chunks = self._http.predict(_id(job), content, read_options, PARQUET, _query(version))
+        return pd.read_parquet(io.BytesIO(b"".join(chunks)))
 
     def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
-        return self._remote.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
+        return self._http.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
 
 
 def _query(version: int | None) -> dict[str, int]:

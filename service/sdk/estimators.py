@@ -18,6 +18,7 @@ from sklearn.utils.validation import (
 
 from foldwise.trainers.data.column_names import name_key
 from foldwise.trainers.data.frame_columns import columns_of_frame, named_columns
+from foldwise.trainers.data.schema import Schema
 from foldwise.trainers.inference.prediction import Prediction
 from foldwise.trainers.inference.saved_model import SavedModel
 
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from foldwise.trainers.inference.predictor import EnsemblePredictor
 
 
-class _Search(BaseEstimator):  # type: ignore[misc]
+class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are a job's fields. After `fit`, `result_` holds the estimate and warnings."""
 
     def __init__(
@@ -64,7 +65,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _search(self, X: Any, targets: pd.DataFrame, task: str) -> Self:
+    def _search(self, X: Any, targets: pd.DataFrame, task: str) -> Schema:
         check_consistent_length(X, targets)
         frame = _frame(X)
         validate_data(self, frame if hasattr(X, "columns") else X, skip_check_array=True)
@@ -76,76 +77,85 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         fields = {name: value for name, value in self.get_params().items() if value is not None}
         body = with_search(fields) | {"target": list(targets.columns), "task": task}
         with tempfile.TemporaryDirectory() as home:
-            file, usual = Path(home) / "table", Settings.from_environment()
+            file, env = Path(home) / "table", Settings.from_environment()
             file.write_bytes(to_file(pd.concat([frame, targets], axis=1)))
-            settings = Settings(Path(home), cpus=usual.cpus, text_models=usual.text_models)
-            with ProcessGroup(settings, is_service=False, is_tracked=False) as engine:
+            settings = Settings(
+                Path(home), cpus=env.cpus, memory=env.memory, text_models=env.text_models
+            )
+            with ProcessGroup(settings, is_service=False, is_tracked=False) as processes:
                 try:
-                    result = LocalSearch(settings, engine, file, {}, body).run_quietly()
+                    result = LocalSearch(settings, processes, file, {}, body).run()
                 except Invalid as error:
                     raise ValueError(str(error)) from None
             self.result_: Result = result
-            self._saved = SavedModel.load(settings.model_folder(result.job))
-        self.__dict__.pop("_model", None)
-        return self
+            folder = settings.model_folder(result.job)
+            self._model_files = {file.name: file.read_bytes() for file in folder.iterdir()}
+            self.__dict__.pop("_predictor", None)
+            return SavedModel.load(folder).schema
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+        """Only plain data, arrays and the model's JSON and .npz files, so classes can be moved."""
+        state = {name: v for name, v in super().__getstate__().items() if name != "_predictor"}
+        return state | ({"result_": self.result_.model_dump()} if "result_" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "result_" in state:
+            self.result_ = Result.model_validate(state["result_"])
 
     @cached_property
-    def _model(self) -> "EnsemblePredictor":
-        from foldwise.trainers.inference.predictor import EnsemblePredictor
+    def _predictor(self) -> "EnsemblePredictor":
+        from foldwise.trainers.inference.predictor import EnsemblePredictor  # which loads torch
 
-        return EnsemblePredictor(self._saved)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in self._model_files.items():
+                Path(folder, name).write_bytes(content)
+            return EnsemblePredictor(Path(folder))
 
-    def _answer(self, X: Any) -> Prediction:
+    def _predict(self, X: Any) -> Prediction:
         check_is_fitted(self)
-        schema = self._saved.schema
+        schema = self._predictor.schema
         if are_records(X):
-            return self._model.predict(schema.inputs_from_rows(X))
+            return self._predictor.predict(schema.inputs_from_rows(X))
         frame = _frame(X)
         if not (hasattr(self, "feature_names_in_") and hasattr(X, "columns")):
             validate_data(self, X, reset=False, skip_check_array=True)
             frame = frame.set_axis(self._names, axis=1)
-        return self._model.predict(schema.inputs_from_columns(columns_of_frame(frame)))
+        return self._predictor.predict(schema.inputs_from_columns(columns_of_frame(frame)))
 
 
-class Classifier(ClassifierMixin, _Search):  # type: ignore[misc]
-    __doc__ = _Search.__doc__
+class Classifier(ClassifierMixin, _SearchEstimator):  # type: ignore[misc]
+    __doc__, __module__ = _SearchEstimator.__doc__, "foldwise"
 
     def fit(self, X: Any, y: Any) -> Self:
         (name,) = _target_names(y, 1)
         y = column_or_1d(np.asarray(y), warn=True)
         check_classification_targets(y)
         self.classes_, positions = np.unique(y, return_inverse=True)
-        # The job gets the labels themselves, and so the positive class that the command chooses.
+        # Pass the labels themselves, so that the positive class is the one `foldwise run` picks.
         labels = self.classes_ if self.classes_.dtype.kind in "biuf" else map(str, self.classes_)
         categories = pd.Categorical.from_codes(positions, list(labels))
         task = "binary" if len(self.classes_) == 2 else "multiclass"
-        self._search(X, pd.DataFrame({name: categories}), task)
-        self._positions = categories.categories.get_indexer(list(self._saved.schema.labels))
+        schema = self._search(X, pd.DataFrame({name: categories}), task)
+        # Where each of the model's labels is in `classes_`.
+        self._class_positions = categories.categories.get_indexer(list(schema.labels))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        positions = self._answer(X).predictions
+        positions = self._predict(X).predictions
         return self.classes_[self._class_positions[positions]]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        probabilities = self._answer(X).probabilities
+        probabilities = self._predict(X).probabilities
         assert probabilities is not None
         # A class is absent only if the split set all its rows aside.
         ordered = np.zeros((len(probabilities), len(self.classes_)))
         ordered[:, self._class_positions] = probabilities
         return ordered
 
-    @property
-    def _class_positions(self) -> np.ndarray:
-        """Of the model's labels in `classes_`. In pickles of 0.2.0, the labels are those."""
-        return np.asarray(getattr(self, "_positions", self._saved.schema.labels))
 
-
-class Regressor(RegressorMixin, _Search):  # type: ignore[misc]
-    __doc__ = _Search.__doc__
+class Regressor(RegressorMixin, _SearchEstimator):  # type: ignore[misc]
+    __doc__, __module__ = _SearchEstimator.__doc__, "foldwise"
 
     def fit(self, X: Any, y: Any) -> Self:
         values = np.asarray(y)
@@ -153,12 +163,12 @@ class Regressor(RegressorMixin, _Search):  # type: ignore[misc]
             values = values / np.timedelta64(1, "s")
         self._is_flat = values.ndim == 1
         targets = pd.DataFrame(values.astype(float))
-        return self._search(
-            X, targets.set_axis(_target_names(y, targets.shape[1]), axis=1), "regression"
-        )
+        names = _target_names(y, targets.shape[1])
+        self._search(X, targets.set_axis(names, axis=1), "regression")
+        return self
 
     def predict(self, X: Any) -> np.ndarray:
-        predictions = self._answer(X).predictions
+        predictions = self._predict(X).predictions
         return predictions[:, 0] if self._is_flat else predictions
 
 

@@ -56,7 +56,7 @@ def to_file(frame: pd.DataFrame) -> bytes:
 
 
 def plain_column(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    """As numbers, booleans, moments, durations, text, or categories of those."""
+    """Convert to numbers, booleans, timestamps, durations, text, or categories of those."""
     dtype = cells.dtype
     if isinstance(dtype, pd.SparseDtype):
         return plain_column(cells.sparse.to_dense())
@@ -79,7 +79,7 @@ def plain_column(cells: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def _plain_categories(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     categories = plain_column(pd.Series(cells.cat.categories))
-    if categories.dtype.kind in "mM":  # an unseen day or duration is still one
+    if categories.dtype.kind in "mM":  # as a category, an unseen date or duration would be lost
         return pd.Series(categories.array.take(cells.cat.codes.to_numpy(), allow_fill=True))
     if not categories.is_unique:  # such as 1 and "1"
         return _as_text(cells).astype("category")
@@ -96,7 +96,7 @@ def as_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def to_json(rows: Sequence[Mapping[Any, Any]]) -> str:
-    """Not pandas' own, which rounds numbers and fails on many types."""
+    """Unlike `DataFrame.to_json`, which rounds numbers and fails on many types."""
     return json.dumps({"rows": rows}, default=_json_cell, separators=(",", ":"))
 
 
@@ -112,14 +112,14 @@ def _json_cell(cell: Any) -> Any:
     return str(cell.start_time if isinstance(cell, pd.Period) else cell)
 
 
-def suits_a_file(frame: pd.DataFrame) -> bool:
-    """Images that are flattened, or differ in shape, do not."""
+def can_send_as_file(frame: pd.DataFrame) -> bool:
+    """False if it has images that are flattened, or differ in shape."""
     nested = [cells for _, cells in frame.items() if isinstance(cells.iloc[0], list | np.ndarray)]
-    return all(_is_image(cells.iloc[0]) and len(set(map(_sides, cells))) == 1 for cells in nested)
+    return all(_is_image(cells.iloc[0]) and len(set(map(_shape, cells))) == 1 for cells in nested)
 
 
-def _sides(cell: Any) -> tuple[int, ...]:
-    return (len(cell), *_sides(cell[0])) if isinstance(cell, list) and cell else np.shape(cell)
+def _shape(cell: Any) -> tuple[int, ...]:
+    return (len(cell), *_shape(cell[0])) if isinstance(cell, list) and cell else np.shape(cell)
 
 
 def _is_image(cell: Any) -> bool:

@@ -18,7 +18,7 @@ ERRORS = {kind.status: kind for kind in (Conflict, Invalid, NotFound, Unavailabl
 # 502 and 504 come from a proxy whose service is down.
 OUTAGE_STATUSES = (502, 503, 504)
 RETRY_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 900
-# An event stream has a sign of life every 15 s.
+# An event stream sends a keep-alive every 15 s.
 EVENTS_TIMEOUT = httpx.Timeout(60, connect=10)
 Json = dict[str, Any]
 
@@ -45,14 +45,14 @@ class HttpClient:
         with self._stream("GET", path, params=params) as response:
             return response.read()
 
-    def upload(self, file: Path, reading: Json) -> Json:
+    def upload(self, file: Path, read_options: Json) -> Json:
         with file.open("rb") as content:
             return self.call(
-                "POST", "/v1/datasets", files={"file": (file.name, content)}, data=reading
+                "POST", "/v1/datasets", files={"file": (file.name, content)}, data=read_options
             )
 
     def events(self, job: str) -> Iterator[Json]:
-        """Until the job ends, through any restart of the service."""
+        """Yield the job at each change until it ends, reconnecting if the service restarts."""
         while True:
             try:
                 for update in self._read_events(job):
@@ -61,25 +61,31 @@ class HttpClient:
                         return
                 time.sleep(RETRY_SECONDS)  # a service that is stopping ends its streams
             except FoldwiseError as error:
-                self._wait_out(error)
+                self._sleep_or_raise(error)
 
-    def awaited_result(self, job: str) -> Json:
-        """For a job whose end has just been seen."""
+    def final_result(self, job: Json) -> Json:
+        """The result of a job that has just ended, retrying through an outage."""
+        if job["state"] == "failed":  # after a failed extension, /result has the previous model's
+            raise Conflict(f"Job {job['id']} failed. {job['error']}")
         while True:
             try:
-                return self.call("GET", f"/v1/jobs/{job}/result")
+                return self.call("GET", f"/v1/jobs/{job['id']}/result")
             except FoldwiseError as error:
-                self._wait_out(error)
+                self._sleep_or_raise(error)
 
     def predict(
         self,
         job: str,
         content: IO[bytes],
-        reading: Json,
-        form: str = "text/csv",
+        read_options: Json,
+        media_type: str = "text/csv",
         params: Json | None = None,
     ) -> Iterator[bytes]:
-        request = {"files": {"file": content}, "data": reading, "headers": {"Accept": form}}
+        request = {
+            "files": {"file": content},
+            "data": read_options,
+            "headers": {"Accept": media_type},
+        }
         with self._stream(
             "POST", f"/v1/jobs/{job}/predict-file", params=params, **request
         ) as response:
@@ -93,8 +99,8 @@ class HttpClient:
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
 
-    def _wait_out(self, error: FoldwiseError) -> None:
-        """An address that has never answered is more likely wrong than restarting."""
+    def _sleep_or_raise(self, error: FoldwiseError) -> None:
+        """Retry only an outage. A URL that has never answered is more likely just wrong."""
         self._down_since = min(self._down_since, time.monotonic())
         is_brief = time.monotonic() < self._down_since + MAX_OUTAGE_SECONDS
         if not (error.status in OUTAGE_STATUSES and self._has_answered and is_brief):
@@ -108,9 +114,9 @@ class HttpClient:
             with self._http.stream(method, path, **options) as response:
                 self._has_answered = True
                 if not response.is_success:
-                    refusal = ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
-                    refusal.status = response.status_code
-                    raise refusal
+                    failure = ERRORS.get(response.status_code, FoldwiseError)(_detail(response))
+                    failure.status = response.status_code
+                    raise failure
                 self._down_since = math.inf
                 yield response
         except httpx.TransportError as error:
@@ -121,7 +127,7 @@ class HttpClient:
 
 
 def checked_id(given: str) -> str:
-    """It becomes part of a path or an address."""
+    """Validate an id before it becomes part of a path or a URL."""
     if not (given.isascii() and given.isalnum()):
         raise Invalid(f"{given!r} is not an id. `foldwise jobs` lists the jobs' ids.")
     return given

@@ -1,4 +1,4 @@
-"""Folders and lists of image files, as the one file that an upload is."""
+"""Zipping folders and lists of image files, since an upload is a single file."""
 
 import tempfile
 import zipfile
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def one_file(paths: Sequence[Path]) -> Iterator[Path]:
+def as_one_file(paths: Sequence[Path]) -> Iterator[Path]:
     """A single file as it is, and anything else as a zip, in the order given."""
     if len(paths) == 1 and not paths[0].is_dir():
         yield paths[0]
@@ -20,7 +20,7 @@ def one_file(paths: Sequence[Path]) -> Iterator[Path]:
                 for file in _files(path):
                     # A path such as ../cats or .cache/cats would be refused or passed over.
                     stem = [part for part in path.parts if not part.startswith((".", "/"))]
-                    # The folders above are not the service's business.
+                    # A lone folder's parent directories are not sent.
                     stem = stem[-1:] if len(paths) == 1 else stem
                     archive.write(file, Path(*stem, file.relative_to(path)))
         yield packed

@@ -1,4 +1,4 @@
-"""Answering with a delivered model. This loads torch, so the API runs it in another process."""
+"""Predicting with a job's model. This loads torch, so the API runs it in another process."""
 
 import functools
 import shutil
@@ -13,7 +13,7 @@ from foldwise.trainers.inference.prediction import Prediction
 from foldwise.trainers.inference.predictor import EnsemblePredictor
 
 from ..datasets.readers.options import ReadOptions
-from ..resources.memory import check_answer_size
+from ..resources.memory import check_response_size
 from ..schemas.requests import PredictRequest
 from ..schemas.validation import parse_json
 from .prediction_files import as_csv, prediction_columns, read_inputs
@@ -25,19 +25,21 @@ MAX_BATCH_VALUES = 500_000  # inputs or outputs; as Python objects, each takes a
 def predict_rows(folder: Path, body: bytes) -> bytes:
     """From the request's JSON to the response's."""
     model, rows = _model(folder), parse_json(PredictRequest, body).rows
-    check_answer_size(len(rows), len(model.schema.labels or model.schema.targets))
-    return b"".join(_json_pieces(model, rows))
+    check_response_size(len(rows), len(model.schema.labels or model.schema.targets))
+    return b"".join(_json_chunks(model, rows))
 
 
-def _json_pieces(model: EnsemblePredictor, rows: list[dict[str, Any]]) -> Iterator[bytes]:
+def _json_chunks(model: EnsemblePredictor, rows: list[dict[str, Any]]) -> Iterator[bytes]:
     schema, keys = model.schema, model.schema.label_names
     step = max(1, MAX_BATCH_VALUES // max(len(schema.features), schema.outputs))
     predictions, probabilities = [], []
     for start in range(0, len(rows), step):
-        answer = model.predict(schema.inputs_from_rows(rows[start : start + step], start))
-        predictions.append(_items(answer.values.tolist(), start))
-        if answer.probabilities is not None:
-            by_label = [dict(zip(keys, row, strict=True)) for row in answer.probabilities.tolist()]
+        prediction = model.predict(schema.inputs_from_rows(rows[start : start + step], start))
+        predictions.append(_items(prediction.values.tolist(), start))
+        if prediction.probabilities is not None:
+            by_label = [
+                dict(zip(keys, row, strict=True)) for row in prediction.probabilities.tolist()
+            ]
             probabilities.append(_items(by_label, start))
     yield from (b'{"predictions":[', *predictions)
     if schema.labels:
@@ -46,14 +48,14 @@ def _json_pieces(model: EnsemblePredictor, rows: list[dict[str, Any]]) -> Iterat
 
 
 def _items(values: list[Any], start: int) -> bytes:
-    """A stretch of a JSON array, without the brackets."""
+    """Some items of a JSON array, without the brackets."""
     return (b"," if start else b"") + pydantic_core.to_json(values)[1:-1]
 
 
 def predict_file(folder: Path, source: Path, options: ReadOptions) -> Iterator[bytes]:
-    """CSV, in pieces of bounded size."""
-    for position, (answer, files) in enumerate(_predict_batches(folder, source, options)):
-        yield as_csv(answer, files, header=position == 0)
+    """CSV, in chunks of bounded size."""
+    for position, (prediction, files) in enumerate(_predict_batches(folder, source, options)):
+        yield as_csv(prediction, files, header=position == 0)
 
 
 def write_csv(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
@@ -63,9 +65,9 @@ def write_csv(folder: Path, source: Path, options: ReadOptions, destination: Pat
 
 def write_parquet(folder: Path, source: Path, options: ReadOptions, destination: Path) -> None:
     parts = []
-    for position, (answer, files) in enumerate(_predict_batches(folder, source, options)):
+    for position, (prediction, files) in enumerate(_predict_batches(folder, source, options)):
         parts.append(destination.with_suffix(f".{position}"))
-        pl.DataFrame(prediction_columns(answer, files)).write_ipc(parts[-1])
+        pl.DataFrame(prediction_columns(prediction, files)).write_ipc(parts[-1])
     whole = pl.scan_ipc(parts, glob=False) if parts else pl.LazyFrame()
     whole.sink_parquet(destination, compression="uncompressed", statistics=False)
 
@@ -87,5 +89,5 @@ def write_model_zip(folder: Path, scratch: Path) -> Path:
 
 @functools.lru_cache(MAX_CACHED_MODELS)
 def _model(folder: Path) -> EnsemblePredictor:
-    """A model's folder never changes."""
+    """Safe to cache, since a model's folder never changes."""
     return EnsemblePredictor(folder)

@@ -1,4 +1,4 @@
-"""Files to predict for, and predictions as a file."""
+"""Reading a file of rows to predict, and formatting predictions as a table."""
 
 import csv
 import io
@@ -31,7 +31,7 @@ _HARMLESS = re.compile(r"[-+=/]+|[+-](\d*\.?\d+([eE][+-]?\d+)?%?|[a-z]+)")
 def read_inputs(
     source: Path, schema: Schema, options: ReadOptions
 ) -> Iterator[tuple[Inputs, list[str]]]:
-    """A row for each row of data, in order, with their names if they are image files.
+    """Batches of inputs in the file's order, each with its file names if they are images.
 
     A file with a header and no rows gives no batch.
     """
@@ -40,7 +40,7 @@ def read_inputs(
             table = _name_by_position(table, schema)
         if not table.is_json:  # whose keys may differ from row to row
             schema.find_columns(table.layout.positions)
-        schema = _as_written(schema, Conventions(table, options))
+        schema = _with_file_formats(schema, Conventions(table, options))
 
         done, step = 0, min(_BATCH_ROWS, BATCH_CELLS // max(len(table.grid.schema), schema.outputs))
         step = min(step, _BATCH_IMAGES) if schema.image_name else step
@@ -70,25 +70,24 @@ def _name_by_position(table: RawTable, schema: Schema) -> RawTable:
     return replace(table, layout=replace(table.layout, positions=positions))
 
 
-def _as_written(schema: Schema, conventions: Conventions) -> Schema:
-    """With the decimal marks and date orders in which this file is to be read."""
+def _with_file_formats(schema: Schema, conventions: Conventions) -> Schema:
+    """The schema, with the decimal marks and date orders that this file uses."""
     table, features = conventions.table, {each.column.name: each for each in schema.features}
     names, types = match_names(features, table.layout.positions), table.grid.schema.dtypes()
     places = {name: table.layout.positions[own] for name, own in names.items()}
-    spelt = [name for name, place in places.items() if types[place] == pl.String]
-    numbers = [name for name in spelt if features[name].column.kind == "number"]
-    unsettled = [name for name in spelt if features[name].column.kind == "date"]
+    strings = [name for name, place in places.items() if types[place] == pl.String]
+    numbers = [name for name in strings if features[name].column.kind == "number"]
+    ambiguous = [name for name in strings if features[name].column.kind == "date"]
     has_commas = table.grid.columns([places[name] for name in numbers], _has_a_comma)
     for name, has_comma in zip(numbers, has_commas, strict=True):
         is_plain = features[name].column.decimal == "." and not conventions.options.decimal
-        # Or else the column need not be read whole.
+        # Only these can be ambiguous; the other columns need not be read whole.
         if has_comma.item() or not is_plain or conventions.doubts_points:
-            unsettled.append(name)
-    for name, cells in zip(unsettled, table.columns([names[n] for n in unsettled]), strict=True):
-        settle = _settled_date if features[name].column.kind == "date" else _settled_number
-        features[name] = replace(
-            features[name], column=settle(features[name].column, cells, conventions)
-        )
+            ambiguous.append(name)
+    for name, cells in zip(ambiguous, table.columns([names[n] for n in ambiguous]), strict=True):
+        column = features[name].column
+        resolve = _resolve_date_order if column.kind == "date" else _resolve_decimal_mark
+        features[name] = replace(features[name], column=resolve(column, cells, conventions))
     return replace(schema, features=tuple(features.values()))
 
 
@@ -96,8 +95,8 @@ def _has_a_comma(position: int) -> pl.Expr:
     return pl.nth(position).str.contains(",", literal=True).any()
 
 
-def _settled_number(trained: Column, cells: pl.Series, conventions: Conventions) -> Column:
-    """A cell that reads two ways is read as in training or refused, whatever the other rows are."""
+def _resolve_decimal_mark(trained: Column, cells: pl.Series, conventions: Conventions) -> Column:
+    """An ambiguous cell such as 1,234 is read as in training or refused, whatever else is sent."""
     table, doubt = conventions.table, next(marks.two_way_numbers(cells), None)
     if conventions.options.decimal:
         return replace(trained, decimal=conventions.options.decimal)
@@ -108,14 +107,14 @@ def _settled_number(trained: Column, cells: pl.Series, conventions: Conventions)
     column, guessed = conventions.settle(trained, cells)
     if column == trained or (guessed and (trained.decimal == "," or "," not in doubt)):
         return trained
-    # Alone in a file with semicolons, 1,234 would be refused, so it has no other answer.
+    # Alone in a file with semicolons, 1,234 would be refused, so it has no other reading.
     if table.delimiter == ";" and column.decimal == "," and "," in doubt and not guessed:
         return column
-    raise _in_doubt(trained, doubt, "decimal")
+    raise _ambiguity_error(trained, doubt, "decimal")
 
 
-def _settled_date(trained: Column, cells: pl.Series, conventions: Conventions) -> Column:
-    """Likewise, but if training showed no order, the file's own is taken."""
+def _resolve_date_order(trained: Column, cells: pl.Series, conventions: Conventions) -> Column:
+    """As for decimal marks, but if training showed no date order, the file's own is used."""
     is_free = trained.day_first is None or conventions.options.day_first is not None
     if not is_free and conventions.table.delimiter is None:  # as with rows sent in JSON
         return trained
@@ -125,41 +124,43 @@ def _settled_date(trained: Column, cells: pl.Series, conventions: Conventions) -
     doubt = next(marks.two_way_dates(cells), None)
     if not is_free and (guessed or doubt is None or column == trained):
         return trained
-    raise _in_doubt(trained, doubt or guessed or "", "day_first")
+    raise _ambiguity_error(trained, doubt or guessed or "", "day_first")
 
 
-def _in_doubt(column: Column, cell: str, option: str) -> DataError:
+def _ambiguity_error(column: Column, cell: str, option: str) -> DataError:
     return DataError(
         f"{marks.describe_doubt(column, cell)} Set the `{option}` option to settle it."
     )
 
 
-def prediction_columns(answer: Prediction, files: Sequence[str] = ()) -> list[pl.Series]:
-    schema = answer.schema
+def prediction_columns(prediction: Prediction, files: Sequence[str] = ()) -> list[pl.Series]:
+    schema = prediction.schema
     if schema.task == "regression":
-        amounts = answer.predictions.T
-        columns = [pl.Series(n, each) for n, each in zip(schema.targets, amounts, strict=True)]
+        numbers = prediction.predictions.T
+        columns = [pl.Series(n, each) for n, each in zip(schema.targets, numbers, strict=True)]
     else:
         labels = pl.Series(schema.targets[0], schema.labels, strict=False)
         # Polars takes 128 bits for the largest, which other readers of Parquet do not know.
         labels = labels.cast(pl.UInt64) if labels.dtype == pl.Int128 else labels
-        columns = [labels.gather(answer.predictions)]
-    if answer.probabilities is not None:
-        by_label = zip(schema.label_names, answer.probabilities.T, strict=True)
+        columns = [labels.gather(prediction.predictions)]
+    if prediction.probabilities is not None:
+        by_label = zip(schema.label_names, prediction.probabilities.T, strict=True)
         columns += [pl.Series(f"probability_{name}", each) for name, each in by_label]
     return columns + ([pl.Series("file", files)] if files else [])
 
 
-def as_csv(answer: Prediction, files: Sequence[str] = (), *, header: bool) -> bytes:
-    columns, top = prediction_columns(answer, list(map(_as_text, files))), io.StringIO()
+def as_csv(prediction: Prediction, files: Sequence[str] = (), *, header: bool) -> bytes:
+    columns, top = prediction_columns(prediction, list(map(_escape_formula, files))), io.StringIO()
     if header:
-        csv.writer(top, lineterminator="\n").writerow(_as_text(each.name) for each in columns)
-    if names := answer.schema.label_names:
-        columns[0] = pl.Series(list(map(_as_text, names))).gather(answer.predictions)
+        csv.writer(top, lineterminator="\n").writerow(
+            _escape_formula(each.name) for each in columns
+        )
+    if names := prediction.schema.label_names:
+        columns[0] = pl.Series(list(map(_escape_formula, names))).gather(prediction.predictions)
     cells = {str(position): each for position, each in enumerate(columns)}
     return (top.getvalue() + pl.DataFrame(cells).write_csv(include_header=False)).encode()
 
 
-def _as_text(text: str) -> str:
+def _escape_formula(text: str) -> str:
     """A spreadsheet would run a cell such as =1+1, unless an apostrophe comes first."""
     return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

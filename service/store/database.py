@@ -1,4 +1,4 @@
-"""Opening the database, and bringing it up to date."""
+"""Opening the database, and migrating it."""
 
 from pathlib import Path
 from typing import Any
@@ -62,12 +62,8 @@ def _connect(settings: Settings) -> sql.Engine:
     @sql.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         # With a write-ahead log, readers never wait for the runner and a commit needs no sync.
-        for pragma in (
-            "journal_mode=WAL",
-            "synchronous=NORMAL",
-            "foreign_keys=ON",
-            "secure_delete=ON",
-        ):
+        pragmas = ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON", "secure_delete=ON")
+        for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

@@ -1,4 +1,4 @@
-"""Stored rows, with what the service keeps to itself beside what it shows."""
+"""Database rows as models: the fields of the responses, and internal ones."""
 
 from datetime import datetime
 from typing import Any, Self
@@ -7,6 +7,13 @@ from pydantic import BaseModel, Field, model_validator
 
 from ..report.formatting import population
 from ..schemas.responses import Estimate, Job, Trial
+
+
+def add_population(result: dict[str, Any], spec: dict[str, Any]) -> None:
+    """Fill in the estimates' `of`, which results of 0.1.0 and 0.2.0 lack."""
+    for estimate in (result["estimate"], *(result["baselines"] or {}).values()):
+        if "of" not in estimate:
+            estimate["of"] = population(spec)
 
 
 class StoredDataset(BaseModel):
@@ -18,7 +25,7 @@ class StoredDataset(BaseModel):
 
 
 class TrackedRun(BaseModel):
-    """A job's parent run in MLflow. It holds no address, since homes and servers move."""
+    """A job's parent run in MLflow. It holds no URI, since homes and servers move."""
 
     run_id: str
     experiment_id: str
@@ -29,7 +36,7 @@ class DeletedJob(BaseModel):
     job: str
     owner: str | None
     mlflow: TrackedRun | None
-    code: list[str] | None  # the digests of its own models
+    code: list[str] | None  # the digests of its custom models
 
 
 class StoredJob(Job):
@@ -47,16 +54,14 @@ class StoredJob(Job):
     mlflow: TrackedRun | None
 
     @model_validator(mode="after")
-    def _say_what_estimates_describe(self) -> Self:
-        """Results of 0.1.0 and 0.2.0 did not."""
-        if self.result and "of" not in self.result["estimate"]:
-            for estimate in (self.result["estimate"], *(self.result["baselines"] or {}).values()):
-                estimate["of"] = population(self.spec)
+    def _upgrade_result(self) -> Self:
+        if self.result:
+            add_population(self.result, self.spec)
         return self
 
     @property
     def version(self) -> int:
-        """Of its latest model; 0 before the first."""
+        """Its latest model version, or 0 if it has no model."""
         return self.result.get("version", 1) if self.result else 0
 
 

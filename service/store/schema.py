@@ -22,7 +22,7 @@ jobs = sql.Table(
     sql.Column("id", sql.String(32), nullable=False, unique=True),
     sql.Column("owner", sql.Text, nullable=False),
     sql.Column("dataset", sql.String(32), sql.ForeignKey("datasets.id"), nullable=False),
-    # The `foldwise serve` or `foldwise run` whose runner and tracker look after the job.
+    # The id of the `ProcessGroup` whose runner and tracker look after the job.
     sql.Column("engine", sql.String(32), nullable=False),
     sql.Column("state", sql.String(16), nullable=False),
     sql.Column("is_cancelled", sql.Boolean, nullable=False),
@@ -41,7 +41,7 @@ jobs = sql.Table(
     sql.Column("published_revision", sql.Integer, nullable=False),
     sql.Column("mlflow", _Json),
     sql.UniqueConstraint("owner", "idempotency_key", name="one_job_a_key"),
-    # Polled twice a second; with this, that reads none of the large columns.
+    # Polled twice a second; this index spares the poll a read of the large columns.
     sql.Index("jobs_with_work", "engine", "state", "published_revision", "revision"),
 )
 

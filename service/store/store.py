@@ -1,7 +1,7 @@
 """Every query. Safe to share between threads, and between processes on one database.
 
 A job goes queued -> running -> succeeded | failed | cancelled, and back to queued when extended.
-Only its engine's runner moves it out of `running`.
+Only the runner of its process group moves it out of `running`.
 """
 
 import secrets
@@ -16,7 +16,7 @@ from ..config import Settings
 from ..schemas.responses import ENDED, Job, JobPage, JobState, Plan, Progress, Trial
 from .database import open_database
 from .ownership import ServiceLock
-from .rows import DeletedJob, StoredDataset, StoredJob, StoredTrial, TrackedRun
+from .rows import DeletedJob, StoredDataset, StoredJob, StoredTrial
 from .schema import datasets, discarded_runs, jobs, trials
 
 # Built once: these run for every poll and every report of a trial.
@@ -26,13 +26,13 @@ _JOB_PAGE = (
     sql.select(jobs.c.number, *(jobs.c[name] for name in Job.model_fields))
     .where(jobs.c.owner == sql.bindparam("user"), jobs.c.number < sql.bindparam("before"))
     .order_by(jobs.c.number.desc())
-    .limit(sql.bindparam("most", type_=sql.Integer))
+    .limit(sql.bindparam("max_rows", type_=sql.Integer))
 )
 _TRIAL_PAGE = (
     sql.select(*(trials.c[name] for name in Trial.model_fields))
     .where(trials.c.job == sql.bindparam("job_id"), trials.c.id > sql.bindparam("after"))
     .order_by(trials.c.id)
-    .limit(sql.bindparam("most", type_=sql.Integer))
+    .limit(sql.bindparam("max_rows", type_=sql.Integer))
 )
 _INSERT_TRIAL = sql.insert(trials)
 _UPDATE_TRIAL = sql.update(trials).where(
@@ -56,7 +56,7 @@ class Store:
     def add_dataset(self, dataset: str, owner: str, name: str, info: dict[str, Any]) -> None:
         """Does nothing if it is already there."""
         row = {"id": dataset, "owner": owner, "name": name, "info": info, "created_at": time.time()}
-        self._try(sql.insert(datasets).values(row))
+        self._write(sql.insert(datasets).values(row))
 
     def dataset(self, dataset: str) -> StoredDataset | None:
         rows = self._read(sql.select(datasets).where(datasets.c.id == dataset))
@@ -77,7 +77,7 @@ class Store:
         return True
 
     def add_job(
-        self, plan: Plan, owner: str, engine: str, key: str | None, digest: str
+        self, plan: Plan, owner: str, process_group: str, key: str | None, digest: str
     ) -> str | None:
         """None if the owner has used the key before, or the dataset is gone."""
         job = secrets.token_hex(5)
@@ -85,7 +85,7 @@ class Store:
             "id": job,
             "owner": owner,
             "dataset": plan.spec["dataset"],
-            "engine": engine,
+            "engine": process_group,
             "state": "queued",
             "is_cancelled": False,
             "spec": plan.spec,
@@ -97,7 +97,7 @@ class Store:
             "revision": 0,
             "published_revision": 0,
         }
-        return job if self._try(sql.insert(jobs).values(to_jsonable_python(row))) else None
+        return job if self._write(sql.insert(jobs).values(to_jsonable_python(row))) else None
 
     def job(self, job: str) -> StoredJob | None:
         rows = self._read(_JOB, {"job_id": job})
@@ -107,17 +107,16 @@ class Store:
         return next(iter(self._jobs(jobs.c.owner == owner, jobs.c.idempotency_key == key)), None)
 
     def jobs_of_dataset(self, dataset: str) -> list[str]:
-        return [
-            row["id"] for row in self._read(sql.select(jobs.c.id).where(jobs.c.dataset == dataset))
-        ]
+        rows = self._read(sql.select(jobs.c.id).where(jobs.c.dataset == dataset))
+        return [row["id"] for row in rows]
 
     def job_page(self, owner: str, before: int | None, limit: int) -> JobPage:
         """Reads only what is shown, since clients poll it."""
         rows = self._read(
-            _JOB_PAGE, {"user": owner, "before": before or 2**31 - 1, "most": limit + 1}
+            _JOB_PAGE, {"user": owner, "before": before or 2**31 - 1, "max_rows": limit + 1}
         )
-        following = str(rows[limit - 1]["number"]) if len(rows) > limit else None
-        return JobPage.model_validate({"items": rows[:limit], "next": following})
+        next_cursor = str(rows[limit - 1]["number"]) if len(rows) > limit else None
+        return JobPage.model_validate({"items": rows[:limit], "next": next_cursor})
 
     def progress_of(self, ids: Sequence[str]) -> dict[str, tuple[JobState, Progress]]:
         rows = self._read(
@@ -129,11 +128,11 @@ class Store:
         names_it = sql.cast(jobs.c.spec, sql.Text).contains(digest)
         return bool(self._read(sql.select(jobs.c.id).where(names_it).limit(1)))
 
-    def unfinished_jobs(self, engine: str) -> list[tuple[str, bool]]:
-        """The engine's jobs that have not ended, oldest first, and whether each is cancelled."""
+    def unfinished_jobs(self, process_group: str) -> list[tuple[str, bool]]:
+        """The ids of its jobs that have not ended, oldest first, and whether each is cancelled."""
         query = sql.select(jobs.c.id, jobs.c.is_cancelled).order_by(jobs.c.number)
         rows = self._read(
-            query.where(jobs.c.state.in_(("queued", "running")), jobs.c.engine == engine)
+            query.where(jobs.c.state.in_(("queued", "running")), jobs.c.engine == process_group)
         )
         return [(row["id"], row["is_cancelled"]) for row in rows]
 
@@ -146,7 +145,7 @@ class Store:
         return self._read(query.where(jobs.c.published_revision < jobs.c.revision))[0]["jobs"]
 
     def update_job(self, job: str, **values: Any) -> None:
-        """For changes that MLflow need not hear of."""
+        """Change columns without marking the job as due for MLflow."""
         with self._engine.begin() as connection:
             connection.execute(_UPDATE_JOB, to_jsonable_python(values) | {"job_id": job})
 
@@ -168,24 +167,22 @@ class Store:
         return moved
 
     def reopen_unscored_trials(self, job: str) -> None:
-        """Those that a cancel or a failure stopped before they had a score."""
+        """Mark as running the trials that a cancel or a failure stopped before any score."""
         stopped = sql.update(trials).where(trials.c.job == job, trials.c.state == "stopped")
-        self._try(
+        self._write(
             stopped.where(trials.c.validation.is_(None)).values(state="running", is_published=False)
         )
 
     def process_groups_with_pending_jobs(self) -> set[str]:
-        has_work = jobs.c.state.not_in(ENDED) | (jobs.c.published_revision < jobs.c.revision)
-        return {
-            row["engine"]
-            for row in self._read(sql.select(jobs.c.engine).where(has_work).distinct())
-        }
+        is_pending = jobs.c.state.not_in(ENDED) | (jobs.c.published_revision < jobs.c.revision)
+        rows = self._read(sql.select(jobs.c.engine).where(is_pending).distinct())
+        return {row["engine"] for row in rows}
 
-    def reassign_jobs(self, engine: str, heir: str) -> None:
-        self._try(sql.update(jobs).where(jobs.c.engine == engine).values(engine=heir))
+    def reassign_jobs(self, process_group: str, to: str) -> None:
+        self._write(sql.update(jobs).where(jobs.c.engine == process_group).values(engine=to))
 
     def delete_job(self, job: str) -> bool:
-        """False unless it has ended."""
+        """Replace the job's row with a `DeletedJob`. False if the job has not ended."""
         with self._engine.begin() as connection:
             ended = sql.delete(jobs).where(jobs.c.id == job, jobs.c.state.in_(ENDED))
             row = connection.execute(
@@ -213,8 +210,8 @@ class Store:
                 connection.execute(_UPDATE_TRIAL, row | {"job_id": job, "trial_id": trial.id})
             connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress.model_dump()})
 
-    def trial_page(self, job: str, after: int, limit: int | None) -> list[Trial]:
-        values = {"job_id": job, "after": after, "most": limit or 2**31 - 1}
+    def trial_page(self, job: str, after: int, limit: int) -> list[Trial]:
+        values = {"job_id": job, "after": after, "max_rows": limit}
         return [Trial(**row) for row in self._read(_TRIAL_PAGE, values)]
 
     def trials_without_curves(self, job: str) -> list[StoredTrial]:
@@ -226,9 +223,9 @@ class Store:
         query = sql.select(trials).where(trials.c.job == job, trials.c.id.in_(ids))
         return [StoredTrial(**row) for row in self._read(query.order_by(trials.c.id))]
 
-    def jobs_to_publish(self, engine: str) -> list[StoredJob]:
+    def jobs_to_publish(self, process_group: str) -> list[StoredJob]:
         is_behind = (jobs.c.published_revision < jobs.c.revision) | (jobs.c.state == "running")
-        return self._jobs(jobs.c.engine == engine, is_behind)
+        return self._jobs(jobs.c.engine == process_group, is_behind)
 
     def trials_to_publish(self, job: str, limit: int) -> list[StoredTrial]:
         query = sql.select(trials).where(
@@ -238,19 +235,16 @@ class Store:
 
     def mark_trials_published(self, job: str, ids: Sequence[int]) -> None:
         chosen = sql.update(trials).where(trials.c.job == job, trials.c.id.in_(ids))
-        self._try(chosen.values(is_published=True))
+        self._write(chosen.values(is_published=True))
 
     def mark_trials_unpublished(self, job: str) -> None:
-        self._try(sql.update(trials).where(trials.c.job == job).values(is_published=False))
-
-    def mark_job_published(self, job: str, revision: int, run: TrackedRun | None) -> None:
-        self.update_job(job, published_revision=revision, mlflow=run)
+        self._write(sql.update(trials).where(trials.c.job == job).values(is_published=False))
 
     def deleted_jobs(self) -> list[DeletedJob]:
         return [DeletedJob(**row) for row in self._read(sql.select(discarded_runs))]
 
     def forget_deleted(self, job: str) -> None:
-        self._try(sql.delete(discarded_runs).where(discarded_runs.c.job == job))
+        self._write(sql.delete(discarded_runs).where(discarded_runs.c.job == job))
 
     def _jobs(self, *conditions: sql.ColumnElement[bool]) -> list[StoredJob]:
         query = sql.select(jobs).where(*conditions).order_by(jobs.c.number)
@@ -262,8 +256,8 @@ class Store:
             names = list(found.keys())
             return [dict(zip(names, row, strict=True)) for row in found.all()]
 
-    def _try(self, statement: sql.Executable) -> bool:
-        """False if a constraint forbids it."""
+    def _write(self, statement: sql.Executable) -> bool:
+        """Execute and commit. False if that violates a constraint."""
         try:
             with self._engine.begin() as connection:
                 connection.execute(statement)

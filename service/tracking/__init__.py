@@ -1,4 +1,4 @@
-"""Copying the record to MLflow, and serving the home's own MLflow."""
+"""Logging jobs and trials to MLflow, and running the built-in MLflow server."""
 
-# With tokens, the API passes calls under this path on to MLflow, and names their user.
+# With tokens, the API proxies this path to MLflow, and names the user in this header.
 MLFLOW_PATH, USER_HEADER = "/mlflow", "X-Foldwise-User"

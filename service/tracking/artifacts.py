@@ -1,4 +1,4 @@
-"""The files of a job's parent run, beside its models."""
+"""The artifacts of a job's parent run, other than its models."""
 
 import json
 from pathlib import Path
@@ -9,44 +9,32 @@ import polars as pl
 from foldwise.trainers.data.npz import load_arrays, section
 
 from ..config import Settings
-from ..report.formatting import metric_name
 from ..report.pages import report_page
-from ..schemas.responses import Trial
-from ..store.rows import StoredJob
+from ..store.rows import StoredJob, StoredTrial
 from ..store.store import Store
-from .curves import draw_best_curve, draw_trial_curves
-
-MAX_CURVES = 100
 
 
 def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settings) -> None:
     (folder / "job.json").write_text(json.dumps(job.spec, indent=2))
-    trials = store.trial_page(job.id, 0, None)
-    if trials:
+    if trials := store.trials_without_curves(job.id):
         _trial_table(trials).write_csv(folder / "trials.csv")
         _fold_table(settings.job_folder(job.id) / "folds.npz").write_csv(folder / "folds.csv")
-    if job.result is None:
-        return
-    (folder / "result.json").write_text(json.dumps(job.result, indent=2))
-    (folder / "report.html").write_bytes(report_page(job, store, settings).encode())
-    (best,) = store.trials(job.id, [job.result["best"]["id"]])
-    spaced = [trial.id for trial in trials[:: -(-len(trials) // MAX_CURVES)]]
-    draw_best_curve(best, folder / "best_trial_curve.png")
-    draw_trial_curves(
-        store.trials(job.id, spaced), best, metric_name(job.spec), folder / "trial_curves.png"
-    )
+    if job.result:
+        (folder / "result.json").write_text(json.dumps(job.result, indent=2))
+        # With the learning curves. MLflow's UI shows the page.
+        (folder / "report.html").write_bytes(report_page(job, store, settings).encode())
 
 
-def _trial_table(trials: list[Trial]) -> pl.DataFrame:
+def _trial_table(trials: list[StoredTrial]) -> pl.DataFrame:
     rows = [
         {"trial": trial.id, "state": trial.state}
         | {name: "null" if value is None else str(value) for name, value in trial.config.items()}
         | {"epochs_trained": trial.epochs, "seconds": trial.seconds}
         | {
-            f"{part}_{figure}": getattr(scores, figure)
+            f"{part}_{statistic}": getattr(scores, statistic)
             for part in ("train", "validation", "test")
             if (scores := getattr(trial, part))
-            for figure in ("mean", "std")
+            for statistic in ("mean", "std")
         }
         for trial in trials
     ]
@@ -54,7 +42,7 @@ def _trial_table(trials: list[Trial]) -> pl.DataFrame:
 
 
 def _fold_table(file: Path) -> pl.DataFrame:
-    """For each row of the user's file, from 1: the rotations that test and stop on it."""
+    """For each row of the user's file, from 1: the folds that test and validate on it."""
     arrays = load_arrays(file)
     table = {"row": arrays["rows"] + 1, "holdout": np.zeros(len(arrays["rows"]), dtype=bool)}
     table["holdout"][arrays["holdout"]] = True

@@ -1,4 +1,4 @@
-"""The home's own MLflow: its database, brought up to date, and its artifacts."""
+"""The built-in MLflow's backend store: opening it, migrating it and relocating its artifacts."""
 
 import sqlite3
 from contextlib import closing
@@ -20,19 +20,21 @@ from .relocation import Relocation
 
 
 class Backend:
-    """Written directly, so that `foldwise run` needs no server."""
+    """The tracker writes to the database directly, so that `foldwise run` needs no server."""
 
     def __init__(self, settings: Settings, store: Store, is_service: bool) -> None:
         file = settings.folder("mlflow") / "mlflow.db"
         self.uri = settings.mlflow_database or sqlite_uri(file)
         with FileLock(settings.folder("locks") / "mlflow"):
             if not _is_up_to_date(self.uri):
-                _upgrade(self.uri) if settings.mlflow_database else _upgrade_aside(file, settings)
-            with closing(Relocation(self.uri, settings, is_service)) as relocation:
-                self.artifact_root = relocation.root
-                self.store = SqlAlchemyStore(self.uri, f"{self.artifact_root}/")
-                self.experiments = Experiments(self.uri, settings, self.store.create_experiment)
-                relocation.run(store, self.experiments)
+                _upgrade(self.uri) if settings.mlflow_database else _upgrade_via_copy(
+                    file, settings
+                )
+            relocation = Relocation(self.uri, settings, is_service)
+            self.artifact_root = relocation.root
+            self.store = SqlAlchemyStore(self.uri, f"{self.artifact_root}/")
+            self.experiments = Experiments(self.uri, settings, self.store.create_experiment)
+            relocation.run(store, self.experiments)
 
 
 def sqlite_uri(database: Path) -> str:
@@ -51,8 +53,8 @@ def _upgrade(uri: str) -> None:
     db.commands.main(["upgrade", uri], standalone_mode=False)
 
 
-def _upgrade_aside(database: Path, settings: Settings) -> None:
-    """On a copy, since MLflow cannot finish a migration of SQLite that was cut short."""
+def _upgrade_via_copy(database: Path, settings: Settings) -> None:
+    """Migrate a copy, since MLflow cannot finish a migration of SQLite that was cut short."""
     with scratch_folder(settings) as scratch:
         _copy(database, scratch / "draft.db")
         _upgrade(sqlite_uri(scratch / "draft.db"))
@@ -60,7 +62,7 @@ def _upgrade_aside(database: Path, settings: Settings) -> None:
 
 
 def _copy(source: Path, destination: Path) -> None:
-    """In one transaction."""
+    """Copy a SQLite database in one transaction."""
     with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(destination)) as new:
         old.backup(new)
         # So that the UI's reads and the tracker's writes do not block each other.

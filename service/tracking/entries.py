@@ -21,45 +21,42 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
-def of_trial(job: StoredJob, trial: StoredTrial) -> Entries:
-    stamp = milliseconds(trial.started_at)
+def for_trial(job: StoredJob, trial: StoredTrial) -> Entries:
+    timestamp = milliseconds(trial.started_at)
     names = {
         "train_loss": "curve/train_loss",
         "validation_loss": "curve/validation_loss",
         "validation": f"curve/validation_{metric_name(job.spec)}",
     }
     metrics = [
-        Metric(name, point[key], stamp, int(point["number"]))
+        Metric(name, point[key], timestamp, int(point["number"]))
         for point in trial.curve
         for key, name in names.items()
     ]
-    metrics += [Metric(name, value, stamp, step) for name, value, step in _scores(trial)]
-    metrics += [Metric(name, getattr(trial, name), stamp, 0) for name in ("epochs", "seconds")]
+    metrics += [Metric(name, value, timestamp, step) for name, value, step in _scores(trial)]
+    metrics += [Metric(name, getattr(trial, name), timestamp, 0) for name in ("epochs", "seconds")]
     if trial.validation:
-        # MLflow's comparison opens on a run's first metric: by name or as logged, as SQL has it.
-        best = Metric(f"best_validation_{metric_name(job.spec)}", trial.validation.mean, stamp, 0)
+        # MLflow's comparison view opens on a run's first metric, by name or by logging order.
+        best = Metric(
+            f"best_validation_{metric_name(job.spec)}", trial.validation.mean, timestamp, 0
+        )
         metrics.insert(0, best)
     tags = {"state": trial.state, "metric": metric_name(job.spec), "error": trial.error}
     return metrics, _params(trial.config), _tags(tags)
 
 
-def of_job(job: StoredJob) -> Entries:
+def for_job(job: StoredJob) -> Entries:
     spec, search = job.spec, job.spec["search"]
-    fixed = {
-        name: spec[name] for name in ("dataset", "target", "task", "metric", "preset", "scheduler")
-    }
+    names = ("dataset", "target", "task", "metric", "preset", "scheduler")
+    fixed = {name: spec[name] for name in names}
     fixed |= {"algorithm": search["algorithm"], "seed": search["seed"]}
     fixed |= {f"validation.{name}": v for name, v in spec["validation"].items() if v is not None}
-    # MLflow's parameters cannot change, and extending a job changes these.
-    tags = {
-        "state": job.state,
-        "error": job.error,
-        "trials": search["trials"],
-        "time": search["time"],
-    }
+    # Tags, since MLflow's parameters are immutable and extending a job changes these.
+    tags: dict[str, Any] = {"state": job.state, "error": job.error}
+    tags |= {"trials": search["trials"], "time": search["time"]}
     metrics = []
     if job.result and job.ended_at:
-        result, stamp = Result(**job.result), milliseconds(job.ended_at.timestamp())
+        result, timestamp = Result(**job.result), milliseconds(job.ended_at.timestamp())
         values = {
             "estimate": result.estimate.value,
             "estimate_low": result.estimate.low,
@@ -67,7 +64,7 @@ def of_job(job: StoredJob) -> Entries:
             **{f"baseline_{name}": each.value for name, each in (result.baselines or {}).items()},
         }
         scores = [*_scores(result.best), *((name, value, 0) for name, value in values.items())]
-        metrics = [Metric(name, value, stamp, step) for name, value, step in scores]
+        metrics = [Metric(name, value, timestamp, step) for name, value, step in scores]
         tags |= {"best_trial": result.best.id, "best_config": result.best.config}
         tags["model_version"] = result.version
     return metrics, _params(fixed), _tags(tags)
@@ -80,12 +77,9 @@ def _scores(trial: Trial) -> Iterator[tuple[str, float, int]]:
             yield f"{part}_std", scores.std, 0
             has_columns = len(scores.folds) <= MAX_FOLD_COLUMNS
             for fold, value in enumerate(scores.folds):
+                name, step = (f"{part}_fold_{fold}", 0) if has_columns else (f"{part}_fold", fold)
                 if value is not None:
-                    yield (
-                        (f"{part}_fold_{fold}", value, 0)
-                        if has_columns
-                        else (f"{part}_fold", value, fold)
-                    )
+                    yield name, value, step
 
 
 def _params(values: dict[str, Any]) -> list[Param]:

@@ -26,7 +26,7 @@ class Experiments:
         query = f"tags.`{OWNER_TAG}` = '{self._key(owner)}'"
         found = list(self._client.search_experiments(ViewType.ALL, filter_string=query))
         if not found and owner == LOCAL_USER:
-            # Releases before 0.3.0 set no tag, and several homes may share an outside MLflow.
+            # Releases before 0.3.0 set no tag, and several homes may share an external MLflow.
             found = list(filter(None, [self._client.get_experiment_by_name(NAME)]))
         return min((each.experiment_id for each in found), default=None)
 
@@ -35,14 +35,14 @@ class Experiments:
         found: Experiment = self._client.get_experiment(experiment)
         if OWNER_TAG not in found.tags:
             self.restore(experiment)
-            # This kind opens on the table of runs.
+            # MLflow's UI opens this kind of experiment on its table of runs.
             kind = "custom_model_development"
             self._client.set_experiment_tag(experiment, "mlflow.experimentKind", kind)
             self._client.set_experiment_tag(experiment, OWNER_TAG, self._key(owner))
         return experiment
 
     def restore(self, experiment: str) -> None:
-        """A deleted experiment takes no runs."""
+        """Undelete it if need be, since a deleted experiment accepts no runs."""
         if self._client.get_experiment(experiment).lifecycle_stage == "deleted":
             self._client.restore_experiment(experiment)
 

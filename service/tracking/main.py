@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..jobs.deletion import remove_job_files
 from ..processes.child import ParentChannel
-from ..processes.heap import trim_heap
-from ..processes.imports import gc_paused
 from ..store.store import Store
 from .backend import Backend
 from .permissions import Permissions
@@ -20,7 +19,7 @@ from .runs import Runs
 from .server import start_server
 
 POLL_SECONDS, IDLE_POLL_SECONDS, MAX_RETRY_SECONDS = 0.5, 1, 30
-# The registry is asked about one deleted job in this time: whether it still needs its model.
+# The interval, per deleted job, between checks of whether its model is still registered.
 REGISTRY_SECONDS = 5
 NICENESS = 19
 # The packages that MLflow needs for artifacts in each cloud, by the module that it misses.
@@ -35,55 +34,52 @@ EVERY_JOB = ""
 logger = logging.getLogger(__name__)
 
 
-def main(link: ParentChannel) -> None:
-    settings, store = link.settings, Store(link.settings)
+def main(parent: ParentChannel) -> None:
+    settings, store = parent.settings, Store(parent.settings)
     backend = permissions = None
     if not settings.mlflow_uri:
-        with gc_paused():
-            backend = Backend(settings, store, is_service=link.with_dashboards)
-            if settings.users:
-                permissions = Permissions(settings, backend, link.scratch)
-        if link.with_dashboards:
-            start_server(link, backend)
+        backend = Backend(settings, store, is_service=parent.with_dashboards)
+        if settings.users:
+            permissions = Permissions(settings, backend, parent.scratch)
+        if parent.with_dashboards:
+            start_server(parent, backend)
     # Trials come first; MLflow gets the time that they leave.
     os.nice(NICENESS)
-    tracker = Tracker(link, store, Runs(settings, backend, permissions))
-    link.send_status(is_ready=True)
-    is_busy = False
+    tracker = Tracker(parent, store, Runs(settings, backend, permissions))
+    parent.send_status(is_ready=True)
     while True:
-        was_busy, is_busy = is_busy, tracker.catch_up()
-        if was_busy and not is_busy:
-            trim_heap()
-        link.sleep(POLL_SECONDS if is_busy else IDLE_POLL_SECONDS)
+        parent.sleep(POLL_SECONDS if tracker.catch_up() else IDLE_POLL_SECONDS)
 
 
 @dataclass(frozen=True)
 class _Retry:
     at: float
-    pause: float = 0
+    backoff: float = 0
     error: str | None = None
 
 
 class Tracker:
-    """Each job is tried again at its own pace, so that one that keeps failing holds up no other."""
+    """Retries each job with its own backoff, so that one that keeps failing blocks no other."""
 
-    def __init__(self, link: ParentChannel, store: Store, runs: Runs) -> None:
-        self._link, self._store, self._runs = link, store, runs
-        self._publisher = Publisher(link.settings, store, runs)
+    def __init__(self, parent: ParentChannel, store: Store, runs: Runs) -> None:
+        self._parent, self._store, self._runs = parent, store, runs
+        self._publisher = Publisher(parent.settings, store, runs)
         self._retries: dict[str, _Retry] = {}
-        self._told: dict[str, str] = {}
+        self._reported_errors: dict[str, str] = {}
 
     def catch_up(self) -> bool:
-        """Whether there was any job to publish."""
+        """Make one pass over the pending jobs. Returns whether there were any to publish."""
         jobs, deleted = [], []
         with self._attempt(EVERY_JOB):
             deleted = self._store.deleted_jobs()
-            jobs = self._store.jobs_to_publish(self._link.process_group)
-        # Deletions first, as they may free the disk. The service sees to all of them.
-        for each in deleted if self._link.with_dashboards else ():
+            jobs = self._store.jobs_to_publish(self._parent.process_group)
+        # Deletions first, as they may free the disk. Only the service's tracker does them.
+        for each in deleted if self._parent.with_dashboards else ():
             if self._is_due(key := f"deleted {each.job}"):
                 with self._attempt(key):
-                    if remove_runs(each, self._runs, self._link.settings):
+                    # Again, in case the API was interrupted, before the record is dropped.
+                    remove_job_files(each, self._parent.settings, self._store)
+                    if remove_runs(each, self._runs, self._parent.settings):
                         self._store.forget_deleted(each.job)
                 if key not in self._retries:
                     self._retries[key] = _Retry(time.monotonic() + REGISTRY_SECONDS * len(deleted))
@@ -94,9 +90,9 @@ class Tracker:
         current = {EVERY_JOB, *(job.id for job in jobs), *(f"deleted {e.job}" for e in deleted)}
         self._retries = {key: retry for key, retry in self._retries.items() if key in current}
         errors = {key: retry.error for key, retry in self._retries.items() if retry.error}
-        if errors != self._told:
-            self._link.send_status(errors=errors)
-            self._told = errors
+        if errors != self._reported_errors:
+            self._parent.send_status(errors=errors)
+            self._reported_errors = errors
         return bool(jobs)
 
     def _is_due(self, key: str) -> bool:
@@ -108,10 +104,10 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            pause = min(MAX_RETRY_SECONDS, 2 * last.pause or 1)
-            message = self._link.settings.redact(f"{type(error).__name__}: {error}")[:300]
+            backoff = min(MAX_RETRY_SECONDS, 2 * last.backoff or 1)
+            message = self._parent.settings.redact(f"{type(error).__name__}: {error}")[:300]
             if isinstance(error, ModuleNotFoundError) and error.name:
-                module, pause = error.name.partition(".")[0], math.inf
+                module, backoff = error.name.partition(".")[0], math.inf
                 message = (
                     f"Its artifact store needs a package: run `pip install "
                     f"{PACKAGES.get(module, module)}` where Foldwise is installed, and restart "
@@ -119,4 +115,4 @@ class Tracker:
                 )
             if not last.error:
                 logger.warning("MLflow is behind on %s. %s", key or "every job", message)
-            self._retries[key] = _Retry(time.monotonic() + pause, pause, message)
+            self._retries[key] = _Retry(time.monotonic() + backoff, backoff, message)

@@ -1,4 +1,4 @@
-"""MLflow's searches answer a page at a time."""
+"""Iterating over MLflow's paginated searches."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

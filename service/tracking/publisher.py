@@ -33,11 +33,11 @@ RunsByTrial = dict[int | None, Run]  # the parent's key is None
 class Publisher:
     def __init__(self, settings: Settings, store: Store, runs: Runs) -> None:
         self._settings, self._store, self._runs, self._client = settings, store, runs, runs.client
-        self._known: dict[str, RunsByTrial] = {}  # of the jobs that are running
+        self._cached_runs: dict[str, RunsByTrial] = {}  # of the jobs that are running
 
     def publish(self, job: StoredJob) -> None:
-        # Put back only after a success: a failure may have left MLflow in any state.
-        runs = self._known.pop(job.id, None) or self._open_runs(job)
+        # Cached again only after a success: a failure may have left MLflow in any state.
+        runs = self._cached_runs.pop(job.id, None) or self._open_runs(job)
         parent = runs[None]
         while batch := self._store.trials_to_publish(job.id, TRIALS_PER_BATCH):
             for trial in batch:
@@ -47,14 +47,14 @@ class Publisher:
                 break
         if job.published_revision < job.revision:
             self._publish_job(job, parent)
-            self._store.mark_job_published(job.id, job.revision, job.mlflow)
+            self._store.update_job(job.id, published_revision=job.revision)
         if job.state not in ENDED:
-            self._known[job.id] = runs
+            self._cached_runs[job.id] = runs
 
     def _open_runs(self, job: StoredJob) -> RunsByTrial:
         """The job's runs, ready to be written to, whatever was done to them in MLflow's UI."""
         found = self._runs.of_job(job.id, job.owner, job.mlflow)
-        # Where an earlier release has doubled a run, the one that we last wrote to wins.
+        # Where an earlier release has duplicated a run, the one that we last wrote to wins.
         found.sort(key=lambda run: bool(job.mlflow and job.mlflow.run_id == run.info.run_id))
         runs = {int(tag) if (tag := run.data.tags.get(TRIAL_TAG)) else None: run for run in found}
         if None not in runs:
@@ -83,13 +83,13 @@ class Publisher:
         run = runs.pop(trial.id, None) or self._client.create_run(
             parent.experiment_id, entries.milliseconds(trial.started_at), tags, f"trial {trial.id}"
         )
-        self._client.log_batch(run.info.run_id, *entries.of_trial(job, trial), synchronous=True)
+        self._client.log_batch(run.info.run_id, *entries.for_trial(job, trial), synchronous=True)
         ended = entries.milliseconds(trial.started_at + trial.seconds)
         self._client.set_terminated(run.info.run_id, STATUS[trial.state], ended)
 
     def _publish_job(self, job: StoredJob, run: Run) -> None:
         run_id = run.info.run_id
-        self._client.log_batch(run_id, *entries.of_job(job), synchronous=True)
+        self._client.log_batch(run_id, *entries.for_job(job), synchronous=True)
         for version in range(1, job.version + 1):
             self._publish_model(job, version, run)
         if job.ended_at is None:
@@ -113,9 +113,9 @@ class Publisher:
             export_model(self._settings.model_folder(job.id, version), scratch / "model")
             result = result_of(self._settings, job, version).model_dump_json(indent=2)
             (scratch / "model" / "result.json").write_text(result, encoding="utf-8")
-            # MLflow takes a folder for a model by this file, so it comes last.
-            description = (scratch / "model" / "MLmodel").rename(scratch / "MLmodel")
+            # This file makes the folder loadable as a model, so it is written last.
+            mlmodel = (scratch / "model" / "MLmodel").rename(scratch / "MLmodel")
             artifacts.log_artifacts(str(scratch / "model"), path)
-            artifacts.log_artifact(str(description), path)
+            artifacts.log_artifact(str(mlmodel), path)
         job.mlflow.models[version] = path
         self._store.update_job(job.id, mlflow=job.mlflow)

@@ -1,6 +1,6 @@
-"""Keeping the addresses in MLflow's database true to where its artifacts are.
+"""Updating the artifact URIs in MLflow's database when the artifacts' root changes.
 
-MLflow stores whole addresses and has no call to change them, so this writes its tables directly.
+MLflow stores absolute URIs and has no call to change them, so this writes its tables directly.
 A run's artifacts are always at ROOT/EXPERIMENT/RUN/artifacts. ROOT is the home's folder, which
 changes when the home is moved or copied. With tokens it is MLflow's artifact proxy, through which
 other machines reach the same folder.
@@ -17,7 +17,7 @@ from .entries import JOB_TAG
 from .experiments import Experiments
 
 PROXY_ROOT = "mlflow-artifacts:"
-ADDRESS_COLUMNS = (
+URI_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
     ("logged_models", "artifact_location"),
@@ -27,16 +27,13 @@ REGISTRY_COLUMNS = (("model_versions", "source"), ("model_versions", "storage_lo
 
 class Relocation:
     def __init__(self, uri: str, settings: Settings, is_service: bool) -> None:
-        self._settings, self._engine = settings, sql.create_engine(uri)
+        self._settings, self._engine = settings, sql.create_engine(uri, poolclass=sql.NullPool)
         self._folder = settings.folder("mlflow", "artifacts")
         self._record = settings.folder("mlflow") / "artifact_root"
         self._last_root = self._record.read_text() if self._record.exists() else None
         # `foldwise run` knows no tokens, and leaves the choice as the service made it.
         is_proxied = bool(settings.users) if is_service else self._last_root == PROXY_ROOT
         self.root = PROXY_ROOT if is_proxied else self._folder.as_uri()
-
-    def close(self) -> None:
-        self._engine.dispose()
 
     def run(self, store: Store, experiments: Experiments) -> None:
         """Every step can be repeated after a kill."""
@@ -45,7 +42,7 @@ class Relocation:
         with self._engine.begin() as connection:
             roots = {self._last_root} if self._last_root else _roots_before_0_3(connection)
             for old in (roots | {self._folder.as_uri()}) - {self.root}:
-                _readdress(connection, old, self.root, ADDRESS_COLUMNS + REGISTRY_COLUMNS)
+                _rewrite_uris(connection, old, self.root, URI_COLUMNS + REGISTRY_COLUMNS)
         if not self._last_root:
             self._give_each_user_an_experiment(store, experiments)
         with atomic_write(self._record) as file:
@@ -72,19 +69,17 @@ class Relocation:
         owners = {job.owner for job in jobs.values() if job} - {LOCAL_USER}
         own_experiment = {owner: experiments.find_or_create(owner) for owner in owners}
         with self._engine.begin() as connection:
-            for run, experiment, address, name in runs:
+            for run, experiment, uri, name in runs:
                 job = jobs.get(name)
                 experiment = own_experiment.get(job.owner if job else "", str(experiment))
-                if address.startswith(f"{self.root}/"):
-                    self._move_run(connection, run, address, experiment)
+                if uri.startswith(f"{self.root}/"):
+                    self._move_run(connection, run, uri, experiment)
                 if job and job.mlflow and job.mlflow.run_id == run:
                     moved = job.mlflow.model_copy(update={"experiment_id": experiment})
                     store.update_job(job.id, mlflow=moved)
 
-    def _move_run(
-        self, connection: sql.Connection, run: str, address: str, experiment: str
-    ) -> None:
-        old = (self._folder / address.removeprefix(f"{self.root}/")).parent
+    def _move_run(self, connection: sql.Connection, run: str, uri: str, experiment: str) -> None:
+        old = (self._folder / uri.removeprefix(f"{self.root}/")).parent
         new = self._settings.run_artifacts(experiment, run).parent
         if old == new or old.name != run or self._folder not in old.resolve().parents:
             return
@@ -99,20 +94,20 @@ class Relocation:
             {"e": int(experiment), "a": moved, "r": run},
         )
         if new.exists():
-            _readdress(connection, address, moved, REGISTRY_COLUMNS)
+            _rewrite_uris(connection, uri, moved, REGISTRY_COLUMNS)
 
 
 def _roots_before_0_3(connection: sql.Connection) -> set[str]:
-    """Where the home was then is in its experiment's address. Compose used the proxy."""
+    """Where the home was then is in its experiment's URI. Compose used the proxy."""
     query = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE :pattern"
     homes = connection.scalars(sql.text(query), {"pattern": "file:%/mlflow/artifacts"})
     return {*homes, PROXY_ROOT}
 
 
-def _readdress(
+def _rewrite_uris(
     connection: sql.Connection, old: str, new: str, columns: tuple[tuple[str, str], ...]
 ) -> None:
-    """Addresses at or below `old`, also where a user wrote it as a plain path."""
+    """Rewrite the URIs at or below `old`, also where a user wrote it as a plain path."""
     for spelling in {old, unquote(old.removeprefix("file://"))}:
         for table, name in columns:
             column = sql.column(name, sql.Text)

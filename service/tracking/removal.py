@@ -18,10 +18,10 @@ NO_REGISTRY = ("ENDPOINT_NOT_FOUND", "FEATURE_DISABLED", "NOT_IMPLEMENTED")
 
 
 def remove_runs(job: DeletedJob, runs: Runs, settings: Settings) -> bool:
-    """Whether nothing is left."""
+    """Returns False if a run must stay, because a registered model uses it."""
     found = runs.of_job(job.job, job.owner or LOCAL_USER, job.mlflow)
     is_gone = True
-    # Trials first, so that trouble with the artifacts' store does not keep them in sight.
+    # Trials first, so that they disappear even if the artifact store fails.
     for run in sorted(found, key=lambda run: TRIAL_TAG not in run.data.tags):
         is_parent = TRIAL_TAG not in run.data.tags
         if is_parent and (registered := _registered_paths(run, runs)):
@@ -34,7 +34,8 @@ def remove_runs(job: DeletedJob, runs: Runs, settings: Settings) -> bool:
             folder = settings.run_artifacts(run.info.experiment_id, run.info.run_id).parent
             shutil.rmtree(folder, ignore_errors=True)
             (folder.parents[1] / run.info.run_id).unlink(missing_ok=True)  # its path before 0.3.0
-            # What `mlflow gc` does; otherwise the rows are only marked.
+            # Private, but the public call only marks the rows, and `mlflow gc` would also delete
+            # files at the run's stored URI, which may lie outside this home.
             runs.backend.store._hard_delete_run(run.info.run_id)
         elif is_parent:
             runs.artifacts(run).delete_artifacts()
@@ -56,9 +57,9 @@ def _registered_paths(run: Run, runs: Runs) -> set[str]:
         return set()
     for version in versions:
         # A copy of a version names the original as its source, and this says where the files are.
-        address = runs.client.get_model_version_download_uri(version.name, version.version)
-        if run_id in address:
-            below = address.partition(run_id)[2].removeprefix("/artifacts")
+        uri = runs.client.get_model_version_download_uri(version.name, version.version)
+        if run_id in uri:
+            below = uri.partition(run_id)[2].removeprefix("/artifacts")
             paths.add(next(iter(PurePosixPath(below.strip("/")).parts), ""))
     return paths
 

@@ -1,4 +1,4 @@
-"""Finding a job's runs and their artifacts, in the home's MLflow or an outside one."""
+"""Finding a job's runs and their artifacts, in the built-in MLflow or an external one."""
 
 import mlflow
 from mlflow.entities import Run, ViewType
@@ -25,7 +25,7 @@ class Runs:
         self.experiments = backend.experiments if backend else Experiments(uri, settings)
 
     def of_job(self, job: str, owner: str, tracked: TrackedRun | None) -> list[Run]:
-        """Also those that were deleted in MLflow's UI, which only marks them."""
+        """The job's runs, including those that were soft-deleted in MLflow's UI."""
         experiments = {self.experiments.find(owner), tracked and tracked.experiment_id} - {None}
         if not experiments:
             return []
@@ -40,8 +40,8 @@ class Runs:
         return experiment
 
     def artifacts(self, run: Run) -> ArtifactRepository:
-        address = run.info.artifact_uri
+        uri = run.info.artifact_uri
         if self.backend:
-            # Not its stored address, so that nothing outside this home is ever written or deleted.
-            address = self._settings.run_artifacts(run.info.experiment_id, run.info.run_id).as_uri()
-        return get_artifact_repository(address, tracking_uri=self.client.tracking_uri)
+            # Not its stored URI, so that nothing outside this home is ever written or deleted.
+            uri = self._settings.run_artifacts(run.info.experiment_id, run.info.run_id).as_uri()
+        return get_artifact_repository(uri, tracking_uri=self.client.tracking_uri)

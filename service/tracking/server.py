@@ -12,8 +12,8 @@ from ..processes.child import ParentChannel
 from ..processes.forks import end_with_parent
 from ..processes.imports import gc_paused
 from ..processes.ports import MLFLOW_PORT, listen
-from .addresses import HomeAddresses
 from .backend import Backend
+from .middleware import ArtifactLocationMiddleware
 
 
 def start_server(link: ParentChannel, backend: Backend) -> None:
@@ -55,5 +55,5 @@ def _serve(listener: socket.socket, settings: Settings, backend: Backend) -> Non
             app = create_app()
         else:
             from mlflow.server.fastapi_app import app
-    app = HomeAddresses(app, settings, backend.artifact_root)
+    app = ArtifactLocationMiddleware(app, settings, backend.artifact_root)
     uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])

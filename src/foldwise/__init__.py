@@ -1,4 +1,4 @@
-"""Hyperparameter search for tables."""
+"""Hyperparameter search for tables, text and images."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that the command line and the workers do not pay for them.
+    # Imported on first use, so that the command line and the workers start without them.
     if name not in _MODULES:
         raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
     return getattr(importlib.import_module(f".service.{_MODULES[name]}", __name__), name)

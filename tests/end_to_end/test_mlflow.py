@@ -14,6 +14,7 @@ import polars as pl
 import psutil
 import pytest
 from mlflow.entities import ViewType
+from playwright.sync_api import expect
 from running import until
 from samples import QUICK, loans, only
 
@@ -76,11 +77,18 @@ def test_parent_run_holds_the_artifacts(service, client, result, tmp_path):
     folds = pl.read_csv(folder / "folds.csv")
     assert folds["row"].to_list() == list(range(1, 401))
     assert ((folds["validation_in_rotation"] + 1) % 4 == folds["test_in_rotation"]).all()
-    for picture in ("best_trial_curve.png", "trial_curves.png"):
-        assert (folder / picture).read_bytes().startswith(b"\x89PNG")
     assert "On new rows" in (folder / "report.html").read_text(encoding="utf-8")
     assert "foldwise" not in (folder / "model" / "requirements.txt").read_text()
     assert not list(folder.rglob("*.pkl"))
+
+
+def test_mlflows_ui_shows_the_learning_curves(result, page):
+    page.goto(f"{result['mlflow']['url']}/artifacts/report.html")
+
+    report = page.frame_locator("iframe")
+
+    for title in ("Learning curves", "Loss of the best trial"):
+        expect(report.locator("figure", has_text=title).locator(".js-line").first).to_be_attached()
 
 
 def test_export_rest_and_command_line_agree_without_foldwise(service, result, tmp_path):

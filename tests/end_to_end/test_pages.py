@@ -49,10 +49,12 @@ def test_report_works_from_a_file_and_shows_markup_as_text(service, marked_up_jo
     titles = {
         "Best score over time",
         "Parallel coordinates",
-        "Which settings matter",
+        "Hyperparameter importance",
         "Calibration",
     }
-    assert titles | {"Learning curves", "l2"} <= set(tab.locator("h3").all_inner_texts())
+    assert titles | {"Learning curves", "Loss of the best trial", "l2"} <= set(
+        tab.locator("h3").all_inner_texts()
+    )
     names = tab.locator("figure", has_text="Parallel coordinates").locator(".xtick text")
     assert [name.is_visible() for name in names.all()] == [True] * 4
     matrix = tab.locator("figure", has_text="Confusion matrix")

@@ -88,3 +88,11 @@ def test_regressor_works_in_a_pipeline_on_arrays():
 def test_estimator_refuses_a_bad_job_as_scikit_learn_does():
     with pytest.raises(ValueError, match=r"space\.unit is not a hyperparameter"):
         foldwise.Regressor(space={"unit": 3}).fit(np.eye(30).cumsum(axis=1), np.arange(30) ** 1.5)
+
+
+def test_estimator_keeps_to_the_memory_limit(monkeypatch):
+    monkeypatch.setenv("FOLDWISE_MEMORY", "512MiB")
+    space = {"units": 2000, "layers": 2, "epochs": 1}
+
+    with pytest.raises(ValueError, match="has 512 MiB for trials"):
+        foldwise.Regressor(space=space).fit(np.eye(30).cumsum(axis=1), np.arange(30) ** 1.5)

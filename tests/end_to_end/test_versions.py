@@ -1,5 +1,7 @@
 """What has been delivered never changes, and what is deleted goes."""
 
+from contextlib import closing
+
 import mlflow
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from registry import EXTENSIBLE, extend, mlflow_at, register_extend_and_delete, 
 from running import until
 from samples import ENDLESS, only
 
+from foldwise.service.config import Settings
+from foldwise.service.store.store import Store
 from foldwise.trainers.data.npz import load_arrays
 
 
@@ -23,6 +27,16 @@ def test_registered_model_outlives_an_extension_and_its_job(service, dataset, cl
 
     until(lambda: not runs_of(client, job))
     assert not [*service.home.rglob(run), *service.home.rglob(job)]
+
+
+def test_delete_that_was_interrupted_after_its_commit_is_finished(service, dataset):
+    job = service.search(dataset=dataset, **EXTENSIBLE)
+
+    with closing(Store(Settings(service.home))) as store:
+        assert store.delete_job(job)
+        until(lambda: job not in [each.job for each in store.deleted_jobs()])
+
+    assert not list(service.home.rglob(job))
 
 
 def test_last_model_answers_while_its_job_is_extended(service, dataset):

@@ -121,11 +121,12 @@ def test_many_event_streams_share_their_reads_of_the_store(tmp_path):
     assert len(queries) == 1 + len(jobs)
 
 
-def test_sweep_removes_the_folders_of_killed_processes_only(tmp_path):
+def test_only_the_scratch_folders_of_killed_processes_are_removed(tmp_path):
     settings = Settings(tmp_path)
     code = (
         "import os, sys; from pathlib import Path\n"
-        "from foldwise.service.scratch import Settings, scratch_folder, socket_folder\n"
+        "from foldwise.service.config import Settings\n"
+        "from foldwise.service.resources.scratch import scratch_folder, socket_folder\n"
         "with scratch_folder(Settings(Path(sys.argv[1]))) as inside, socket_folder() as outside:\n"
         "    print(inside, outside, flush=True); os.kill(os.getpid(), 9)"
     )

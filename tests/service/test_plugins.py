@@ -10,7 +10,7 @@ from foldwise.search_spaces.parsing import parse_space
 from foldwise.service.config import Settings
 from foldwise.service.errors import Invalid
 from foldwise.service.plugins.registry import ModelRegistry
-from foldwise.service.plugins.signature import Unusable, describe
+from foldwise.service.plugins.signature import InvalidFactory, describe
 from foldwise.trainers.models.custom_loader import load_factory, read_manifest
 
 
@@ -83,12 +83,12 @@ def ranged(inputs, outputs, width: Annotated[int, {"uniform": [0, 1]}] = 1):
         (lambda n_in, n_out: 0, "needs `outputs`, and `inputs` or `image`"),
         (lambda inputs, outputs, width: 0, "'width' has no default"),
         (lambda inputs, outputs, path="a": 0, "'path' is of type str"),
-        (lambda inputs, outputs, epochs=1: 0, "name of a training setting"),
+        (lambda inputs, outputs, epochs=1: 0, "name of a built-in hyperparameter"),
         (ranged, "Use int or log_int"),
     ],
 )
 def test_an_unfit_factory_is_explained(unfit, message):
-    with pytest.raises(Unusable, match=message):
+    with pytest.raises(InvalidFactory, match=message):
         describe(unfit)
 
 

@@ -149,8 +149,11 @@ def test_frames_of_every_type_get_one_answer_by_every_route(tmp_path, seed):
     answer = EnsemblePredictor(saved).predict(problem.inputs)
     expected = answer.values.tolist()
     estimator, model = Classifier(), exported(tmp_path)
-    estimator.classes_, estimator._positions = np.array(sorted(labels)), range(len(labels))
-    estimator._saved, estimator.feature_names_in_ = saved, frame.columns
+    estimator.classes_, estimator._class_positions = (
+        np.array(sorted(labels)),
+        np.arange(len(labels)),
+    )
+    estimator._predictor, estimator.feature_names_in_ = EnsemblePredictor(saved), frame.columns
     csv = frame.set_axis(as_records(frame[:1])[0], axis=1).to_csv(index=False).encode()
     alone = [by_rows(tmp_path, frame[at : at + 1]) for at in range(ROWS)]
     chances = {"probabilities": True}

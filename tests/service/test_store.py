@@ -1,4 +1,6 @@
+import os
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ from foldwise.service.config import Settings
 from foldwise.service.errors import Conflict, Invalid
 from foldwise.service.schemas.responses import ENDED, Plan, Progress, Scores
 from foldwise.service.store.database import LATEST_REVISION, open_database
+from foldwise.service.store.ownership import ADVISORY_LOCK
 from foldwise.service.store.rows import StoredTrial
 from foldwise.service.store.schema import metadata
 from foldwise.service.store.store import Store
@@ -99,7 +102,7 @@ def test_outbox_holds_what_has_changed_since_it_was_published(store):
     store.set_job_state(job, ("queued",), "succeeded")
 
     store.mark_trials_published(job, [1, 2])
-    store.mark_job_published(job, store.job(job).revision, None)
+    store.update_job(job, published_revision=store.job(job).revision)
     assert store.jobs_to_publish("serve") == store.trials_to_publish(job, 10) == []
 
     store.set_job_state(job, ENDED, "queued")
@@ -131,3 +134,19 @@ def test_shared_database_takes_one_home_and_one_service(settings, tmp_path):
     with pytest.raises(Conflict, match="Another `foldwise serve`"):
         Store(replace(settings, home=tmp_path / "copy")).service_lock().hold()
     lock.hold()
+
+
+def test_service_keeps_its_lock_when_only_its_own_end_of_the_connection_breaks(postgres, tmp_path):
+    lock = Store(Settings(tmp_path, database=postgres.new_database())).service_lock()
+    lock.hold()
+    # As in a network outage: the server's session lives on, and ours is cut off from it.
+    ours = lock._session.connection.dbapi_connection.fileno()
+    with socket.socket(fileno=os.dup(ours)), socket.socket() as unconnected:
+        os.dup2(unconnected.fileno(), ours)
+        with pytest.raises(sql.exc.DBAPIError):
+            lock.hold()
+
+        lock.hold()
+
+        held = "SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
+        assert lock._session.scalar(sql.text(held)) == ADVISORY_LOCK

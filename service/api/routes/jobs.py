@@ -17,32 +17,32 @@ from ...schemas.responses import (
     Result,
     TrialPage,
 )
-from ..dependencies import MyJobs, TheService
-from ..errors import documented
+from ..dependencies import JobsDep, ServiceDep
+from ..errors import error_responses
 from ..events import LAST_EVENT_ID
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
-MISSING = documented(e404="No such job.")
-NEEDS_RESULT = MISSING | documented(e409="The job has not delivered a model.")
+NOT_FOUND = error_responses(e404="No such job.")
+NEEDS_RESULT = NOT_FOUND | error_responses(e409="The job has no model yet.")
 
-Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on the page.")]
-Version = Annotated[int | None, Query(ge=1, description="Of the model; by default the latest.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The maximum number of items.")]
+Version = Annotated[int | None, Query(ge=1, description="The model version; default: latest.")]
 Cursor = Annotated[
-    str | None, Query(pattern=r"^[0-9]{0,9}$", description="The last page's `next`.")
+    str | None, Query(pattern=r"^[0-9]{0,9}$", description="`next` from the previous page.")
 ]
 
 
 @router.post("/plans")
-async def plan_job(spec: JobSpec, jobs: MyJobs, service: TheService) -> Plan:
-    """Resolve and check a job, and run nothing."""
+async def plan_job(spec: JobSpec, jobs: JobsDep, service: ServiceDep) -> Plan:
+    """Validate a job and fill in its defaults, without running it."""
     return await to_thread.run_sync(jobs.plan, spec, limiter=service.planning)
 
 
 @router.post("/jobs", status_code=202)
 async def submit_job(
     spec: JobSpec,
-    jobs: MyJobs,
-    service: TheService,
+    jobs: JobsDep,
+    service: ServiceDep,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="Repeating a key returns the first job.")
     ] = None,
@@ -55,7 +55,7 @@ async def submit_job(
 
 @router.get("/jobs")
 async def list_jobs(
-    jobs: MyJobs, service: TheService, limit: Limit = 100, cursor: Cursor = None
+    jobs: JobsDep, service: ServiceDep, limit: Limit = 100, cursor: Cursor = None
 ) -> JobPage:
     """Your jobs, newest first."""
     return await to_thread.run_sync(
@@ -63,31 +63,31 @@ async def list_jobs(
     )
 
 
-@router.get("/jobs/{id}", responses=MISSING)
-def get_job(id: str, jobs: MyJobs) -> Job:
+@router.get("/jobs/{id}", responses=NOT_FOUND)
+def get_job(id: str, jobs: JobsDep) -> Job:
     """A job's state and progress."""
     return jobs.get(id)
 
 
-@router.get("/jobs/{id}/trials", responses=MISSING)
-def list_trials(id: str, jobs: MyJobs, limit: Limit = 100, cursor: Cursor = None) -> TrialPage:
+@router.get("/jobs/{id}/trials", responses=NOT_FOUND)
+def list_trials(id: str, jobs: JobsDep, limit: Limit = 100, cursor: Cursor = None) -> TrialPage:
     """A job's trials, in the order in which they started."""
     return jobs.trials(id, int(cursor or 0), limit)
 
 
 @router.get(
     "/jobs/{id}/events",
-    responses=MISSING
+    responses=NOT_FOUND
     | {
         200: {"content": {"text/event-stream": {}}},
-        204: {"description": "The caller has seen it end."},
+        204: {"description": "The client has already received the last event."},
     },
     response_class=StreamingResponse,
 )
 def follow_job(
     id: str,
-    jobs: MyJobs,
-    service: TheService,
+    jobs: JobsDep,
+    service: ServiceDep,
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> Response:
     """Server-sent `job` events, one whenever the job has changed, until it ends."""
@@ -102,40 +102,45 @@ def follow_job(
 
 
 @router.get("/jobs/{id}/result", responses=NEEDS_RESULT)
-def get_result(id: str, jobs: MyJobs, version: Version = None) -> Result:
-    """The best trial, and how good the delivered model is."""
+def get_result(id: str, jobs: JobsDep, version: Version = None) -> Result:
+    """The best trial, and the model's estimated score on new data."""
     return jobs.result(id, version)
 
 
 @router.get("/jobs/{id}/hard-examples", responses=NEEDS_RESULT)
 def list_hard_examples(
-    id: str, jobs: MyJobs, limit: Limit = 100, cursor: Cursor = None
+    id: str, jobs: JobsDep, limit: Limit = 100, cursor: Cursor = None
 ) -> HardExamplePage:
-    """The best trial's out-of-fold predictions, worst first. Wrong labels tend to lead."""
+    """The best trial's out-of-fold predictions, worst first. Mislabelled rows often lead."""
     return jobs.hard_examples(id, int(cursor or 0), limit)
 
 
 @router.get("/jobs/{id}/compare/{other}", responses=NEEDS_RESULT)
-def compare_jobs(id: str, other: str, jobs: MyJobs) -> Comparison:
+def compare_jobs(id: str, other: str, jobs: JobsDep) -> Comparison:
     """Which of two jobs on the same folds is better, with a paired 95% interval."""
     return jobs.compare(id, other)
 
 
-@router.post("/jobs/{id}/cancel", responses=MISSING)
-def cancel_job(id: str, jobs: MyJobs) -> Job:
+@router.post("/jobs/{id}/cancel", responses=NOT_FOUND)
+def cancel_job(id: str, jobs: JobsDep) -> Job:
     """Stop a job. If a trial has a score, there will still be a result and a model."""
     return jobs.cancel(id)
 
 
-@router.post("/jobs/{id}/extend", responses=MISSING | documented(e409="It cannot go on."))
-def extend_job(id: str, more: Extension, jobs: MyJobs) -> Job:
-    """Continue a job that has ended, from all that it has learnt."""
-    return jobs.extend(id, more)
+@router.post(
+    "/jobs/{id}/extend",
+    responses=NOT_FOUND | error_responses(e409="Still running, or no configuration is left."),
+)
+def extend_job(id: str, extension: Extension, jobs: JobsDep) -> Job:
+    """Resume an ended job with more trials or time. This adds a new model version."""
+    return jobs.extend(id, extension)
 
 
 @router.delete(
-    "/jobs/{id}", status_code=204, responses=MISSING | documented(e409="It has not ended.")
+    "/jobs/{id}",
+    status_code=204,
+    responses=NOT_FOUND | error_responses(e409="The job has not ended."),
 )
-def delete_job(id: str, jobs: MyJobs) -> None:
+def delete_job(id: str, jobs: JobsDep) -> None:
     """Delete a job with its trials, its models and its MLflow runs. Registered models stay."""
     jobs.delete(id)

@@ -1,6 +1,5 @@
-"""/v1/jobs/{id}: using the delivered model."""
+"""/v1/jobs/{id}: predicting with a job's model, and downloading it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from anyio import to_thread
@@ -12,17 +11,17 @@ from ...report.formatting import PARQUET
 from ...resources.call_limits import MAX_ROWS_SECONDS, MAX_SECONDS, predicting_limits
 from ...schemas.requests import PredictRequest
 from ...schemas.responses import PredictResponse
-from ..dependencies import MyJobs, Scratch, Service, TheService, UploadForm
-from ..errors import documented
+from ..dependencies import JobsDep, ScratchDep, Service, ServiceDep, UploadForm
+from ..errors import error_responses
 from .jobs import NEEDS_RESULT, Version
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["models"])
-_ERRORS = NEEDS_RESULT | documented(e413="The request is over a limit.")
+_ERRORS = NEEDS_RESULT | error_responses(e413="The request is over a limit.")
 _ROWS = {
     "required": True,
     "content": {"application/json": {"schema": PredictRequest.model_json_schema()}},
 }
-MAX_QUICK_BYTES = 4 * 2**20
+MAX_SMALL_REQUEST_BYTES = 4 * 2**20
 
 
 @router.post(
@@ -32,14 +31,14 @@ MAX_QUICK_BYTES = 4 * 2**20
     openapi_extra={"requestBody": _ROWS},
 )
 async def predict_rows(
-    id: str, request: Request, jobs: MyJobs, service: TheService, version: Version = None
+    id: str, request: Request, jobs: JobsDep, service: ServiceDep, version: Version = None
 ) -> Response:
     """Predict raw rows. Columns may come in any order, with extras, blanks and unseen values."""
-    # Parsed in the other process, so that a large body does not stall this one.
+    # A worker parses the JSON, so that a large body does not stall this process.
     body = await request.body()
-    use = _ModelUse(service, jobs, id, version)
-    answer = await use.call("predict_rows", body, is_quick=len(body) <= MAX_QUICK_BYTES)
-    return Response(answer, media_type="application/json")
+    is_small = len(body) <= MAX_SMALL_REQUEST_BYTES
+    content = await _run(service, jobs, id, version, "predict_rows", body, is_small=is_small)
+    return Response(content, media_type="application/json")
 
 
 @router.post(
@@ -51,25 +50,20 @@ async def predict_file(
     id: str,
     request: Request,
     upload: UploadForm,
-    jobs: MyJobs,
-    service: TheService,
-    scratch: Scratch,
+    jobs: JobsDep,
+    service: ServiceDep,
+    scratch: ScratchDep,
     version: Version = None,
 ) -> FileResponse:
     """Predict every row of a file, in any format that an upload may have.
 
-    The answer is CSV, or Parquet with `Accept: application/vnd.apache.parquet`.
+    The response is CSV, or Parquet with `Accept: application/vnd.apache.parquet`.
     """
-    form, media_type = (
-        ("parquet", PARQUET)
-        if PARQUET in request.headers.get("accept", "")
-        else ("csv", "text/csv")
-    )
-    source, answer = await to_thread.run_sync(upload.save, scratch), scratch / "predictions"
-    await _ModelUse(service, jobs, id, version).call(
-        f"write_{form}", source, upload.options, answer
-    )
-    return FileResponse(answer, media_type=media_type, filename=f"{id}-predictions.{form}")
+    is_parquet = PARQUET in request.headers.get("accept", "")
+    suffix, media_type = ("parquet", PARQUET) if is_parquet else ("csv", "text/csv")
+    source, output = await to_thread.run_sync(upload.save, scratch), scratch / "predictions"
+    await _run(service, jobs, id, version, f"write_{suffix}", source, upload.options, output)
+    return FileResponse(output, media_type=media_type, filename=f"{id}-predictions.{suffix}")
 
 
 @router.get(
@@ -78,34 +72,28 @@ async def predict_file(
     responses=NEEDS_RESULT | {200: {"content": {"application/zip": {}}}},
 )
 async def download_model(
-    id: str, jobs: MyJobs, service: TheService, scratch: Scratch, version: Version = None
+    id: str, jobs: JobsDep, service: ServiceDep, scratch: ScratchDep, version: Version = None
 ) -> FileResponse:
     """The MLflow model as a zip. Unpacked, it loads with `mlflow.pyfunc.load_model`."""
-    archive = await _ModelUse(service, jobs, id, version).call("write_model_zip", scratch)
+    archive = await _run(service, jobs, id, version, "write_model_zip", scratch)
     return FileResponse(archive, media_type="application/zip", filename=f"{id}-model.zip")
 
 
-@dataclass(frozen=True)
-class _ModelUse:
-    service: Service
-    jobs: Jobs
-    job: str
-    version: int | None
-
-    async def call(self, function: str, *arguments: Any, is_quick: bool = False) -> Any:
-        """A function of `service.predicting`, with the model's folder as its first argument."""
-        service = self.service
-        workers, turns, seconds = (
-            (service.row_workers, service.predicting_rows, MAX_ROWS_SECONDS)
-            if is_quick
-            else (service.file_workers, service.predicting_files, MAX_SECONDS)
-        )
-
-        def run() -> Any:
-            folder = self.jobs.model_folder(self.job, self.version)
-            limits = predicting_limits(service.settings, seconds)
-            return workers(
-                limits, f"foldwise.service.serving.predict:{function}", folder, *arguments
-            )
-
-        return await to_thread.run_sync(run, limiter=turns)
+async def _run(
+    service: Service,
+    jobs: Jobs,
+    job: str,
+    version: int | None,
+    function: str,
+    *arguments: Any,
+    is_small: bool = False,
+) -> Any:
+    """Call a function of `serving.predict` in a worker, with the model's folder first."""
+    workers = service.row_workers if is_small else service.file_workers
+    limiter = service.predicting_rows if is_small else service.predicting_files
+    limits = predicting_limits(service.settings, MAX_ROWS_SECONDS if is_small else MAX_SECONDS)
+    target = f"foldwise.service.serving.predict:{function}"
+    return await to_thread.run_sync(
+        lambda: workers(limits, target, jobs.model_folder(job, version), *arguments),
+        limiter=limiter,
+    )

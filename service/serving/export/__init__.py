@@ -1,1 +1,1 @@
-"""The delivered model as an MLflow model that needs no Foldwise."""
+"""Exporting a model in MLflow's format, to load without Foldwise."""

@@ -18,15 +18,15 @@ class RawRowsModel:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Labels or numbers. With `params={"probabilities": True}`, a column for each label."""
-        answer = self._model.predict(self._inputs(_unwrapped(model_input)))
-        if answer.probabilities is not None and params and params.get("probabilities"):
+        prediction = self._model.predict(self._inputs(_unwrapped(model_input)))
+        if prediction.probabilities is not None and params and params.get("probabilities"):
             index = model_input.index if isinstance(model_input, pd.DataFrame) else None
-            labels = pd.Index(answer.schema.labels, object, tupleize_cols=False)
-            return pd.DataFrame(answer.probabilities, index, labels)
-        return answer.values
+            labels = pd.Index(prediction.schema.labels, object, tupleize_cols=False)
+            return pd.DataFrame(prediction.probabilities, index, labels)
+        return prediction.values
 
     def _inputs(self, given: Any) -> Any:
-        """From a data frame, rows, one row, columns, or for a model of images just those."""
+        """From a data frame, rows, one row, columns, or bare images for an image model."""
         schema = self._model.schema
         image = next((each.column for each in schema.features if each.column.frame), None)
         if isinstance(given, dict) and all(_is_cell(each, image) for each in given.values()):
@@ -39,7 +39,7 @@ class RawRowsModel:
             return schema.inputs_from_columns({str(name): list(given[name]) for name in given})
         columns = _module("data.frame_columns").columns_of_frame(_frame(given))
         columns = _module("data.record_keys").merge_keys(schema, columns)
-        return schema.inputs_from_columns(_with_lost_words(columns, schema))
+        return schema.inputs_from_columns(_restore_na_categories(columns, schema))
 
 
 def _module(name: str) -> Any:
@@ -55,8 +55,8 @@ def _frame(given: Any) -> pd.DataFrame:
     return frame
 
 
-def _with_lost_words(columns: dict[str, Any], schema: Any) -> dict[str, Any]:
-    """NaN stands for a category such as NA or None, if its column had no blanks in training."""
+def _restore_na_categories(columns: dict[str, Any], schema: Any) -> dict[str, Any]:
+    """Undo pandas' reading of a category such as "NA" as NaN, if training had no blanks there."""
     names = schema.find_columns(columns)
     for feature in schema.features:
         column, words = feature.column, MISSING_TO_PANDAS.intersection(feature.vocabulary or ())
@@ -71,7 +71,7 @@ def _is_nan(cell: Any) -> bool:
 
 
 def _unwrapped(given: Any, depth: int = 2) -> Any:
-    """MLflow's server makes an array with no axes of each value under `inputs` or `instances`."""
+    """MLflow's server makes a 0-d array of each value under `inputs` or `instances`."""
     if isinstance(given, np.ndarray) and not given.ndim:
         return given.item()
     if depth and isinstance(given, dict):
@@ -83,7 +83,7 @@ def _unwrapped(given: Any, depth: int = 2) -> Any:
 
 
 def _is_cell(value: Any, image: Any) -> bool:
-    """As opposed to a column of them."""
+    """Whether it is one cell, as opposed to a column."""
     if pd.api.types.is_scalar(value):
         return True
     if not (image and len(value)):

@@ -1,4 +1,4 @@
-"""Packing a delivered model, with the code that runs it, in MLflow's format."""
+"""Packing a model, with the code that runs it, in MLflow's format."""
 
 import hashlib
 import tempfile
@@ -48,7 +48,7 @@ def export_model(model_folder: Path, destination: Path) -> None:
 
 
 def _input_schema(saved: SavedModel) -> Schema | None:
-    """None where that will do, since under one MLflow is strict about names and types.
+    """None if possible, since a signature makes MLflow strict about names and types.
 
     Its server reads a CSV column as text only if the signature says so. Codes such as 250.1 and
     250.10 need that, and long ones that differ only in their last digits.

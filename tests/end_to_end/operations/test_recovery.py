@@ -141,6 +141,22 @@ def test_delivery_that_finds_the_disk_full_leaves_the_last_model_and_estimate(fr
     assert fragile.result(job)["estimate"]["value"] < result["estimate"]["value"]
 
 
+def test_last_model_answers_after_a_kill_during_an_extension(fragile, loans_file):
+    space = ENDLESS["space"] | {"l2": 0, "epochs": [2, 1_000_000]}
+    spec = ENDLESS | {"space": space, "search": {"algorithm": "grid", "trials": 1}}
+    job = fragile.search(dataset=fragile.upload(loans_file), **only("repaid"), **spec)
+    estimate, expected = fragile.result(job)["estimate"], served(fragile, job)
+    fragile.call("POST", f"/v1/jobs/{job}/extend", json={"trials": 1})
+    until(lambda: fragile.job(job)["progress"]["running"])
+
+    fragile.restart()
+
+    assert fragile.result(job)["estimate"] == estimate
+    np.testing.assert_array_equal(served(fragile, job), expected)
+    fragile.call("POST", f"/v1/jobs/{job}/cancel")
+    fragile.wait(job)
+
+
 def test_kill_during_an_upload_and_a_delete_leaves_nothing(fragile):
     dataset = fragile.upload(loans(seed=5).write_csv().encode())
     job = fragile.search(dataset=dataset, **only("repaid"), **QUICK)
@@ -192,6 +208,11 @@ def test_job_that_keeps_killing_the_runner_fails_and_can_be_extended(fragile, lo
         ended = fragile.wait(job)
         assert ended["state"] == state
         assert ("died 4 times while loading" in str(ended["error"])) == (state == "failed")
+        # The last model still answers, and must not pass for the extension's.
+        watched = fragile.command("watch", job)
+        report = fragile.http.get(f"/v1/jobs/{job}/report").text
+        assert watched.returncode == (state == "failed")
+        assert {"died 4 times" in text for text in (watched.stderr, report)} == {state == "failed"}
 
 
 def test_second_service_on_one_home_is_refused(fragile):

@@ -128,12 +128,54 @@ def test_another_users_runs_and_models_can_be_neither_read_nor_changed(team):
     assert httpx.get(f"{team.mlflow}/", trust_env=False).status_code == 401
 
 
-def test_with_tokens_mlflow_has_no_port(team):
-    trackers = [p for p in processes_of(team.home) if "tracking.main" in " ".join(p.cmdline())]
+def test_the_calls_of_mlflows_ui_show_a_run_to_its_owner_only(team):
+    run = team.stored["ann"]["run_id"]
+    calls = {
+        "get-artifact": {"run_uuid": run, "path": "job.json"},
+        "model-versions/get-artifact": {"name": "ann-loans", "version": 1, "path": "MLmodel"},
+        "ajax-api/2.0/mlflow/artifacts/list": {"run_uuid": run},
+        "ajax-api/2.0/mlflow/metrics/get-history-bulk": {"run_id": run, "metric_key": "estimate"},
+        "ajax-api/2.0/mlflow/experiments/get-by-name": {"experiment_name": "foldwise/ann"},
+    }
+    query = {
+        "query": f'{{ mlflowGetRun(input: {{runId: "{run}"}}) {{ run {{ info {{ runName }} }} }} }}'
+    }
 
-    assert len(trackers) == 2
-    listening = [c for p in trackers for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert listening == []
+    for user, status in (("ann", 200), ("bob", 403)):
+        login = {"Authorization": f"Bearer {TOKENS[user]}"}
+        for path, params in calls.items():
+            answer = team.http.get(f"/mlflow/{path}", params=params, headers=login)
+            assert answer.status_code == status, path
+        answer = team.http.post("/mlflow/graphql", json=query, headers=login)
+        assert (team.stored["ann"]["job"] in answer.text) == (user == "ann")
+
+
+def test_another_users_model_cannot_be_registered_under_ones_own_name(team):
+    run, own = team.stored["ann"]["run_id"], team.stored["bob"]["run_id"]
+    with mlflow_at(team.mlflow, TOKENS["ann"]) as client:
+        info = client.get_run(run).info
+    folder = team.home / "mlflow" / "artifacts" / info.experiment_id / run / "artifacts" / "model"
+    sources = (f"{info.artifact_uri}/model", f"runs:/{run}/model", "models:/ann-loans/1")
+
+    with mlflow_at(team.mlflow, TOKENS["bob"]) as client:
+        for source in (*sources, folder.as_uri(), str(folder)):
+            for run_id in (None, own):
+                with pytest.raises(MlflowException):
+                    client.create_model_version("bob-loans", source, run_id)
+        assert len(client.search_model_versions()) == 1
+
+
+def test_with_tokens_mlflow_has_no_port(team):
+    team.http.get("/mlflow/health").raise_for_status()
+    family = [p for p in processes_of(team.home) if "tracking.main" in " ".join(p.cmdline())]
+
+    assert len(family) == 2
+    assert [c for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN] == []
+
+
+def test_path_that_leaves_the_artifacts_is_not_passed_on_to_mlflow(team):
+    path = "/mlflow/api/2.0/mlflow-artifacts/artifacts/%2E%2E/%2E%2E/mlflow/experiments/search"
+    assert team.http.post(path, json={"max_results": 1}).status_code == 422
 
 
 def test_one_login_opens_mlflows_pages(team, page):

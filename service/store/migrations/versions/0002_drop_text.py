@@ -3,10 +3,12 @@
 Otherwise an extension would give them inputs that their earlier trials never had.
 """
 
+import re
+import unicodedata
+from collections.abc import Collection
+
 import sqlalchemy as sql
 from alembic import op
-
-from foldwise.trainers.data.column_names import match_names
 
 revision, down_revision = "0002", "0001"
 
@@ -21,10 +23,23 @@ def upgrade() -> None:
     for job, spec, info in connection.execute(query).all():
         kinds = {column["name"]: column["kind"] for column in info["columns"]}
         targets = [spec["target"]] if isinstance(spec["target"], str) else spec["target"]
-        outputs = match_names(targets, kinds).values()
-        spelt = {match_names([given], kinds)[given]: given for given in spec["columns"]}
+        outputs = {
+            _column_named(t, [n for n in kinds if n == t or n not in targets]) for t in targets
+        }
+        spelt = {_column_named(given, kinds): given for given in spec["columns"]}
         for name in kinds.keys() - outputs:
             override = spec["columns"].get(spelt.get(name), {})
             if not override.get("order") and (override.get("kind") or kinds[name]) == "text":
                 spec["columns"][spelt.get(name, name)] = override | {"drop": True}
                 connection.execute(jobs.update().where(jobs.c.id == job).values(spec=spec))
+
+
+def _column_named(given: str, columns: Collection[str]) -> str:
+    """As 0.1.0 matched names: exactly, or else ignoring case, spaces and underscores."""
+    if given in columns:
+        return given
+    return next((name for name in columns if _key(name) == _key(given)), given)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold() or name

@@ -1,4 +1,4 @@
-"""Middleware for the two calls to MLflow in which a user names a place for files."""
+"""Middleware for the two calls to MLflow in which a user gives a location for artifacts."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..config import Settings
 
 
-class HomeAddresses:
+class ArtifactLocationMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings, artifact_root: str) -> None:
         self._app, self._root, self._has_login = app, artifact_root, bool(settings.users)
         self._folder = settings.folder("mlflow", "artifacts").resolve()
@@ -21,9 +21,9 @@ class HomeAddresses:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
         if path.endswith("/mlflow/model-versions/create"):
-            amend = self._name_the_run
+            amend = self._add_run_id
         elif path.endswith("/mlflow/experiments/create") and self._has_login:
-            amend = _refuse_a_location
+            amend = _reject_location
         else:
             await self._app(scope, receive, send)
             return
@@ -46,21 +46,20 @@ class HomeAddresses:
 
         await self._app(scope, replay, send)
 
-    def _name_the_run(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """MLflow takes a path only with its run, which `register_model(model_uri)` cannot know."""
+    def _add_run_id(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """MLflow accepts a local source only with its run id, which `register_model` omits."""
         source = fields.get("source")
         if isinstance(source, str) and source.startswith("file://"):
             path = Path(unquote(source.removeprefix("file://"))).resolve()
-            parts = (
-                path.relative_to(self._folder).parts if path.is_relative_to(self._folder) else ()
-            )
+            is_ours = path.is_relative_to(self._folder)
+            parts = path.relative_to(self._folder).parts if is_ours else ()
             if parts[2:3] == ("artifacts",):
-                address = f"{self._root}/{quote('/'.join(parts))}"
-                return fields | {"source": address, "run_id": fields.get("run_id") or parts[1]}
+                uri = f"{self._root}/{quote('/'.join(parts))}"
+                return fields | {"source": uri, "run_id": fields.get("run_id") or parts[1]}
         return fields
 
 
-def _refuse_a_location(fields: dict[str, Any]) -> dict[str, Any]:
+def _reject_location(fields: dict[str, Any]) -> dict[str, Any]:
     """MLflow would write a user's files there, wherever on the service's machine it is."""
     kept = {name: value for name, value in fields.items() if name in ("name", "tags")}
     if any(value for name, value in fields.items() if name not in kept):
