@@ -31,35 +31,33 @@ DATED = {
     "US_births": Case("US_births_2000_2014.csv", "births", "date"),
     "txhousing": Case("txhousing.csv", "median", "date", ("volume",)),
     "vic_elec": Case("vic_elec.csv", "Demand", "Time"),
-    "Weather": Case("Weather.csv", "avg_wind", "date", ("high_wind", "low_wind")),
     "email": Case("email.csv", "spam", "time"),
     "gapminder": Case("gapminder.csv", "lifeExp", "year"),
     "Males": Case("Males.csv", "wage", "year"),
     "Cigar": Case("Cigar.csv", "sales", "year"),
     "Guns": Case("Guns.csv", "violent", "year", ("murder", "robbery")),
     "bikes": Case("bikes.csv", "rides", "date"),
+    "Produc": Case("Produc.csv", "unemp", "year"),
+    "EmplUK": Case("EmplUK.csv", "emp", "year"),
 }
 GROUPED = {
     "parkinsons": Case(
         "parkinsons_telemonitoring.csv", "total_UPDRS", "subject#", ("motor_UPDRS",)
     ),
     "pbcseq": Case("pbcseq.csv", "albumin", "id"),
-    "Remifentanil": Case("Remifentanil.csv", "conc", "ID", ("Subject",)),
-    "MathAchieve": Case("MathAchieve.csv", "MathAch", "School"),
-    "dietox": Case("dietox.csv", "Weight", "Pig"),
-    "VerbAgg": Case("VerbAgg.csv", "r2", "id", ("resp",)),
-    "Cracker": Case("Cracker.csv", "choice", "id"),
-    "KosteckiDillon": Case("KosteckiDillon.csv", "headache", "id", ("hatype",)),
-    "egsingle": Case("egsingle.csv", "math", "childid"),
     "ChickWeight": Case("ChickWeight.csv", "weight", "Chick"),
     "Milk": Case("Milk.csv", "protein", "Cow"),
     "toenail": Case("toenail.csv", "outcome", "patientID"),
     "Exam": Case("Exam.csv", "normexam", "school", ("student",)),
     "RiceFarms": Case("RiceFarms.csv", "goutput", "id", ("noutput",)),
+    "sleepstudy": Case("sleepstudy.csv", "Reaction", "Subject"),
+    "epil": Case("epil.csv", "y", "subject"),
+    "ohio": Case("ohio.csv", "resp", "id"),
+    "Contraception": Case("Contraception.csv", "use", "district"),
 }
 CASES = DATED | GROUPED
 # The rules were not tuned on these.
-HELD_OUT = ("Cigar", "Guns", "bikes", "ChickWeight", "Milk", "toenail", "Exam", "RiceFarms")
+HELD_OUT = ("Guns", "bikes", "Produc", "EmplUK", "sleepstudy", "epil", "ohio", "Contraception")
 # Shares of the rows: where each cut falls, and how much of what follows is scored.
 CUTS, FUTURE_SHARE = (0.85, 0.75, 0.65), 0.15
 

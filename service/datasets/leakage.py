@@ -26,11 +26,8 @@ _LEAK_SHARE = {"regression": 0.97, "binary": 0.8, "multiclass": 0.9}
 def _columns(examples: Examples, rows: Rows) -> Iterator[tuple[str, Values, bool]]:
     """Each column's name, its values with NaN for missing, and whether they have an order."""
     inputs, schema = replace(examples.inputs, images=None, texts=()).take(rows), examples.schema
-    seen = set()
-    for name, numbers in zip(schema.number_names, inputs.numbers.T, strict=True):
-        if name not in seen:  # a date's first feature is the date itself
-            seen.add(name)
-            yield name, numbers, True
+    for name in dict.fromkeys(schema.number_names):  # a date's first feature is the date itself
+        yield name, inputs.numbers[:, schema.number_names.index(name)].astype(float), True
     codes = np.where(inputs.categories < 0, np.nan, inputs.categories)
     yield from zip(schema.category_names, codes.T, inputs.ordered, strict=True)
 

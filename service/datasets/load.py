@@ -21,8 +21,7 @@ from .columns.features import ColumnOverride, as_codes, choose_feature
 from .columns.labels import read_classes
 from .ingest import TableInfo
 from .readers.chunked import BATCH_CELLS, ChunkedTable
-
-Mask = NDArray[np.bool_]
+from .readers.raw_rows import Mask
 
 
 @dataclass(frozen=True)

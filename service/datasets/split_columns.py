@@ -16,9 +16,11 @@ from foldwise.trainers.data.column_names import match_names
 from foldwise.trainers.data.columns import Column, Values
 from foldwise.trainers.data.types import Rows
 
+from .columns import name_hints as hints
 from .columns.categories import find_categories
+from .columns.column_types import count_distinct
 from .columns.features import ColumnOverride
-from .columns.name_hints import AMOUNTS, KINDS, ORIGINS, TIMES, entity_noun, mentions, names_entity
+from .columns.name_hints import entity_noun, mentions, names_entity
 from .ingest import Table
 from .load import Examples
 from .readers.chunked import ChunkedTable
@@ -28,6 +30,7 @@ MAX_UNNAMED_COLUMNS = 30
 # Keys usually come first in a table, or else are numbered with few gaps.
 MAX_KEY_POSITION, MIN_KEY_DENSITY = 2, 0.5
 MAX_BLANK_SHARE = 0.2
+MIN_PANEL_SHARE, MIN_UNIQUE_SHARE = 0.5, 0.9
 # Three folds by time need five times; three by group leave one group to train on.
 MIN_TIMES, MIN_NAMED_ENTITIES, MIN_ENTITIES = 5, 5, 15
 MIN_ROWS_PER_NAMED_ENTITY, MIN_ROWS_PER_ENTITY = 1.1, 3
@@ -68,14 +71,15 @@ def find_split_columns(
         and (
             position < MAX_UNNAMED_COLUMNS
             or column.kind == "date"
-            or mentions(column.name, TIMES)
+            or mentions(column.name, hints.TIMES)
             or names_entity(column.name)
         )
     }
     spellings = match_names(overrides, [column.name for column in table.info.columns])
     dates = {name for asked, name in spellings.items() if overrides[asked].kind == "date"}
     rows = examples.source_rows
-    times: list[tuple[bool, TimeColumn]] = []
+    times: list[TimeColumn] = []
+    counters: list[TimeColumn] = []
     repeated: list[EntityColumn] = []
     first_rows = []
     all_cells = ChunkedTable(table.file).columns(list(columns))
@@ -87,33 +91,49 @@ def find_split_columns(
             values = column.values(cells)[rows]
         first_rows.append(np.nan_to_num(values[:MAX_ROWS_FOR_ATTRIBUTES], nan=-np.inf))
         read_as = replace(column, kind="date") if column.name in dates else column
-        if column.kind != "category" and _is_record_time(read_as, values):
-            times.append((column.kind != "date", TimeColumn(column.name, values)))
+        if column.kind != "category" and _could_be_time(read_as, values):
+            is_calendar = _is_record_time(read_as, values)
+            (times if is_calendar else counters).append(TimeColumn(column.name, values))
         elif _could_be_entity(read_as, values):
             groups = np.unique(values, return_inverse=True)[1]
             repeated.append(EntityColumn(column.name, groups, _looks_like(column, position, cells)))
+    # A store's week 5 is also every other store's, which a patient's week 5 is not.
+    things = [each for each in repeated if mentions(each.name, hints.THINGS)]
+    times += [each for each in counters if any(is_panel(each, thing) for thing in things)]
     entities = [
         each
         for each in repeated
         if names_entity(each.name)
+        or any(is_panel(time, each) for time in times if mentions(each.name, hints.THINGS))
         or _are_contiguous(each.groups)
         or _has_attributes(each.groups[:MAX_ROWS_FOR_ATTRIBUTES], np.column_stack(first_rows))
     ]
     # Dates before numbers, then the finest, such as a timestamp before its day.
-    times.sort(key=lambda each: (each[0], -len(np.unique(each[1].times))))
+    kinds = {column.name: column.kind for column in columns.values()}
+    times.sort(key=lambda each: (kinds[each.name] != "date", -count_distinct(each.times)))
     entities.sort(key=lambda each: (not entity_noun(each.name), -each.groups.max()))
-    return [column for _, column in times], entities
+    return times, entities
+
+
+def is_panel(time: TimeColumn, entity: EntityColumn, one_row_each: bool = True) -> bool:
+    """Whether most entities have a row at most times, as countries by year do."""
+    times, entities = np.unique(time.times, return_inverse=True)[1], entity.groups.max() + 1
+    pairs = np.unique(times * entities + entity.groups)
+    is_full = np.median(np.bincount(pairs // entities)) >= MIN_PANEL_SHARE * entities
+    return bool(is_full) and (not one_row_each or len(pairs) >= MIN_UNIQUE_SHARE * len(times))
+
+
+def _could_be_time(column: Column, values: Values) -> bool:
+    is_time = column.kind == "date" or mentions(column.name, hints.TIMES)
+    is_id = column.kind != "date" and names_entity(column.name)
+    is_excluded = is_id or mentions(column.name, hints.ORIGINS)
+    return is_time and not is_excluded and count_distinct(values) >= MIN_TIMES
 
 
 def _is_record_time(column: Column, values: Values) -> bool:
     """Whether it says when a row was recorded, and not how old its subject is."""
-    is_named = mentions(column.name, TIMES)
-    if not (column.kind == "date" or is_named) or mentions(column.name, ORIGINS):
-        return False
     known = values[~np.isnan(values)]
     distinct, counts = np.unique(known, return_counts=True)
-    if len(distinct) < MIN_TIMES:
-        return False
     steps = np.sign(np.diff(known))
     ordered = max((steps > 0).sum(), (steps < 0).sum()) / np.count_nonzero(steps)
     is_unix_time = 6e8 < distinct[0] <= distinct[-1] < 4e9 or 6e11 < distinct[0] < 4e12
@@ -132,8 +152,10 @@ def _is_record_time(column: Column, values: Values) -> bool:
 def _could_be_entity(column: Column, values: Values) -> bool:
     name = column.name
     is_named = names_entity(name)
-    is_measure = column.kind == "number" and (column.missing or mentions(name, AMOUNTS | TIMES))
-    if column.kind == "date" or (is_measure and not is_named) or mentions(name, KINDS):
+    is_measure = column.kind == "number" and (
+        column.missing or mentions(name, hints.AMOUNTS | hints.TIMES)
+    )
+    if column.kind == "date" or (is_measure and not is_named) or mentions(name, hints.KINDS):
         return False
     known = values[~np.isnan(values)]
     min_count = MIN_NAMED_ENTITIES if entity_noun(name) else MIN_ENTITIES

@@ -48,7 +48,8 @@ class Baselines:
         splits = problem.splits
         if splits.kind == "leave_one_out" and not len(splits.holdout):
             # A few folds score the same rows, without fitting a forest for each row.
-            folds = Scheme(min(FOLDS_FOR_LEAVE_ONE_OUT, len(splits.folds)))
+            count = min(FOLDS_FOR_LEAVE_ONE_OUT, len(splits.folds))
+            folds = Scheme(count, by_group=splits.by_group)
             splits = make_splits(problem.targets, splits.groups, folds, problem.seed)
         elif len(splits.holdout):
             last = splits.folds[-1]
@@ -70,12 +71,9 @@ class Baselines:
         self.was_cut = False
 
     def run(self) -> Iterator[None]:
-        models = (
-            ("constant", self._constant, 1),
-            ("linear", self._linear, LINEAR_SHARE),
-            ("trees", self._trees, 1),
-        )
-        for name, fit, share in models:
+        models = {"constant": self._constant, "linear": self._linear, "trees": self._trees}
+        for name, fit in models.items():
+            share = LINEAR_SHARE if name == "linear" else 1
             unseen = yield from self._score(fit, _deadline(self._deadline, share))
             held_out = HeldOutPredictions.of(self._problem, unseen)
             self.estimates[name] = estimate(self._problem, held_out)

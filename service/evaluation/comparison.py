@@ -24,8 +24,7 @@ def compare(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> Comparison
 
     value, margin = difference(slice(None)), first.margin(difference)
     tests = [Result.model_validate(job.result).best.test for job in jobs]
-    assert tests[0]
-    assert tests[1]
+    pairs = zip(*(test.folds for test in tests if test), strict=True)
     return Comparison(
         jobs=[job.id for job in jobs],
         metric=metric.name,
@@ -37,10 +36,7 @@ def compare(jobs: tuple[StoredJob, StoredJob], settings: Settings) -> Comparison
             of=population(jobs[0].spec),
         ),
         better=jobs[metric.sign * value > 0].id if abs(value) > margin else None,
-        folds=[
-            None if a is None or b is None else a - b
-            for a, b in zip(tests[0].folds, tests[1].folds, strict=True)
-        ],
+        folds=[None if a is None or b is None else a - b for a, b in pairs],
     )
 
 

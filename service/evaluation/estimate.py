@@ -84,6 +84,9 @@ def estimate(problem: Problem, held_out: HeldOutPredictions) -> Estimate:
     value = held_out.score(metric)
     # By time, the interval is for the next period, which varies however long the history is.
     margin = held_out.margin(lambda kept: held_out.score(metric, kept), problem.splits.by_time)
+    if problem.splits.by_group:
+        # Groups differ, so this is for the score on as many new groups, which varies as much again.
+        margin *= math.sqrt(2)
     low, high = value - margin, value + margin
     if metric.name in ("accuracy", "auroc", "tpr_at_ppv"):
         # A perfect score has no spread but is still uncertain, so it gets Wilson's interval.

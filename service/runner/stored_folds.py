@@ -59,4 +59,5 @@ def load_folds(folder: Path, examples: Examples, validation: Validation) -> Spli
         else "folds",
         by_time,
         is_holdout_reserved=validation.holdout == "test_folder",
+        by_group=validation.group is not None,
     )

@@ -51,6 +51,20 @@ def test_interval_by_time_covers_the_error_of_the_next_period():
     assert 0.9 <= np.mean(covered) <= 0.99
 
 
+def test_interval_by_group_covers_the_error_on_as_many_new_groups():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        seen, new = random.normal(size=(2, 40, 1)) + random.normal(0, 0.3, (2, 40, 5))
+        errors = seen.reshape(-1, 1)
+        problem, rows = held_out(Targets("regression", errors, 0), "rmse", np.arange(200) // 5)
+        problem = replace(problem, splits=replace(problem.splits, by_group=True))
+        predictions = PooledPredictions(rows, np.zeros_like(errors), None)
+        found = estimate(problem, HeldOutPredictions.of(problem, predictions))
+        covered.append(found.low <= np.sqrt(np.mean(new**2)) <= found.high)
+
+    assert 0.91 <= np.mean(covered) <= 0.98
+
+
 def test_one_bad_period_does_not_promise_an_error_of_zero():
     errors = np.append(np.ones(90), np.full(10, 9.0))[:, None]
     problem, rows = held_out(Targets("regression", errors, 0), "rmse", np.arange(100))

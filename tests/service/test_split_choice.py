@@ -89,6 +89,23 @@ def test_measurement_that_similar_rows_share_is_not_a_group(plan):
     assert chosen(plan, table.rename({"power": "engine_id"})) == (None, "engine_id")
 
 
+def test_numbered_weeks_are_the_time_of_stores_but_not_of_patients(plan):
+    table = store_sales(drift=0).with_columns(week=pl.col("date").rank("dense")).drop("date")
+
+    assert chosen(plan, shuffled(table)) == ("week", None)
+    assert chosen(plan, table.rename({"store": "patient"})) == (None, "patient")
+
+
+def test_orders_are_not_a_panel_of_their_store_and_date_or_duration(plan):
+    random = np.random.default_rng(0)
+    store, minutes = random.integers(30, size=900), random.uniform(5, 90, 900)
+    y = random.normal(0, 20, 30)[store] + minutes + random.normal(0, 20, 900)
+    dates = days(random, 900, "2023-01-01", 700)
+    table = pl.DataFrame({"store": store, "date": dates, "delivery_time": minutes, "y": y})
+
+    assert chosen(plan, table) == (None, None)
+
+
 def test_named_countries_by_year_are_split_by_time(plan):
     random, (country, year) = np.random.default_rng(0), np.divmod(np.arange(1000), 10)
     names = np.array(["".join(random.choice([*"abcdefgh"], 8)) for _ in range(100)])

@@ -35,6 +35,7 @@ class Splits:
     kind: Literal["folds", "fixed", "leave_one_out"]
     by_time: bool = False
     is_holdout_reserved: bool = False  # the user's own test set, on which nothing ever trains
+    by_group: bool = False  # by a column of entities, and not only to keep copies together
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Scheme:
     fixed: float | None = None
     holdout: float | Rows = 0.0  # a share to set aside, or the rows of the user's own test set
     by_time: bool = False  # the groups are numbered in order of time
+    by_group: bool = False
 
 
 def make_splits(targets: Targets, groups: Rows, scheme: Scheme, seed: int) -> Splits:
@@ -66,7 +68,8 @@ def make_splits(targets: Targets, groups: Rows, scheme: Scheme, seed: int) -> Sp
         ]
         kind = "leave_one_out"
     folds = tuple(Fold(*map(assigner.rows_of, part)) for part in parts)
-    return Splits(folds, assigner.rows_of(held), groups, kind, scheme.by_time, is_reserved)
+    holdout = assigner.rows_of(held)
+    return Splits(folds, holdout, groups, kind, scheme.by_time, is_reserved, scheme.by_group)
 
 
 class _FoldAssigner:

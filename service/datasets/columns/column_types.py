@@ -94,7 +94,7 @@ def _from_text(
             written = _as_written(column, cells, values, unreadable, declared)
             column, stored, more = _finish_column(column, values, written)
             return column, stored, warnings + more
-        if _count_distinct(values) > MAX_CODES:
+        if count_distinct(values) > MAX_CODES:
             warnings.append(cell_warnings.mixed_warning(column, unreadable, gaps))
     # In scripts with no spaces, a word is about two characters.
     unspaced = pl.Series(sample, dtype=pl.String).str.count_matches(f"[{UNSPACED}]").sum()
@@ -125,20 +125,20 @@ def _are_typos(column: Column, cells: int, spellings: int, values: Values) -> bo
     """Whether unreadable cells are typos among numbers, or show the column to be categories."""
     if cells <= 1:
         return True
-    if _count_distinct(values) <= MAX_FEW_VALUES:  # such as 1, 2, 3+
+    if count_distinct(values) <= MAX_FEW_VALUES:  # such as 1, 2, 3+
         return False
     # Numbers with a unit are amounts for certain, even if many others have another unit.
     share = 0.5 if len(column.unit) > 1 else 0.05
     return spellings <= 3 or (cells <= share * np.isfinite(values).sum() and spellings <= _MAX_GAPS)
 
 
-def _count_distinct(values: Values) -> int:
+def count_distinct(values: Values) -> int:
     return len(np.unique(values[~np.isnan(values)]))
 
 
 def _has_few(values: Values, limit: float) -> bool:
     """Whether there are at most that many distinct values. The first rows often show more."""
-    return all(_count_distinct(part) <= limit for part in (values[: 2 * int(limit) + 2], values))
+    return all(count_distinct(part) <= limit for part in (values[: 2 * int(limit) + 2], values))
 
 
 def _as_written(
@@ -176,7 +176,7 @@ def _finish_column(column: Column, values: Values, written: pl.Series | None = N
                 column, values = replace(column, kind="date"), dates
                 written = written if column.gaps else None
         elif _holds_codes(column, values[~missing], written):
-            cells = written if written is not None else _as_integers(values)
+            cells = pl.Series(values).fill_nan(None).cast(int) if written is None else written
             return Column(column.name, "category", cells.null_count()), cells, []
         elif low == 0 and high == 1 and not column.notation and _has_few(values, 2):
             column = replace(column, notation="boolean")
@@ -184,13 +184,8 @@ def _finish_column(column: Column, values: Values, written: pl.Series | None = N
     warnings = [cell_warnings.outlier_warning(column, values)] if column.bounds else []
     if written is not None:
         return column, written, warnings
-    if column.kind == "number":
-        return column, pl.Series(values, nan_to_null=True), warnings
-    return column, _as_integers(np.round(values * 1e6)).cast(pl.Datetime("us")), warnings
-
-
-def _as_integers(values: Values) -> pl.Series:
-    return pl.Series(values, nan_to_null=True).cast(pl.Int64)
+    cells = pl.Series(np.round(values * 1e6) if column.kind == "date" else values, nan_to_null=True)
+    return column, cells.cast(pl.Datetime("us")) if column.kind == "date" else cells, warnings
 
 
 def _holds_codes(column: Column, known: Values, written: pl.Series | None) -> bool:

@@ -15,11 +15,12 @@ KINDS = {"category", "type", "class", "status", "level"}
 CLASSES = {"class", "label", "digit", "type", "category", "species", "cluster", "code", "id"}
 AMOUNTS = {"count", "counts", "num", "number", "n", "total", "quantity", "amount", "price"}
 AMOUNTS |= {"rating", "score", "quality", "stars", "age", "years", "days", "visits"}
-_NUMBERED_THINGS = {"store", "shop", "outlet", "branch", "dept", "department", "warehouse", "site"}
-_NUMBERED_THINGS |= {"region", "zone", "district", "county", "state", "country", "city", "location"}
-_NUMBERED_THINGS |= {"zip", "zipcode", "postcode", "postal", "product", "item", "sku", "brand"}
-_NUMBERED_THINGS |= {"vendor", "supplier", "station", "plant", "machine", "team", "school", "route"}
-_NUMBERED_THINGS |= {"hospital", "clinic", "cluster", "segment", "channel", "company", "firm"}
+# Places, products and the like, which are often numbered and stay the same from week to week.
+THINGS = {"store", "shop", "outlet", "branch", "dept", "department", "warehouse", "site"}
+THINGS |= {"region", "zone", "district", "county", "state", "country", "city", "location"}
+THINGS |= {"zip", "zipcode", "postcode", "postal", "product", "item", "sku", "brand"}
+THINGS |= {"vendor", "supplier", "station", "plant", "machine", "team", "school", "route"}
+THINGS |= {"hospital", "clinic", "cluster", "segment", "channel", "company", "firm"}
 
 
 def words_of(name: str) -> list[str]:
@@ -60,4 +61,4 @@ def names_code(name: str) -> bool:
     if words[-1:] in (["id"], ["code"], ["type"], ["category"]):
         return "of" not in words  # as in `lines of code`
     rest = set(words) - _IDENTIFIERS
-    return bool(rest) and rest <= _ENTITIES | _NUMBERED_THINGS
+    return bool(rest) and rest <= _ENTITIES | THINGS

@@ -1,12 +1,9 @@
 """Whole numbers that are codes, though nothing in their column's name or type says so."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from foldwise.trainers.data.columns import Values
-from foldwise.trainers.data.types import Targets
+from foldwise.trainers.data.types import Rows, Targets
 
 MIN_CODES, MAX_CODES = 8, 256
 MIN_ROWS_PER_CODE = 10
@@ -17,7 +14,7 @@ MIN_VON_NEUMANN_RATIO = 1.3
 MAX_ROWS = 50_000
 
 
-def are_balanced(counts: NDArray[np.intp]) -> bool:
+def are_balanced(counts: Rows) -> bool:
     return bool(counts.min() * MAX_FREQUENCY_RATIO >= counts.max())
 
 
@@ -43,9 +40,7 @@ def acts_as_code(values: Values, targets: Targets) -> bool:
     return bool(explained > MIN_F_STATISTIC * noise and steps > MIN_VON_NEUMANN_RATIO * between)
 
 
-def _means(
-    codes: NDArray[np.intp], counts: NDArray[np.intp], truth: NDArray[Any], targets: Targets
-) -> tuple[Values, float]:
+def _means(codes: Rows, counts: Rows, truth: np.ndarray, targets: Targets) -> tuple[Values, float]:
     """Each level's mean rank of the first target or share of each class, and their variance."""
     if targets.classes:
         pairs = codes * targets.classes + truth.astype(np.intp)

@@ -29,13 +29,12 @@ _NEGATIVE = {"0", "no", "n", "false", "negative", "neg"}
 def infer_task(
     column: Column, cells: pl.Series, has_images: bool
 ) -> tuple[TaskType, list[JobWarning]]:
-    if column.kind != "number":
-        return _classification(column, cells), []
-    numbers = column.values(cells)
-    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     is_amount = mentions(column.name, AMOUNTS)
-    if len(values) == 2 or (not is_amount and _is_written_as_labels(column, cells, counts)):
-        return _classification(column, cells), []
+    numbers = column.values(cells) if column.kind == "number" else np.empty(0)
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    are_labels = not is_amount and _is_written_as_labels(column, cells, counts)
+    if column.kind != "number" or len(values) == 2 or are_labels:
+        return "binary" if len(read_classes(column, cells).values) == 2 else "multiclass", []
     if len(values) < 2 or counts.mean() < MIN_ROWS_PER_CLASS:
         return "regression", []
     are_whole = not (values % 1).any()
@@ -63,10 +62,6 @@ def infer_task(
     )
     warning = JobWarning(code="task", column=column.name, message=message)
     return "multiclass" if are_classes else "regression", [warning]
-
-
-def _classification(column: Column, cells: pl.Series) -> TaskType:
-    return "binary" if len(read_classes(column, cells).values) == 2 else "multiclass"
 
 
 def _is_written_as_labels(column: Column, cells: pl.Series, counts: NDArray[np.intp]) -> bool:

@@ -59,11 +59,9 @@ def supplied(examples: Examples, files: dict[EmbeddingKey, Path]) -> Examples:
             words, is_near = [f" {word}" for word in arrays["words"]], arrays["similar"] >= 0
             similar = Ragged.of_lengths(arrays["similar"][is_near], is_near.sum(axis=1))
             texts[name] = replace(texts[name], thesaurus=Thesaurus(as_characters(words), similar))
-    return replace(
-        examples,
-        schema=replace(examples.schema, features=tuple(features.values())),
-        inputs=replace(examples.inputs, texts=tuple(texts.values())),
-    )
+    schema = replace(examples.schema, features=tuple(features.values()))
+    inputs = replace(examples.inputs, texts=tuple(texts.values()))
+    return replace(examples, schema=schema, inputs=inputs)
 
 
 def _run(command: list[str], log: Path, is_cancelled: Callable[[], bool]) -> int:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from foldwise.trainers.data.columns import Column
 from foldwise.trainers.data.schema import Feature
+from foldwise.trainers.data.types import Rows
 
 from .chunked import ChunkedTable
 from .raw_rows import Row, holds_values, is_value
@@ -20,7 +20,7 @@ _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale|totaal)\W
 
 def count_footer(
     grid: ChunkedTable,
-    rows: NDArray[np.intp],
+    rows: Rows,
     head: list[Row],
     tail: list[Row],
     inputs: Mapping[int, Feature] | None,
@@ -66,9 +66,7 @@ def _is_input(feature: Feature, cell: str) -> bool:
     return feature.column.kind == "text" and cell != "```"
 
 
-def _compare_with_sums(
-    grid: ChunkedTable, above: NDArray[np.intp], row: Row
-) -> tuple[list[bool], bool]:
+def _compare_with_sums(grid: ChunkedTable, above: Rows, row: Row) -> tuple[list[bool], bool]:
     """Whether each of a row's numbers is its column's sum, and whether any dwarfs its column."""
     positions = [at for at, cell in enumerate(row) if is_value(cell)][:MAX_SUMMED_COLUMNS]
     sums, is_large = [], False

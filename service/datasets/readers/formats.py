@@ -1,6 +1,7 @@
 """Recognising a file by its content, and opening it as named columns of raw cells."""
 
 import gzip
+import re
 import shutil
 import tempfile
 import zipfile
@@ -95,7 +96,7 @@ def _open(
     if _starts_with(source, _ZIP) and (table := _open_collection(source, grid, bool(expected))):
         return table
     source = _unpack(source, scratch / "unpacked")
-    if image_zip.is_image_file(source):
+    if _starts_with(source, image_zip.SIGNATURE):
         if not expected:
             raise DataError("The file is one image. Send a zip with a folder for each class.")
         return _of_columns(grid, {image_zip.IMAGE: pl.Series([source.read_bytes()])})
@@ -216,9 +217,9 @@ def _explaining_zip_errors() -> Iterator[None]:
         raise DataError(f"The zip file cannot be opened ({error}). Unpack it first.") from None
 
 
-def _starts_with(path: Path, *signatures: bytes) -> bool:
+def _starts_with(path: Path, *patterns: bytes) -> bool:
     with path.open("rb") as file:
-        return file.read(16).startswith(signatures)
+        return bool(re.match(b"|".join(patterns), file.read(16), re.DOTALL))
 
 
 def _unpack(source: Path, destination: Path) -> Path:

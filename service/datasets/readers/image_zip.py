@@ -6,7 +6,7 @@ import statistics
 import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import polars as pl
 
@@ -21,7 +21,7 @@ IMAGE, LABEL = "image", "label"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp")
 DEFAULT_SIDE = 64
 IMAGES_PER_BATCH = 1_000
-_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
+SIGNATURE = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0"
 MAX_SPLITS = 5
 _SPLIT_OF_STEM = {"train": "train", "test": "test", "holdout": "test"}
 _SPLIT_OF_STEM |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
@@ -31,11 +31,6 @@ _SPLIT_OF_WORD = {
     for ending in ("", "s", "ing", "ation", "uation", "set", "data", "images")
 }
 _GREY_MODES = ("1", "L", "LA", "I", "I;16")
-
-
-def is_image_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(_SIGNATURE.match(file.read(16)))
 
 
 def is_image(member: zipfile.ZipInfo) -> bool:

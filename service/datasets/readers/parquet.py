@@ -23,10 +23,14 @@ def read_parquet(source: Path, scratch: Path) -> tuple[ChunkedTable, dict[int, t
         for position, (name, dtype) in enumerate(grid.schema.items())
         if dtype in (pl.Categorical, pl.Enum) or (name in noted and not dtype.is_temporal())
     }
-    if any(isinstance(dtype, pl.BaseExtension) for dtype in grid.schema.dtypes()):
-        _write_without_extensions(grid, scratch)
-        grid = ChunkedTable(scratch)
-    return grid, orders
+    plain = [
+        _plain(grid, position, name).alias(name)
+        for position, (name, dtype) in enumerate(grid.schema.items())
+        if isinstance(dtype, pl.BaseExtension)
+    ]
+    if plain:
+        grid.scan.with_columns(plain).sink_parquet(scratch, compression="uncompressed")
+    return ChunkedTable(scratch) if plain else grid, orders
 
 
 def _pandas_categories(source: Path) -> dict[str, bool]:
@@ -60,17 +64,8 @@ def _order(source: Path, position: int, is_noted_as_ordered: bool) -> tuple[Labe
     return tuple(order.to_pylist()) if len(order) <= limits.MAX_CATEGORIES else ()
 
 
-def _write_without_extensions(grid: ChunkedTable, destination: Path) -> None:
-    """Periods become their first moments, and intervals text, as they do in a data frame."""
-    plain = [
-        _plain(grid, position, name).alias(name)
-        for position, (name, dtype) in enumerate(grid.schema.items())
-        if isinstance(dtype, pl.BaseExtension)
-    ]
-    grid.scan.with_columns(plain).sink_parquet(destination, compression="uncompressed")
-
-
 def _plain(grid: ChunkedTable, position: int, name: str) -> pl.Series:
+    """Periods become their first moments, and intervals text, as they do in a data frame."""
     dtype: Any = grid.schema[name]
     if not dtype.ext_name().startswith("pandas."):
         return grid.column(position).ext.storage()

@@ -3,22 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from foldwise.trainers.data.types import Rows
 
 from ...datasets.ingest import Table
 from ...datasets.load import Examples
-from ...datasets.split_columns import EntityColumn, TimeColumn, find_split_columns
+from ...datasets.split_columns import find_split_columns, is_panel
 from ...schemas.requests import JobSpec, Validation
 from .split_evidence import SplitEvidence
 
 # In fewer rows, no difference between two splits can be told from chance.
 MIN_ROWS = 30
 MAX_TIME_COLUMNS, MAX_ENTITY_COLUMNS = 2, 3
-# A table is a panel, such as stores by week, if the median time has this share of the entities.
-MIN_PANEL_SHARE = 0.5
-MIN_UNIQUE_SHARE = 0.9
 
 
 def stricter_splits(
@@ -35,21 +30,9 @@ def stricter_splits(
             yield asked.model_copy(update={"time": time.name})
     for entity in entities[:MAX_ENTITY_COLUMNS]:
         # In a panel the same stores come back week after week, so new rows differ in their week.
-        panel_times = [time for time in times if _is_panel(time, entity)]
-        is_key = any(_identify_rows(time, entity) for time in panel_times)
+        panel_times = [time for time in times if is_panel(time, entity, one_row_each=False)]
+        is_key = any(is_panel(time, entity) for time in panel_times)
         if evidence.new_groups_are_harder(replace(entity, looks_like="id") if is_key else entity):
             for time in panel_times:
                 yield asked.model_copy(update={"time": time.name})
             yield asked.model_copy(update={"group": entity.name})
-
-
-def _is_panel(time: TimeColumn, entity: EntityColumn) -> bool:
-    times, entities = np.unique(time.times, return_inverse=True)[1], entity.groups.max() + 1
-    present = np.bincount(np.unique(times * entities + entity.groups) // entities)
-    return bool(np.median(present) >= MIN_PANEL_SHARE * entities)
-
-
-def _identify_rows(time: TimeColumn, entity: EntityColumn) -> bool:
-    """Whether there is about one row for each entity and time, as for countries by year."""
-    pairs = np.unique(time.times, return_inverse=True)[1] * len(time.times) + entity.groups
-    return len(np.unique(pairs)) >= MIN_UNIQUE_SHARE * len(pairs)

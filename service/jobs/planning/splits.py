@@ -96,7 +96,8 @@ class Splitter:
         else:
             holdout = share = validation.holdout
         self._check_counts(validation, share)
-        scheme = Scheme(validation.folds, validation.fixed, holdout, examples.times is not None)
+        by_time, by_group = bool(validation.time), bool(validation.group)
+        scheme = Scheme(validation.folds, validation.fixed, holdout, by_time, by_group)
         splits = make_splits(examples.targets, self._groups, scheme, seed)
         self._check_parts(splits, validation)
         return splits
@@ -141,11 +142,8 @@ class Splitter:
                 yield JobWarning(code="rare_class", column=target, message=message)
 
     def describe(self, splits: Splits) -> Split:
-        how = {
-            "folds": f"{len(splits.folds)} folds",
-            "fixed": "one fixed split",
-            "leave_one_out": "leave-one-out",
-        }[splits.kind]
+        names = {"fixed": "one fixed split", "leave_one_out": "leave-one-out"}
+        how = names.get(splits.kind, f"{len(splits.folds)} folds")
         by = self._asked.time or self._asked.group
         order = f"{'ordered' if splits.by_time else 'grouped'} by {by}" if by else "stratified"
         return Split(
