@@ -1,6 +1,7 @@
 """The runner process: starts or joins Ray, then runs jobs until it is ended."""
 
 import gc
+import importlib
 import time
 from dataclasses import asdict
 
@@ -40,6 +41,8 @@ def _poll(
     parent: ParentChannel, poller: JobPoller, workers: RayWorkers, dashboard: str | None
 ) -> None:
     """Raises if Ray or the coordinator is gone, which ends the process so that it is restarted."""
+    # While the workers start, so that no job spends its time on this import.
+    importlib.import_module("foldwise.search_spaces.samplers.tpe")
     slots, cluster_read_at = poller.slots, 0.0
     while True:
         is_ready = slots.wait_for_workers(POLL_SECONDS)
