@@ -42,7 +42,7 @@ def main(parent: ParentChannel) -> None:
         if settings.users:
             permissions = Permissions(settings, backend, parent.scratch)
         if parent.with_dashboards:
-            start_server(parent, backend)
+            start_server(parent, backend.uri, backend.artifact_root)
     # Trials come first; MLflow gets the time that they leave.
     os.nice(NICENESS)
     tracker = Tracker(parent, store, Runs(settings, backend, permissions))

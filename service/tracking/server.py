@@ -1,59 +1,55 @@
-"""MLflow's UI and API for the home folder."""
+"""Running `mlflow server` for the built-in MLflow."""
 
-import multiprocessing
 import os
 import select
 import socket
+import subprocess
+import sys
 
-import uvicorn
+from starlette.types import ASGIApp
 
 from ..config import Settings
 from ..processes.child import ParentChannel
-from ..processes.forks import end_with_parent
-from ..processes.imports import gc_paused
 from ..processes.ports import MLFLOW_PORT, listen
-from .backend import Backend
 from .middleware import ArtifactLocationMiddleware
 
 
-def start_server(link: ParentChannel, backend: Backend) -> None:
-    """In a fork, to share the memory of MLflow's modules. This process ends if that one does."""
-    if link.settings.users:
+def start_server(parent: ParentChannel, database: str, artifact_root: str) -> None:
+    """Listen now, and start MLflow on the first connection. This process exits if MLflow does."""
+    if parent.settings.users:
         # No port, but a socket in a folder that only this account can open.
-        path = str(link.scratch / "mlflow")
-        listener, status = socket.create_server(path, family=socket.AF_UNIX), {"socket": path}
+        path = str(parent.scratch / "mlflow")
+        listener = socket.create_server(path, family=socket.AF_UNIX)
+        parent.send_status(socket=path)
     else:
         listener = listen(MLFLOW_PORT)
-        status = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}"}
-    with listener:
-        arguments = (listener, link.settings, backend)
-        server = multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
-        server.start()
-    link.send_status(**status)
-    link.run_in_thread(server.join)
+        parent.send_status(url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+    # Not options, since a command line would show the database's password to other accounts.
+    variables = {
+        "MLFLOW_BACKEND_STORE_URI": database,
+        "MLFLOW_DEFAULT_ARTIFACT_ROOT": f"{artifact_root}/",
+        "MLFLOW_ARTIFACTS_DESTINATION": str(parent.settings.folder("mlflow", "artifacts")),
+        "MLFLOW_SERVE_ARTIFACTS": str(bool(parent.settings.users)),
+    }
+    command = [sys.executable, "-m", "mlflow", "server", "--app-name=foldwise", "--workers=1"]
+    # Standard input is the one descriptor that `mlflow server` passes on to Uvicorn.
+    command.append("--uvicorn-opts=--fd 0 --no-access-log")
+
+    def serve() -> None:
+        select.select([listener], [], [])
+        subprocess.run(command, stdin=listener.fileno(), env=os.environ | variables, check=True)
+
+    parent.run_in_thread(serve)
 
 
-def _serve(listener: socket.socket, settings: Settings, backend: Backend) -> None:
-    end_with_parent()
-    # MLflow shares an engine among its stores, and these connections are the parent's.
-    backend.store.engine.dispose(close=False)
-    # What `mlflow server` sets before it starts this app in a second, equally large process.
-    os.environ.update(
-        _MLFLOW_SERVER_FILE_STORE=backend.uri,
-        _MLFLOW_SERVER_REGISTRY_STORE=backend.uri,
-        _MLFLOW_SERVER_ARTIFACT_ROOT=f"{backend.artifact_root}/",
-        _MLFLOW_SERVER_ARTIFACT_DESTINATION=str(settings.folder("mlflow", "artifacts")),
-        _MLFLOW_SERVER_SERVE_ARTIFACTS="true" if settings.users else "false",
-        _MLFLOW_SGI_NAME="uvicorn",
-    )
-    # The rest of the app takes 100 MB and half a second, so it waits for its first visitor.
-    select.select([listener], [], [])
-    with gc_paused():
-        if settings.users:
-            from mlflow.server.auth import create_app
+def create_app() -> ASGIApp:
+    """The `mlflow.app` entry point: MLflow's own app, with permissions if there are tokens."""
+    settings = Settings.from_environment()
+    if settings.users:
+        from mlflow.server import auth
 
-            app = create_app()
-        else:
-            from mlflow.server.fastapi_app import app
-    app = ArtifactLocationMiddleware(app, settings, backend.artifact_root)
-    uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])
+        app = auth.create_app()
+    else:
+        from mlflow.server.fastapi_app import app
+    root = os.environ["MLFLOW_DEFAULT_ARTIFACT_ROOT"].removesuffix("/")
+    return ArtifactLocationMiddleware(app, settings, root)

@@ -167,9 +167,11 @@ def test_another_users_model_cannot_be_registered_under_ones_own_name(team):
 
 def test_with_tokens_mlflow_has_no_port(team):
     team.http.get("/mlflow/health").raise_for_status()
-    family = [p for p in processes_of(team.home) if "tracking.main" in " ".join(p.cmdline())]
+    (tracker,) = [p for p in processes_of(team.home) if "tracking.main" in " ".join(p.cmdline())]
 
-    assert len(family) == 2
+    family = [tracker, *tracker.children(recursive=True)]
+
+    assert any("uvicorn" in process.cmdline() for process in family)
     assert [c for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN] == []
 
 
