@@ -33,7 +33,7 @@ SEARCHED = {"units": {"int": [2, 6]}, "weight_decay": {"log_uniform": [0.0001, 0
 
 
 def solve_monks(service: RunningService, data: Path, plots: Path) -> Iterator[list[str]]:
-    """Test accuracy, with the weights of the largest rotation's network."""
+    """Test accuracy, with the weights of the largest fold's network."""
     jobs: dict[str, list[dict[str, Any]]] = {
         "Backprop with decay": [{"space": BACKPROP | own} for own in NETWORKS.values()],
         **{

@@ -24,7 +24,7 @@ def loans_file(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plugins(tmp_path_factory):
-    """A folder in which pip has installed the example of an own model."""
+    """A folder in which pip has installed the example of a custom model."""
     source, target = tmp_path_factory.mktemp("source") / "plugin", tmp_path_factory.mktemp("site")
     shutil.copytree(Path(__file__).parents[2] / "examples" / "plugin", source)
     options = ["--no-index", "--no-build-isolation", "--target", target]

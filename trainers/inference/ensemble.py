@@ -1,4 +1,4 @@
-"""How the chosen trials' predictions become one."""
+"""The weighted mean of the chosen trials' predictions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ..data.types import Floats
 @dataclass(frozen=True)
 class Ensemble:
     shares: dict[int, float]  # by trial id, largest first; they sum to 1
-    sharpness: float = 1.0  # the power that calibrates the mean of class probabilities
+    sharpness: float = 1.0  # an inverse temperature, which calibrates class probabilities
 
     def combine(self, predicted: Mapping[int, Floats]) -> Floats:
         mean = np.sum([share * predicted[trial] for trial, share in self.shares.items()], axis=0)

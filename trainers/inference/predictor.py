@@ -12,9 +12,11 @@ from .saved_model import SavedModel
 class EnsemblePredictor:
     def __init__(self, source: Path | SavedModel) -> None:
         saved = source if isinstance(source, SavedModel) else SavedModel.load(source)
-        self.schema, self._ensemble, self._threshold = saved.schema, saved.blend, saved.threshold
+        self.schema, self._ensemble, self._threshold = saved.schema, saved.ensemble, saved.threshold
         self._trials = {
-            trial: learner_for(config).load(saved.schema, config, saved.networks[trial], saved.code)
+            trial: learner_for(config).load(
+                saved.schema, config, saved.artifacts[trial], saved.code
+            )
             for trial, config in saved.configs.items()
         }
 

@@ -18,24 +18,24 @@ FORMAT = 3
 @dataclass(frozen=True)
 class SavedModel:
     schema: Schema
-    blend: Ensemble
+    ensemble: Ensemble
     threshold: float | None  # the least probability that is called positive, if one was chosen
     configs: dict[int, dict[str, Any]]  # by trial id
-    networks: dict[int, Arrays]
-    code: dict[str, bytes] = field(default_factory=dict)  # own models' archives, by name
+    artifacts: dict[int, Arrays]  # which only the trial's learner reads
+    code: dict[str, bytes] = field(default_factory=dict)  # custom models' archives, by name
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         description = {
             "format": FORMAT,
             "schema": self.schema.to_json(),
-            "blend": asdict(self.blend),
+            "blend": asdict(self.ensemble),
             "threshold": self.threshold,
             "configs": self.configs,
             "code": list(self.code),
         }
         (folder / "model.json").write_text(json.dumps(description), encoding="utf-8")
-        for trial, arrays in self.networks.items():
+        for trial, arrays in self.artifacts.items():
             np.savez(folder / f"trial-{trial}.npz", allow_pickle=False, **arrays)
         for position, archive in enumerate(self.code.values()):
             (folder / f"code-{position}.zip").write_bytes(archive)
@@ -48,10 +48,10 @@ class SavedModel:
         shares = {int(trial): share for trial, share in description["blend"]["shares"].items()}
         return cls(
             schema=Schema.from_json(description["schema"]),
-            blend=Ensemble(**description["blend"] | {"shares": shares}),
+            ensemble=Ensemble(**description["blend"] | {"shares": shares}),
             threshold=description["threshold"],
             configs={trial: description["configs"][str(trial)] for trial in shares},
-            networks={trial: load_arrays(folder / f"trial-{trial}.npz") for trial in shares},
+            artifacts={trial: load_arrays(folder / f"trial-{trial}.npz") for trial in shares},
             code={
                 name: (folder / f"code-{position}.zip").read_bytes()
                 for position, name in enumerate(description.get("code", []))
