@@ -58,7 +58,7 @@ GROUPED = {
 CASES = DATED | GROUPED
 # The rules were not tuned on these.
 HELD_OUT = ("Guns", "bikes", "Produc", "EmplUK", "sleepstudy", "epil", "ohio", "Contraception")
-# Shares of the rows: where each cut falls, and how much of what follows is scored.
+# As shares of the rows: where each cut falls, and how much of what follows is scored.
 CUTS, FUTURE_SHARE = (0.85, 0.75, 0.65), 0.15
 
 

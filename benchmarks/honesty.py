@@ -27,7 +27,7 @@ def random_labels(service: RunningService, copies: int) -> None:
     winner = np.mean([result["best"]["validation"]["mean"] for result in results])
     print(
         f"random labels, each row {copies} time(s): mean estimate {estimates['value'].mean():.1%}, "
-        f"{covered} of {NOISE_TABLES} intervals cover 50%; winner's validation {winner:.1%}",
+        f"{covered} of {NOISE_TABLES} intervals cover 50%; best trial's validation {winner:.1%}",
         flush=True,
     )
 

@@ -54,6 +54,7 @@ def test_groups_that_are_copies_of_each_other_stay_together(plan):
     _, splits = plan(table.drop("origin"), **only("repaid"), validation={"group": "patient"})
 
     origin = table["origin"].to_numpy()
+    assert splits.by_group
     for fold in splits.folds:
         assert not set(origin[fold.train]) & set(origin[fold.test])
 
