@@ -7,7 +7,8 @@ knowledge of them and integers at the ends of a range are as likely as their nei
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeGuard
 
 from foldwise.trainers.hyperparameter import Config as Config
 from foldwise.trainers.hyperparameter import Value as Value
@@ -15,6 +16,10 @@ from foldwise.trainers.hyperparameter import Value as Value
 
 class SpaceError(ValueError):
     """A space that cannot be searched. The message names the field, the value and the fix."""
+
+
+def is_number(value: object) -> TypeGuard[int | float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,19 @@ class Choice:
         return self.options[min(int(position * len(self.options)), len(self.options) - 1)]
 
     def position(self, value: Value) -> float | None:
-        if value not in self.options:
-            return None
-        return (self.options.index(value) + 0.5) / len(self.options)
+        index = self.index(value)
+        return None if index is None else (index + 0.5) / len(self.options)
+
+    def index(self, value: Value) -> int | None:
+        """True is never 1, and 1.0 stands for 1 only where it is not listed itself."""
+        index = self._indices.get((type(value), value))
+        if index is None and is_number(value):
+            return self._indices.get((int if isinstance(value, float) else float, value))
+        return index
+
+    @cached_property
+    def _indices(self) -> dict[tuple[type, Value], int]:
+        return {(type(option), option): index for index, option in enumerate(self.options)}
 
     def to_json(self) -> Any:
         return self.options[0] if len(self.options) == 1 else list(self.options)
@@ -52,30 +67,36 @@ class Range:
         return self.kind in ("int", "log_int")
 
     @property
+    def is_log(self) -> bool:
+        return self.kind.startswith("log")
+
+    @property
     def values(self) -> Sequence[Value] | None:
         return range(int(self.low), int(self.high) + 1) if self.is_integer else None
 
     def at(self, position: float) -> Value:
-        start, end = self._ends()
+        start, end = self.scaled_ends
         point = start + position * (end - start)
-        number = math.exp(point) if self.kind.startswith("log") else point
+        number = math.exp(point) if self.is_log else point
         return min(max(round(number) if self.is_integer else number, self.low), self.high)
 
     def position(self, value: Value) -> float | None:
-        if not isinstance(value, int | float) or not self.low <= value <= self.high:
+        if not is_number(value) or not self.low <= value <= self.high:
             return None
-        start, end = self._ends()
-        return (self._scaled(value) - start) / (end - start)
+        start, end = self.scaled_ends
+        return (self._scaled(value) - start) / (end - start) if end > start else 0.5
 
     def to_json(self) -> Any:
         return {self.kind: [self.low, self.high]}
 
-    def _ends(self) -> tuple[float, float]:
+    @cached_property
+    def scaled_ends(self) -> tuple[float, float]:
+        """What positions 0 and 1 stand for, as logarithms if the range is logarithmic."""
         margin = 0.5 if self.is_integer else 0.0
         return self._scaled(self.low - margin), self._scaled(self.high + margin)
 
     def _scaled(self, number: float) -> float:
-        return math.log(number) if self.kind.startswith("log") else number
+        return math.log(number) if self.is_log else number
 
 
 RANGE_KINDS = ("uniform", "log_uniform", "int", "log_int")

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from foldwise.search_spaces.parsing import shown
+from foldwise.search_spaces.entry_parser import shown
 
 from ..config import Settings
 from ..errors import Conflict, NotFound

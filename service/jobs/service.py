@@ -5,7 +5,8 @@ import json
 import time
 from pathlib import Path
 
-from foldwise.search_spaces.parsing import models_named, shown
+from foldwise.search_spaces.entry_parser import shown
+from foldwise.search_spaces.parsing import models_named
 
 from ..config import Settings
 from ..datasets.service import Datasets

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from foldwise.search_spaces.custom_models import CustomModel
-from foldwise.search_spaces.parsing import shown, suggest
+from foldwise.search_spaces.entry_parser import shown, suggest
 from foldwise.trainers.learners.registry import BUILT_IN_MODELS
 from foldwise.trainers.models.custom_loader import read_manifest
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError, from_json
 
-from foldwise.search_spaces.parsing import shown, suggest
+from foldwise.search_spaces.entry_parser import shown, suggest
 
 from ..errors import Invalid
 

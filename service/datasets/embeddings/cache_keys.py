@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from foldwise.search_spaces.parsing import shown, suggest
+from foldwise.search_spaces.entry_parser import shown, suggest
 from foldwise.search_spaces.space import Space
 from foldwise.trainers.data.schema import Schema
 

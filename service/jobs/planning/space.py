@@ -4,7 +4,8 @@ from typing import Any
 
 from foldwise.search_spaces.auto import DatasetProfile
 from foldwise.search_spaces.distributions import Choice
-from foldwise.search_spaces.parsing import parse_space, shown
+from foldwise.search_spaces.entry_parser import shown
+from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.presets import Preset, preset_entries
 from foldwise.search_spaces.space import MAX_GRID_POINTS, Space
 from foldwise.trainers.learners.network_hyperparameters import (
