@@ -9,6 +9,8 @@ from .early_stopping import EarlyStopper
 from .samplers.base import Sampler
 
 TrialState = Literal["running", "completed", "stopped", "failed"]
+# A search whose trials all fail would otherwise go on failing for its whole time.
+MAX_FAILURES_WITHOUT_SUCCESS = 200
 
 
 class Trial(Protocol):
@@ -48,27 +50,39 @@ class Study(Generic[T]):
         self, sampler: Sampler, stopper: EarlyStopper, log: TrialLog[T], max_trials: int | None
     ) -> None:
         self._sampler, self._stopper, self._log = sampler, stopper, log
-        self._max_trials, self._is_exhausted = max_trials, False
+        self.max_trials, self._is_exhausted = max_trials, False
+        self._rungs_seen: dict[int, int] = {}  # of every trial that the sampler knows
+        self._told: set[int] = set()
         self.interrupted = deque(t for t in log.trials.values() if t.state == "running")
         for trial in log.trials.values():
-            sampler.claim(trial.config)
-            for loss in trial.rungs:
-                stopper.should_continue(trial.id, loss)
-            if log.losses(trial) or trial.state == "failed":
-                self._tell_sampler(trial)
+            self.replay(trial)
+
+    def replay(self, trial: T) -> None:
+        """Catch up with a trial that an earlier run, or another process, has logged."""
+        if trial.id not in self._rungs_seen:
+            self._sampler.claim(trial.config)
+        for loss in trial.rungs[self._rungs_seen.get(trial.id, 0) :]:
+            self._stopper.should_continue(trial.id, loss)
+        self._rungs_seen[trial.id] = len(trial.rungs)
+        losses = self._log.losses(trial)
+        if (losses or trial.state == "failed") and trial.id not in self._told:
+            self._told.add(trial.id)
+            self._sampler.tell(trial.config, losses, trial.state == "stopped")
 
     @property
     def has_new_trials(self) -> bool:
         """False once the number of trials is reached, or the space is found to be used up."""
-        is_full = self._max_trials is not None and len(self._log.trials) >= self._max_trials
+        is_full = self.max_trials is not None and len(self._log.trials) >= self.max_trials
         return not (is_full or self._is_exhausted)
 
     def ask(self) -> T | None:
         if self.interrupted:
             return self.interrupted.popleft()
         if self.has_new_trials and (config := self._sampler.ask()) is not None:
-            return self._log.add(config)
-        self._is_exhausted = True
+            trial = self._log.add(config)
+            self._rungs_seen[trial.id] = 0
+            return trial
+        self._is_exhausted |= self.has_new_trials
         return None
 
     def report(self, trial: T, rungs_reached: int, loss: float) -> bool:
@@ -77,11 +91,9 @@ class Study(Generic[T]):
         while len(trial.rungs) < rungs_reached:
             trial.rungs.append(loss)
             should_continue = self._stopper.should_continue(trial.id, loss)
+        self._rungs_seen[trial.id] = len(trial.rungs)
         return should_continue
 
     def tell(self, trial: T, state: TrialState) -> None:
         self._log.finish(trial, state)
-        self._tell_sampler(trial)
-
-    def _tell_sampler(self, trial: T) -> None:
-        self._sampler.tell(trial.config, self._log.losses(trial), trial.state == "stopped")
+        self.replay(trial)

@@ -17,6 +17,10 @@ class Conflict(FoldwiseError):
     status = 409
 
 
+class LeaseLost(FoldwiseError):
+    status = 410
+
+
 class OverLimit(FoldwiseError):
     status = 413
 

@@ -9,7 +9,7 @@ from .auth import AuthMiddleware
 from .dependencies import Service
 from .errors import error_responses, handle_errors
 from .metrics import Metrics, MetricsMiddleware
-from .routes import datasets, jobs, mlflow_proxy, models, pages, status
+from .routes import datasets, jobs, mlflow_proxy, models, pages, status, studies
 
 DESCRIPTION = """Upload a table, name a column, and get a model that works on raw rows with an
 estimate of its score on new data.
@@ -33,7 +33,7 @@ def create_app(service: Service, users: dict[str, str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (datasets, jobs, models, pages, status, mlflow_proxy):
+    for routes in (datasets, jobs, models, pages, status, studies, mlflow_proxy):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(AuthMiddleware, users=users)

@@ -22,6 +22,7 @@ from ..report.formatting import FILE_FORMATS
 from ..resources.scratch import scratch_folder
 from ..schemas.requests import ReadRequest
 from ..store.store import Store
+from ..studies.service import Studies
 from .events import JobEvents
 from .workers import WorkerPool
 
@@ -43,8 +44,15 @@ class Service:
     predicting_files: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     # One at a time: threads that read long lists concurrently contend for the GIL at every row.
     listing: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
+    # Two, so that a queue of callers waiting for new trials does not delay reports.
+    sampling: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
+    reporting: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(4))
     has_started: threading.Event = field(default_factory=threading.Event)
     is_stopping: bool = False
+
+    @cached_property
+    def studies(self) -> Studies:
+        return Studies(self.settings, self.store)
 
     @cached_property
     def events(self) -> JobEvents:
@@ -95,6 +103,7 @@ async def _jobs(request: Request, _: Annotated[object, Security(_bearer)]) -> Jo
         request.state.user,
         service.table_workers,
         str(request.base_url),
+        service.studies,
     )
 
 

@@ -101,5 +101,6 @@ def _was_deleted(request: Request) -> bool:
     if not request.scope["path"].startswith("/v1/jobs/"):
         return False
     with contextlib.suppress(Exception):
-        return request.app.state.service.store.job(request.path_params["id"]) is None
+        store, job = request.app.state.service.store, request.path_params["id"]
+        return not (store.job(job) or store.named_job(request.state.user, job))
     return False

@@ -19,7 +19,7 @@ from ..report.formatting import (
     population_text,
     split_text,
     target_name,
-    value_text,
+    values_text,
 )
 
 Json = dict[str, Any]
@@ -63,6 +63,42 @@ def follow(updates: Iterable[Json]) -> Json:
 
 
 def print_result(result: Json, job: Json) -> None:
+    has_model = "estimate" in result
+    (_print_model if has_model else _print_best_trial)(result, job)
+    if len(result.get("pareto") or ()) > 1 and len(job["spec"].get("objectives") or ()) > 1:
+        out.print("\nPareto front: no other trial beats these on every objective", style="bold")
+        for trial in result["pareto"]:
+            line = f"{values_text(trial['values'])}  ({_searched(trial, job)})"
+            out.print(plain(f"  Trial {trial['id']}: {line}"))
+    if result["warnings"]:
+        out.print()
+        print_warnings(out, result["warnings"])
+    out.print()
+    if has_model:
+        out.print(f"Predict: foldwise predict {result['job']} FILE")
+    out.print(f"Report:  foldwise report {result['job']}")
+    links = result["mlflow"] or {}
+    for label, key in (("Model: ", "model_uri"), ("MLflow:", "url")):
+        if links.get(key):
+            out.print(f"{label}  {links[key]}")
+
+
+def _print_best_trial(result: Json, job: Json) -> None:
+    best = result["best"]
+    headline = f"Best trial: {best['id']} of {_finished(job)}, with {values_text(best['values'])}"
+    out.print(plain(headline), style="bold")
+    out.print(plain(f"  {_searched(best, job)}"))
+
+
+def _searched(trial: Json, job: Json) -> str:
+    space = job["spec"]["space"]
+    values = {
+        name: v for name, v in trial["config"].items() if isinstance(space[name], list | dict)
+    }
+    return values_text(values) or "Every hyperparameter was fixed."
+
+
+def _print_model(result: Json, job: Json) -> None:
     best, estimate, metric = result["best"], result["estimate"], result["metric"]
     headline = f"Expected {metric} on {population_text(job['spec'])}: {number(estimate['value'])}"
     out.print(headline, style="bold")
@@ -87,39 +123,26 @@ def print_result(result: Json, job: Json) -> None:
         for part in ("train", "validation", "test")
     )
     out.print("  " + ", ".join(parts))
-    searched = (
-        f"{name}={value_text(v)}"
-        for name, v in best["config"].items()
-        if isinstance(job["spec"]["space"][name], list | dict)
-    )
-    out.print("  " + (", ".join(searched) or "Every hyperparameter was fixed."))
-    if result["warnings"]:
-        out.print()
-        print_warnings(out, result["warnings"])
-    out.print(f"\nPredict: foldwise predict {result['job']} FILE")
-    out.print(f"Report:  foldwise report {result['job']}")
-    if links := result["mlflow"]:
-        out.print(f"Model:   {links['model_uri']}")
-        if links["url"]:
-            out.print(f"MLflow:  {links['url']}")
+    out.print(f"  {_searched(best, job)}")
 
 
 def print_plan(plan: Json) -> None:
     spec, split = plan["spec"], plan["split"]
-    out.print(
-        plain(f"Predict {target_name(spec)} ({spec['task']}), scored by {metric_name(spec)}"),
-        style="bold",
-    )
-    held = f", {split['holdout']:,} held out" if split["holdout"] else ""
-    out.print(plain(f"  {split['rows']:,} rows{held}; {split['method']}"))
+    if split:
+        headline = f"Predict {target_name(spec)} ({spec['task']}), scored by {metric_name(spec)}"
+        out.print(plain(headline), style="bold")
+        held = f", {split['holdout']:,} held out" if split["holdout"] else ""
+        out.print(plain(f"  {split['rows']:,} rows{held}; {split['method']}"))
+    else:
+        out.print(plain(f"Tune your own code for {target_name(spec)}"), style="bold")
+    seconds = f", about {number(plan['estimated_seconds'])} s" if plan["estimated_seconds"] else ""
     trials = f"{plan['trials']:,} trial(s)" if plan["trials"] else "as many trials as fit"
     out.print(
-        f"  {spec['search']['algorithm']} search, scheduler {spec['scheduler']}: "
-        f"{trials}, about {number(plan['estimated_seconds'])} s"
+        f"  {spec['search']['algorithm']} search, scheduler {spec['scheduler']}: {trials}{seconds}"
     )
-    out.print(f"Space (preset {spec['preset']})", style="bold")
+    out.print(f"Space (preset {spec['preset']})" if split else "Space", style="bold")
     for name, entry in spec["space"].items():
-        out.print(f"  {name}: {json.dumps(entry)}")
+        out.print(plain(f"  {name}: {json.dumps(entry)}"))
     print_warnings(out, plan["warnings"])
 
 
@@ -136,14 +159,22 @@ def print_jobs(jobs: list[Json]) -> None:
         out.print("No jobs yet. Start one with `foldwise submit FILE --target COLUMN`.")
         return
     table = Table(box=None, pad_edge=False)
-    for heading in ("job", "state", "target", "trials", "best validation", "submitted"):
-        table.add_column(heading, no_wrap=heading != "target", overflow="fold")
+    for heading in ("job", "name", "state", "target", "trials", "best score", "submitted"):
+        table.add_column(heading, no_wrap=heading not in ("name", "target"), overflow="fold")
     for job in jobs:
         best = job["progress"]["best"]
         score = "" if best is None else f"{number(best)} {metric_name(job['spec'])}"
         when = datetime.fromisoformat(job["created_at"]).astimezone().strftime("%Y-%m-%d %H:%M")
         target = plain(target_name(job["spec"]))
-        cells = (job["id"], job["state"], target, _trials(job), score, when)
+        cells = (
+            job["id"],
+            plain(job["name"] or ""),
+            job["state"],
+            target,
+            _trials(job),
+            plain(score),
+            when,
+        )
         table.add_row(*map(Text, cells))
     out.print(table, soft_wrap=False)
 
@@ -155,7 +186,8 @@ def _progress_line(job: Json) -> str:
     counts = [f"{progress[state]} {state}" for state in states if progress[state]]
     line += f" ({', '.join(counts)})" if counts else ""
     if progress["best"] is not None:
-        line += f", best validation {metric_name(job['spec'])} {number(progress['best'])}"
+        kind = "best validation" if "dataset" in job["spec"] else "best"
+        line += f", {kind} {plain(metric_name(job['spec']))} {number(progress['best'])}"
     return f"{line}, {progress['seconds']:.0f} s"
 
 

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
-from ..config import Settings
+from ..config import LOCAL_USER, Settings
 from ..errors import NotFound
-from ..jobs.local_search import POLL_SECONDS, LocalSearch
+from ..jobs.local_search import POLL_SECONDS, LocalJobs
 from ..jobs.service import require_result
 from ..processes.imports import gc_paused
 from ..resources.call_limits import as_invalid
 from ..resources.scratch import temporary_files_in_home
 from ..schemas.requests import ReadRequest
+from ..schemas.responses import ENDED, Job
 from ..schemas.validation import parse
 from ..store.rows import StoredJob
 from ..store.store import Store
@@ -22,15 +23,14 @@ from .display import Json
 
 
 class ForegroundSearch:
-    """The first Ctrl-C cancels the search and keeps its best model; the second exits at once."""
+    """The first Ctrl-C cancels the search and keeps its best trial; the second exits at once."""
 
-    def __init__(self, search: LocalSearch) -> None:
+    def __init__(self, search: LocalJobs) -> None:
         self._search, self.was_interrupted = search, False
 
-    def run(self) -> tuple[Json, Json]:
-        """Submit the job and show its progress. Returns its result and its final state."""
-        jobs = self._search.jobs
-        job = jobs.submit(self._search.spec)
+    def follow(self, job: Job) -> tuple[Json, Json]:
+        """Show the job's progress. Returns its result and its final state."""
+        jobs, processes = self._search.jobs, self._search.processes
         display.print_warnings(display.err, job.model_dump()["warnings"])
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._interrupt)
@@ -39,7 +39,9 @@ class ForegroundSearch:
         finally:
             jobs.cancel(job.id)
         while (result := jobs.result(job.id)).mlflow is None and not self.was_interrupted:
-            if self._search.processes.tracking_error(job.id):
+            if job.state in ENDED:
+                break  # an earlier run finished it, so no tracker is running
+            if processes.tracking_error(job.id):
                 display.err.print("MLflow is behind. `foldwise serve` will catch it up.")
                 break
             time.sleep(POLL_SECONDS)
@@ -49,7 +51,7 @@ class ForegroundSearch:
         is_cancelled = False
         for job in self._search.updates(job_id):
             if self.was_interrupted and not is_cancelled:
-                display.err.print("Cancelling; the best model so far is kept.")
+                display.err.print("Cancelling; the best so far is kept.")
                 self._search.jobs.cancel(job_id)
                 is_cancelled = True
             yield job.model_dump(mode="json")
@@ -58,6 +60,11 @@ class ForegroundSearch:
         if self.was_interrupted:
             raise KeyboardInterrupt
         self.was_interrupted = True
+
+
+def id_of_name(settings: Settings, name: str) -> str | None:
+    job = Store(settings).named_job(LOCAL_USER, name)
+    return job.id if job else None
 
 
 def predict(settings: Settings, job: str, file: Path, read_options: Json) -> Iterator[bytes]:

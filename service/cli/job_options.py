@@ -1,5 +1,6 @@
 """Building a job's request body from command-line options."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from ..schemas.shorthand import with_search
 
 MAX_SPEC_BYTES = 2**20
 MAX_SPEC_VALUES = 200_000
+_EXPONENT = re.compile(r"[-+]?\d(\.\d*)?[eE][-+]?\d{1,2}$")
 
 
 def job_body(
@@ -16,12 +18,13 @@ def job_body(
     time: float | None,
     trials: int | None,
     seed: int | None,
+    needs_target: bool = True,
 ) -> dict[str, Any]:
     """Options override the spec file. The dataset is added once it has been read."""
     body = _read_spec(spec) if spec else {}
     if target:
         body["target"] = target[0] if len(target) == 1 else target
-    if "target" not in body:
+    if "target" not in body and needs_target:
         raise Invalid("Name the column to predict with --target, or with `target` in --spec.")
     fields = {"search": body.get("search"), "time": time, "trials": trials, "seed": seed}
     return body | with_search(fields)
@@ -48,8 +51,13 @@ def _read_spec(file: Path) -> dict[str, Any]:
 
     if file.stat().st_size > MAX_SPEC_BYTES:
         raise Invalid(f"--spec {file} is over the limit of 1 MiB. Is it the table, not the job?")
+
+    class Loader(yaml.SafeLoader):
+        """Reads 1e-3 as a number, as YAML 1.2 does. PyYAML needs a decimal point."""
+
+    Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
     try:
-        body = yaml.safe_load(file.read_bytes())
+        body = yaml.load(file.read_bytes(), Loader)
         _check_size(body)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise Invalid(f"--spec {file} is not YAML that can be read: {error}") from None

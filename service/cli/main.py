@@ -15,13 +15,13 @@ from typer import Argument, Option
 from ..config import Settings
 from ..errors import FoldwiseError, Invalid
 from ..report.formatting import FILE_FORMATS
-from ..sdk.http import HttpClient, checked_id
+from ..sdk.http import HttpClient, job_path, url_part
 from ..sdk.upload import as_one_file
 from . import display
 from .job_options import job_body, parse_read_options, with_model
 
 app = typer.Typer(
-    help="Hyperparameter search for tables, text and images.",
+    help="Hyperparameter search for tables, text, images and your own training code.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -39,7 +39,7 @@ Model = Annotated[
 Files = Annotated[
     list[Path], Argument(exists=True, help="One table, or any number of images or folders of them.")
 ]
-JobId = Annotated[str, Argument(metavar="JOB", help="The job's id.")]
+JobId = Annotated[str, Argument(metavar="JOB", help="The job's id or name.")]
 Target = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="The column to predict. Repeat for several.")
 ]
@@ -53,6 +53,14 @@ Seed = Annotated[int | None, Option(metavar="N", help="Seeds folds, sampler and 
 Read = Annotated[
     list[str] | None,
     Option(metavar="KEY=VALUE", help="How to read an ambiguous file, as in decimal=,"),
+]
+Command = Annotated[
+    list[str],
+    Argument(help="After --, with {NAME} for each hyperparameter. It prints lines like loss=0.31."),
+]
+Pattern = Annotated[
+    str | None,
+    Option(metavar="REGEX", help="For other output: a named group for each objective."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 PlanOnly = Annotated[bool, Option("--plan", help="Show the resolved job and run nothing.")]
@@ -89,7 +97,7 @@ def run(
     display.err.print(display.plain(f"Reading {file}" + ("" if plan else " and starting Ray")))
     # A plan needs Ray only to check that the requested resources exist.
     with contextlib.nullcontext() if plan and "resources" not in body else processes:
-        from ..jobs.local_search import LocalSearch
+        from ..jobs.local_search import LocalJobs
         from ..plugins.registry import ModelRegistry
         from ..resources.scratch import temporary_files_in_home
         from .home_commands import ForegroundSearch
@@ -97,14 +105,13 @@ def run(
         models = ModelRegistry(settings)
         body = with_model(body, models.add_file(model) if model and ":" in model else model)
         with temporary_files_in_home(settings), as_one_file([file]) as table:
-            search = LocalSearch(settings, processes, table, read_options, body, models)
+            local = LocalJobs(settings, processes, models)
+            job_spec = local.spec_for(table, read_options, body)
         if plan:
-            _print(
-                search.jobs.plan(search.spec).model_dump(mode="json"), as_json, display.print_plan
-            )
+            _print(local.jobs.plan(job_spec).model_dump(mode="json"), as_json, display.print_plan)
             return
-        running = ForegroundSearch(search)
-        result, job = running.run()
+        running = ForegroundSearch(local)
+        result, job = running.follow(local.jobs.submit(job_spec))
         _print(result, as_json, display.print_result, job)
     if running.was_interrupted:
         raise typer.Exit(INTERRUPTED)
@@ -126,7 +133,10 @@ def serve(
 
 @app.command()
 def submit(
-    file: File,
+    file: Annotated[
+        Path | None,
+        Argument(exists=True, help="As for `run`. Leave it out for a job that agents will run."),
+    ] = None,
     target: Target = None,
     spec: Spec = None,
     time: Time = None,
@@ -145,9 +155,13 @@ def submit(
             f"--model {model} is code, which is never sent to a service. Use `foldwise run`, or "
             "have the operator install the model and give its name."
         )
-    body, http = with_model(job_body(spec, target, time, trials, seed), model), HttpClient(url)
-    with as_one_file([file]) as table:
-        body["dataset"] = http.upload(table, parse_read_options(read))["id"]
+    body = with_model(job_body(spec, target, time, trials, seed, needs_target=bool(file)), model)
+    http = HttpClient(url)
+    if file:
+        with as_one_file([file]) as table:
+            body["dataset"] = http.upload(table, parse_read_options(read))["id"]
+    elif "objectives" not in body:
+        raise Invalid("Give a FILE to search on, or a --spec with `objectives` for agents to run.")
     request: dict[str, Any] = {
         "content": json.dumps(body, default=str),
         "headers": {"Content-Type": "application/json"},
@@ -164,13 +178,45 @@ def submit(
 
 
 @app.command()
+def tune(
+    command: Command,
+    spec: Spec,
+    time: Time = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    pattern: Pattern = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tune your own program: run it for each trial, in parallel on Ray Tune."""
+    body = job_body(spec, None, time, trials, seed, needs_target=False)
+    display.err.print("Starting Ray")
+    from . import study_commands
+
+    result, job, was_interrupted = study_commands.tune(body, command, pattern)
+    _print(result, as_json, display.print_result, job)
+    if was_interrupted:
+        raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def agent(job: JobId, command: Command, pattern: Pattern = None, url: Url = None) -> None:
+    """Run your own program for the trials of a job on a service, until the job ends."""
+    from . import study_commands
+
+    study_commands.agent(job, command, pattern, url)
+
+
+@app.command()
 def jobs(
     limit: Annotated[int, Option(min=1, max=1000, help="How many to show.")] = 50,
+    state: Annotated[list[str] | None, Option(help="Only jobs in this state.")] = None,
+    tag: Annotated[list[str] | None, Option(metavar="KEY:VALUE", help="Only jobs with it.")] = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """List the service's jobs, newest first."""
-    items = HttpClient(url).call("GET", "/v1/jobs", params={"limit": limit})["items"]
+    query = {"limit": limit, "state": state or [], "tag": tag or []}
+    items = HttpClient(url).call("GET", "/v1/jobs", params=query)["items"]
     _print(items, as_json, display.print_jobs)
 
 
@@ -178,7 +224,7 @@ def jobs(
 def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
     """Follow a job to its end and print its result. Ctrl-C leaves the job running."""
     http = HttpClient(url)
-    ended = display.follow(http.events(checked_id(job)))
+    ended = display.follow(http.events(job))
     _print(http.final_result(ended), as_json, display.print_result, ended)
 
 
@@ -186,7 +232,7 @@ def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
 def cancel(job: JobId, url: Url = None) -> None:
     """Stop a job. Its best model so far is kept."""
     http = HttpClient(url)
-    http.call("POST", f"/v1/jobs/{checked_id(job)}/cancel")
+    http.call("POST", f"{job_path(job)}/cancel")
     display.follow(http.events(job))
 
 
@@ -194,26 +240,24 @@ def cancel(job: JobId, url: Url = None) -> None:
 def extend(job: JobId, time: Time = None, trials: Trials = None, url: Url = None) -> None:
     """Resume an ended job with more time or trials."""
     more = {"time": time, "trials": trials}
-    print(HttpClient(url).call("POST", f"/v1/jobs/{checked_id(job)}/extend", json=more)["id"])
+    print(HttpClient(url).call("POST", f"{job_path(job)}/extend", json=more)["id"])
 
 
 @app.command()
 def delete(job: JobId, url: Url = None) -> None:
     """Delete a job that has ended, with its model and its MLflow runs."""
-    HttpClient(url).call("DELETE", f"/v1/jobs/{checked_id(job)}")
+    HttpClient(url).call("DELETE", job_path(job))
 
 
 @app.command()
 def compare(
     job: JobId,
-    other: Annotated[str, Argument(help="The other job's id.")],
+    other: Annotated[str, Argument(help="The other job's id or name.")],
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Say which of two jobs on the same folds is better."""
-    comparison = HttpClient(url).call(
-        "GET", f"/v1/jobs/{checked_id(job)}/compare/{checked_id(other)}"
-    )
+    comparison = HttpClient(url).call("GET", f"{job_path(job)}/compare/{url_part(other)}")
     _print(comparison, as_json, display.print_comparison)
 
 
@@ -225,10 +269,10 @@ def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> Non
     """
     settings, read_options = Settings.from_environment(), parse_read_options(read)
     with as_one_file(files) as file, file.open("rb") as content:
-        if settings.job_folder(checked_id(job)).exists():
+        if in_home := _id_in_home(settings, job, url):
             from . import home_commands
 
-            chunks = home_commands.predict(settings, job, file, read_options)
+            chunks = home_commands.predict(settings, in_home, file, read_options)
         else:
             chunks = HttpClient(url).predict(job, content, read_options)
         sys.stdout.buffer.writelines(chunks)
@@ -244,12 +288,12 @@ def report(
 ) -> None:
     """Write a job's report as one HTML page: to --output, a pipe, or else JOB.html."""
     settings = Settings.from_environment()
-    if settings.job_folder(checked_id(job)).exists():
+    if in_home := _id_in_home(settings, job, url):
         from . import home_commands
 
-        page = home_commands.report(settings, job)
+        page = home_commands.report(settings, in_home)
     else:
-        page = HttpClient(url).download(f"/v1/jobs/{job}/report")
+        page = HttpClient(url).download(f"{job_path(job)}/report")
     if output or sys.stdout.isatty():
         output = output or Path(f"{job}.html")
         output.write_bytes(page)
@@ -282,6 +326,17 @@ def dashboard_token() -> None:
     from ..processes.environment import ray_token
 
     print(ray_token(Settings.from_environment()))
+
+
+def _id_in_home(settings: Settings, job: str, url: str | None) -> str | None:
+    """A name is looked for in the home only if no service is named, since both may have it."""
+    if settings.job_folder(url_part(job)).exists():
+        return job
+    if url or not (settings.home / "jobs").exists():
+        return None
+    from . import home_commands
+
+    return home_commands.id_of_name(settings, job)
 
 
 def _print(value: Any, as_json: bool, print_text: Callable[..., None], *context: Any) -> None:

@@ -1,4 +1,4 @@
-"""A search that runs without a service, for `foldwise run` and the estimators."""
+"""Jobs that run without a service: for `foldwise run`, the estimators and local studies."""
 
 import logging
 import time
@@ -23,25 +23,22 @@ POLL_SECONDS = 0.05
 logger = logging.getLogger(__name__)
 
 
-class LocalSearch:
+class LocalJobs:
+    """The local user's jobs in a home, run by `processes`."""
+
     def __init__(
-        self,
-        settings: Settings,
-        processes: ProcessGroup,
-        file: Path,
-        read_options: dict[str, Any],
-        body: dict[str, Any],
-        models: ModelRegistry | None = None,
+        self, settings: Settings, processes: ProcessGroup, models: ModelRegistry | None = None
     ) -> None:
-        self.processes, self._store = processes, Store(settings)
-        self.jobs = Jobs(
-            settings, self._store, processes, models or ModelRegistry(settings), LOCAL_USER
-        )
+        self.processes, self.store = processes, Store(settings)
+        models = models or ModelRegistry(settings)
+        self.jobs = Jobs(settings, self.store, processes, models, LOCAL_USER)
+
+    def spec_for(self, file: Path, read_options: dict[str, Any], body: dict[str, Any]) -> JobSpec:
+        """Add the file as a dataset, and return the job on it."""
         # Checked first, since the table may take long to read.
-        self.spec = parse(JobSpec, body | {"dataset": ""})
-        self.spec.dataset = self.jobs.datasets.add(
-            file, file.name, parse(ReadRequest, read_options)
-        ).id
+        spec = parse(JobSpec, body | {"dataset": ""})
+        spec.dataset = self.jobs.datasets.add(file, file.name, parse(ReadRequest, read_options)).id
+        return spec
 
     def updates(self, job_id: str) -> Iterator[Job]:
         """Poll the job until it ends, waiting out a full disk or a database outage."""
@@ -59,9 +56,9 @@ class LocalSearch:
                 logger.warning(logged := blocked_reason)
             time.sleep(POLL_SECONDS)
 
-    def run(self) -> Result:
-        with closing(self._store):
-            for job in self.updates(self.jobs.submit(self.spec).id):
+    def run(self, file: Path, body: dict[str, Any]) -> Result:
+        with closing(self.store):
+            for job in self.updates(self.jobs.submit(self.spec_for(file, {}, body)).id):
                 if job.state == "failed":
                     raise Invalid(job.error)
-            return self.jobs.result(job.id)
+            return Result.model_validate(self.jobs.result(job.id))

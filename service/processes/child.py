@@ -26,9 +26,11 @@ logger = logging.getLogger(__name__)
 
 
 class ParentChannel:
-    def __init__(self, process_group: str, scratch: Path, with_dashboards: bool) -> None:
+    def __init__(
+        self, process_group: str, scratch: Path, with_dashboards: bool, arguments: list[str]
+    ) -> None:
         self.process_group, self.scratch = process_group, scratch
-        self.with_dashboards = with_dashboards
+        self.with_dashboards, self.arguments = with_dashboards, arguments
         self.settings = Settings.from_environment()
         self._wakeup = threading.Event()
         # Move the pipes to new descriptors, since libraries and subprocesses use 0 and 1.
@@ -86,7 +88,7 @@ def _load(module: str) -> Any:
 
 
 if __name__ == "__main__":
-    module, process_group, scratch, with_dashboards = sys.argv[1:]
+    module, process_group, scratch, with_dashboards, *arguments = sys.argv[1:]
     configure_logging()
-    parent = ParentChannel(process_group, Path(scratch), with_dashboards == "True")
+    parent = ParentChannel(process_group, Path(scratch), with_dashboards == "True", arguments)
     parent.run_then_exit(lambda: _load(module).main(parent))

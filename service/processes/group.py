@@ -1,8 +1,9 @@
 """The processes that run jobs, for one `foldwise serve` or one `foldwise run`."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -19,14 +20,21 @@ MAX_FAILED_STARTS = 5
 class ProcessGroup:
     """A runner and a tracker. Each job belongs to one group, which locks a file while alive."""
 
-    def __init__(self, settings: Settings, is_service: bool, is_tracked: bool = True) -> None:
-        self._is_tracked = is_tracked
-        self._settings, self._is_service = settings, is_service
+    def __init__(
+        self,
+        settings: Settings,
+        is_service: bool = False,
+        is_tracked: bool = True,
+        runner: Sequence[str] = ("runner.main",),
+    ) -> None:
+        """`runner` is its module and any arguments. With no process, a group is only a lock."""
+        self._commands = {"runner": runner, "tracker": ("tracking.main",) * is_tracked}
+        self._settings, self._is_service, self.is_tracked = settings, is_service, is_tracked
         self.id = SERVICE if is_service else f"run-{secrets.token_hex(4)}"
         self._lock = FileLock(settings.folder("engines") / self.id, thread_local=False)
         self._children: dict[str, SupervisedProcess] = {}
 
-    def __enter__(self) -> "ProcessGroup":
+    def lock(self) -> Self:
         try:
             self._lock.acquire(timeout=1)
         except Timeout:
@@ -34,21 +42,26 @@ class ProcessGroup:
                 f"Another `foldwise serve` is using {self._settings.home}. Stop it, or set "
                 "FOLDWISE_HOME to another folder."
             ) from None
-        modules = {"runner": "runner.main"}
-        if self._is_tracked:
-            modules["tracker"] = "tracking.main"
-        for name, module in modules.items():
-            self._children[name] = SupervisedProcess(
-                name, f"foldwise.service.{module}", self._settings, self.id, self._is_service
-            )
+        return self
+
+    def unlock(self) -> None:
+        self._lock.release()
+        if not (self._is_service or self._lock.is_locked):
+            Path(self._lock.lock_file).unlink(missing_ok=True)
+
+    def __enter__(self) -> Self:
+        self.lock()
+        for name, command in self._commands.items():
+            if command:
+                self._children[name] = SupervisedProcess(
+                    name, command, self._settings, self.id, self._is_service
+                )
         return self
 
     def __exit__(self, *error: object) -> None:
         for child in self._children.values():
             child.stop()
-        self._lock.release()
-        if not self._is_service:
-            Path(self._lock.lock_file).unlink(missing_ok=True)
+        self.unlock()
 
     @property
     def is_ready(self) -> bool:
@@ -108,8 +121,8 @@ class ProcessGroup:
 
     def raise_if_start_failed(self) -> None:
         """Raise if the runner keeps failing to start."""
-        runner = self._children["runner"]
-        if runner.failed_starts >= MAX_FAILED_STARTS and not runner.is_ready:
+        runner = self._children.get("runner")
+        if runner and runner.failed_starts >= MAX_FAILED_STARTS and not runner.is_ready:
             # Quote the log, since an estimator's temporary home is gone by the time this is read.
             ending = runner.log_file.read_bytes()[-1500:].decode(errors="replace").strip()
             raise Unavailable(

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,15 @@ logger = logging.getLogger(__name__)
 
 class SupervisedProcess:
     def __init__(
-        self, name: str, module: str, settings: Settings, process_group: str, with_dashboards: bool
+        self,
+        name: str,
+        command: Sequence[str],
+        settings: Settings,
+        process_group: str,
+        with_dashboards: bool,
     ) -> None:
         self.name, self.log_file = name, settings.log_file(name)
-        self._module, self._settings = module, settings
+        self._command, self._settings = command, settings
         self._process_group, self._with_dashboards = process_group, with_dashboards
         self.status: dict[str, Any] = {}
         self.failed_starts = 0  # in a row
@@ -81,7 +87,9 @@ class SupervisedProcess:
     def _run_once(self, scratch: Path) -> None:
         if self.log_file.exists() and self.log_file.stat().st_size > MAX_LOG_BYTES:
             shutil.move(self.log_file, self.log_file.with_suffix(".old.log"))
-        arguments = [self._module, self._process_group, str(scratch), str(self._with_dashboards)]
+        module, *own = self._command
+        arguments = [self._process_group, str(scratch), str(self._with_dashboards), *own]
+        arguments.insert(0, f"foldwise.service.{module}")
         with self._lock, self.log_file.open("ab") as log:
             if self._stopping.is_set():
                 return

@@ -18,10 +18,16 @@ def number(value: float) -> str:
 
 
 def metric_name(spec: dict[str, Any]) -> str:
+    """Or the first objective, in a job without a dataset."""
+    if "metric" not in spec:
+        return next(iter(spec["objectives"]))
     return spec["metric"] if isinstance(spec["metric"], str) else next(iter(spec["metric"]))
 
 
 def target_name(spec: dict[str, Any]) -> str:
+    """Or the objectives, in a job without a dataset."""
+    if "target" not in spec:
+        return ", ".join(spec["objectives"])
     return spec["target"] if isinstance(spec["target"], str) else ", ".join(spec["target"])
 
 
@@ -52,3 +58,7 @@ def split_text(spec: dict[str, Any]) -> str:
 
 def value_text(value: Any) -> str:
     return number(value) if isinstance(value, float) else "null" if value is None else str(value)
+
+
+def values_text(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value_text(value)}" for name, value in values.items())

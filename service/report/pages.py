@@ -37,7 +37,7 @@ _templates.filters |= {
 def report_page(job: StoredJob, store: Store, settings: Settings) -> str:
     """One file that needs no network. While the job runs, it shows the search so far."""
     spec, trials = JobSpec.model_validate(job.spec), store.trials_without_curves(job.id)
-    analysis, dataset = SearchAnalysis(spec, trials), store.dataset(job.dataset)
+    analysis, dataset = SearchAnalysis(spec, trials), store.dataset(spec.dataset)
     page: dict[str, Any] = {"job": job, "dataset": dataset, "analysis": analysis, "result": None}
     page |= {"warnings": job.warnings, "best_trials": analysis.best_trials(BEST_TRIALS)}
     charts: dict[str, list[Any]] = {"model": [], "search": [], "hyperparameters": []}

@@ -68,7 +68,7 @@ class LoadedRows:
 
 def load_rows(job: StoredJob, store: Store, settings: Settings) -> LoadedRows:
     started_at, spec = time.time(), JobSpec.model_validate(job.spec)
-    table = Datasets(settings, store, job.owner).table(job.dataset)
+    table = Datasets(settings, store, job.owner).table(spec.dataset)
     # Jobs of 0.1.0 and 0.2.0, which have no `split`, set aside the rows without a time.
     examples = job_examples(spec, table, keeps_undated="split" in job.spec["validation"])
     folder = settings.folder("jobs", job.id)
@@ -84,7 +84,7 @@ def load_rows(job: StoredJob, store: Store, settings: Settings) -> LoadedRows:
             request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
         )
     started_at += time.time() - paused
-    prepared = {request: request.file(settings, job.dataset) for request in requests}
+    prepared = {request: request.file(settings, spec.dataset) for request in requests}
     return LoadedRows(supplied(examples, prepared), splits, table.files(), started_at)
 
 
@@ -125,7 +125,14 @@ def load_context(
         files=loaded.files,
         profile=profile,
         space=space,
-        sampler=make_sampler(spec.search.algorithm or "tpe", space, seed, first),
+        sampler=make_sampler(
+            spec.search.algorithm or "tpe",
+            space,
+            seed,
+            first,
+            warm_start=store.warm_start(job.id),
+            n_trials=spec.search.trials,
+        ),
         n_protected_trials=min(len(first), PROTECTED_TRIALS),
         resources=resources,
         slots=slots,

@@ -1,58 +1,9 @@
-"""The runner process: starts or joins Ray, then runs jobs until it is ended."""
-
-import gc
-import importlib
-import time
-from dataclasses import asdict
-
-import ray
+"""The runner process of a service or of `foldwise run`: it runs the jobs on datasets."""
 
 from ..processes.child import ParentChannel
-from ..processes.heap import trim_heap
-from ..resources.cluster import Cluster, ResourceSpec
 from .job_poller import JobPoller
-from .ray.bootstrap import start_ray
-from .ray.coordinator import RayWorkers
-from .ray.tuner import run_tuner
-
-POLL_SECONDS, CLUSTER_POLL_SECONDS = 0.5, 2
-# Long, since a busy machine is slow to start an actor. A process that dies is noticed at once.
-RAY_TIMEOUT_SECONDS = 300
+from .ray.loop import run_forever
 
 
 def main(parent: ParentChannel) -> None:
-    dashboard = start_ray(parent)
-    workers = RayWorkers()
-    poller = JobPoller(parent, workers, _read_cluster(parent))
-    parent.run_in_thread(lambda: _poll(parent, poller, workers, dashboard))
-    while True:
-        run_tuner(poller.slots, parent.scratch / "tune")
-        gc.collect()
-        trim_heap()
-
-
-def _read_cluster(parent: ParentChannel) -> Cluster:
-    totals = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    nodes = (ResourceSpec(*(t.get(name, 0) for name in ("CPU", "GPU", "memory"))) for t in totals)
-    return Cluster.within(nodes, parent.settings.cpus)
-
-
-def _poll(
-    parent: ParentChannel, poller: JobPoller, workers: RayWorkers, dashboard: str | None
-) -> None:
-    """Raises if Ray or the coordinator is gone, which ends the process so that it is restarted."""
-    # While the workers start, so that no job spends its time on this import.
-    importlib.import_module("foldwise.search_spaces.samplers.tpe")
-    slots, cluster_read_at = poller.slots, 0.0
-    while True:
-        is_ready = slots.wait_for_workers(POLL_SECONDS)
-        if time.monotonic() - cluster_read_at > CLUSTER_POLL_SECONDS or not is_ready:
-            ray.get(workers.notify(0), timeout=RAY_TIMEOUT_SECONDS)
-            slots.refresh(_read_cluster(parent))
-            cluster_read_at = time.monotonic() if is_ready else 0.0
-            nodes = [asdict(node) for node in slots.cluster.nodes]
-            parent.send_status(is_ready=is_ready, url=dashboard, nodes=nodes)
-        if is_ready:
-            slots.kill_stuck_workers()
-            poller.poll()
-            parent.sleep(POLL_SECONDS if poller.is_busy else CLUSTER_POLL_SECONDS)
+    run_forever(parent, JobPoller)

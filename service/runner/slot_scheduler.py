@@ -86,9 +86,14 @@ class SlotScheduler(Generic[J]):
     """`on_job_end` is called once for each job, with the exception that ended it, if any."""
 
     def __init__(
-        self, workers: Workers, cluster: Cluster, on_job_end: Callable[[J, Exception | None], None]
+        self,
+        workers: Workers,
+        cluster: Cluster,
+        on_job_end: Callable[[J, Exception | None], None],
+        loads_torch: bool = True,
     ) -> None:
         self._workers, self.cluster, self._on_job_end = workers, cluster, on_job_end
+        self._loads_torch = loads_torch  # whether idle workers get ready for it
         self._lock = threading.RLock()
         self._jobs: list[J] = []  # the least recently served first
         self._assignments: dict[str, _Assignment[J]] = {}
@@ -237,7 +242,9 @@ class SlotScheduler(Generic[J]):
                 return None
             # A job that was added just now has sent its notification already.
             notifications = self._notifications - bool(self._wanting_slots())
-            self._idle_tasks[key] = IdleTask(resources=resources, notifications=notifications)
+            self._idle_tasks[key] = IdleTask(
+                resources=resources, notifications=notifications, loads_torch=self._loads_torch
+            )
             self._tasks_issued += 1
             return self._idle_tasks[key]
 

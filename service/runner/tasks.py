@@ -10,6 +10,7 @@ from foldwise.trainers.hyperparameter import Config
 
 from ..resources.cluster import ResourceSpec
 from ..schemas.responses import Estimate
+from ..schemas.studies import LeasedTrial, Report, Tell
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +31,19 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class IdleTask(Task):
-    """Keeps a worker alive, with torch imported, until the scheduler's next notification."""
+    """Keeps a worker alive until the scheduler's next notification."""
 
     notifications: int  # how many there had been when it was made
+    loads_torch: bool
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ObjectiveTask(Task):
+    """One trial of a user's function or command."""
+
+    trial: LeasedTrial
+    objective: str  # its key in the coordinator
+    stop: str  # the key that appears there when the trial should stop
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -69,4 +80,6 @@ class TaskUpdate:
     result: TrialResult | None = None
     checkpoint: bytes | None = None
     baselines: dict[str, Estimate] | None = None
+    reports: list[Report] = field(default_factory=list)
+    told: Tell | None = None
     precision: Precision | None = None  # from a worker that has started: the fastest that suits it

@@ -11,8 +11,6 @@ from ..schemas.responses import Progress, Scores
 from ..store.rows import StoredJob, StoredTrial
 from ..store.store import Store
 
-MAX_CURVE_POINTS = 1_000
-
 
 class DatasetTrialLog(TrialLog[StoredTrial]):
     def __init__(self, store: Store, job: StoredJob, sign: int, started_at: float) -> None:
@@ -61,16 +59,7 @@ class DatasetTrialLog(TrialLog[StoredTrial]):
         self, trial: StoredTrial, epochs: list[dict[str, float]], seconds: float
     ) -> None:
         trial.seconds += seconds
-        if epochs:
-            trial.epochs = int(epochs[-1]["number"])
-            # After an interruption, the epochs since the checkpoint come again.
-            while trial.curve and trial.curve[-1]["number"] >= epochs[0]["number"]:
-                trial.curve.pop()
-            trial.curve += epochs
-            if len(trial.curve) > MAX_CURVE_POINTS:
-                stride = -(-2 * trial.epochs // MAX_CURVE_POINTS)
-                thinned = {point["number"] // stride: point for point in trial.curve}
-                trial.curve = list(thinned.values())
+        trial.extend_curve(epochs)
 
     def save(self, trial: StoredTrial, with_curve: bool = True) -> None:
         self._store.save_trial(self._job, trial, self.progress, with_curve=with_curve)

@@ -1,19 +1,25 @@
 """Request bodies. Planning fills in a `JobSpec`'s defaults and returns the same model."""
 
+import re
+from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationError, WrapValidator, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator, field_validator
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
 from foldwise.search_spaces.custom_models import CustomModel
+from foldwise.search_spaces.early_stopping import Scheduler
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.presets import Preset
+from foldwise.search_spaces.samplers import Algorithm
 from foldwise.search_spaces.space import Space
 from foldwise.trainers.data.types import TaskType
 from foldwise.trainers.evaluation.metrics import TASKS_OF_METRIC, Metric
 
 from ..datasets.columns.features import ColumnOverride
 from ..datasets.readers.options import ReadOptions
+from .names import MAX_NAME_LENGTH, is_job_reference
+from .responses import JobState
 from .validation import Strict
 
 MAX_TRIALS = 100_000
@@ -21,8 +27,9 @@ MAX_SECONDS = 30 * 24 * 3600
 MAX_FOLDS = 100
 MAX_PREDICTED_ROWS = 1_000_000
 
-Algorithm = Literal["grid", "random", "tpe"]
-Scheduler = Literal["asha", "median", "hyperband", "none"]
+MAX_TAGS = 50
+
+Direction = Literal["minimize", "maximize"]
 TrialCount = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
@@ -103,7 +110,51 @@ MetricChoice = Literal["log_loss", "accuracy", "auroc", "rmse", "mae", "r2"] | T
 _METRICS = ", ".join(name for name in TASKS_OF_METRIC if name != "tpr_at_ppv")
 
 
-class JobSpec(Strict):
+TagKey = Annotated[
+    str,
+    Field(pattern=r"^[\w.-]{1,100}$"),
+    _must_be("up to 100 letters, digits, dots, hyphens and underscores"),
+]
+Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class BaseSpec(Strict):
+    """The fields of every job."""
+
+    name: str | None = Field(None, description="Unique for its user. It can stand for the id.")
+    tags: dict[TagKey, Text] = Field({}, max_length=MAX_TAGS, description="To filter jobs by.")
+    search: Search = Search()
+    scheduler: Scheduler = Field("asha", description="The pruner: it stops poor trials early.")
+    warm_start: str | None = Field(None, description="An earlier job, whose trials guide this one.")
+    resources: Resources = Resources()
+
+    @field_validator("scheduler", mode="before")
+    @classmethod
+    def _null_is_none(cls, scheduler: Any) -> Any:
+        return "none" if scheduler is None else scheduler
+
+    @field_validator("name")
+    @classmethod
+    def _fits_in_a_url(cls, name: str | None) -> str | None:
+        if name is not None and (not is_job_reference(name) or re.fullmatch("[0-9a-f]{10}", name)):
+            raise ValueError(
+                f"it should be 1 to {MAX_NAME_LENGTH} printable characters with no slash, and "
+                "neither only dots nor like an id"
+            )
+        return name
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _as_text(cls, tags: Any) -> Any:
+        """YAML reads a value such as 3 or 2027-01-31 as a number or a date."""
+        if not isinstance(tags, dict):
+            return tags
+        return {key: str(v) if isinstance(v, int | float | date) else v for key, v in tags.items()}
+
+
+class JobSpec(BaseSpec):
+    """A job on a dataset."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [{"dataset": "3f9c1a7be204", "target": "default", "search": {"time": 30}}]
@@ -121,8 +172,6 @@ class JobSpec(Strict):
         _must_be(f"one of {_METRICS}, or {{tpr_at_ppv: P}} with P above 0 and at most 1"),
     ] = Field(None, description="`log_loss` by default, and `rmse` for regression.")
     columns: dict[str, ColumnChoice] = Field({}, description="Each column's kind, order or drop.")
-    search: Search = Search()
-    scheduler: Scheduler = Field("asha", description="The pruner: it stops poor trials early.")
     validation: Validation = Validation()
     preset: Preset | None = Field(None, description="`auto`, or `plain` if `space` is given.")
     space: dict[str, Any] | None = Field(
@@ -135,7 +184,6 @@ class JobSpec(Strict):
     )
     ensemble: bool | None = Field(None, description="Average several trials. On in `auto`.")
     baselines: bool = Field(True, description="Also score a constant, a linear model and trees.")
-    resources: Resources = Resources()
     precision: Literal["auto", "float32", "mixed", "bfloat16"] = Field(
         "auto", description="`mixed` multiplies in bfloat16 where the network is large enough."
     )
@@ -143,10 +191,13 @@ class JobSpec(Strict):
     def parsed_space(self) -> Space:
         return parse_space(self.space or {}, self.models)
 
-    @field_validator("scheduler", mode="before")
-    @classmethod
-    def _null_is_none(cls, scheduler: Any) -> Any:
-        return "none" if scheduler is None else scheduler
+
+class JobFilter(BaseModel):
+    state: list[JobState] = Field([], max_length=5, description="Repeat it for any of several.")
+    name: Text | None = None
+    tag: list[Text] = Field(
+        [], max_length=MAX_TAGS, description="KEY:VALUE or KEY. All must match."
+    )
 
 
 class Extension(Strict):

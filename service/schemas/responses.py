@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from .warnings import JobWarning
 
@@ -51,6 +51,16 @@ class Job(BaseModel):
     warnings: list[JobWarning]
     created_at: datetime
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def name(self) -> str | None:
+        return self.spec.get("name")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def tags(self) -> dict[str, str]:
+        return self.spec.get("tags", {})
+
 
 class Scores(BaseModel):
     mean: float
@@ -64,9 +74,10 @@ class Trial(BaseModel):
         description="`stopped`: by the scheduler, the time limit or a cancel."
     )
     config: dict[str, Any]
-    epochs: int = Field(0, description="The most that any fold model trained.")
+    epochs: int = Field(0, description="The most that a fold model trained, or the last step.")
     seconds: float = 0
     error: str | None = None
+    values: dict[str, float] | None = Field(None, description="Of the job's `objectives`.")
     train: Scores | None = None
     validation: Scores | None = None
     test: Scores | None = None
@@ -161,10 +172,10 @@ class Split(BaseModel):
 class Plan(BaseModel):
     spec: dict[str, Any] = Field(description="The job, with every default filled in.")
     trials: int | None = Field(description="null if there is only a time limit.")
-    split: Split
+    split: Split | None = Field(description="null for a job that has no dataset.")
     warnings: list[JobWarning]
     slots: int = Field(1, description="How many trials the cores and the memory allow at once.")
-    estimated_seconds: float = Field(description="The time limit, or a rough guess.")
+    estimated_seconds: float | None = Field(description="The time limit, or a rough guess.")
 
 
 class PredictResponse(BaseModel):

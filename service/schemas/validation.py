@@ -12,6 +12,8 @@ from foldwise.search_spaces.entry_parser import shown, suggest
 from ..errors import Invalid
 
 MAX_ERRORS_SHOWN = 5
+# Pydantic puts the kind of a job in the path of its errors, where a user would not expect it.
+DATASET_TAG, STUDY_TAG = "<dataset job>", "<study>"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -59,7 +61,7 @@ def describe(errors: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _sentence(error: Mapping[str, Any]) -> str:
-    path = [str(part) for part in error["loc"]]
+    path = [str(part) for part in error["loc"] if part not in (DATASET_TAG, STUDY_TAG, "[key]")]
     if path[:1] in (["body"], ["query"], ["path"], ["header"]):
         path = path[1:]
     field = ".".join(path) or "The request"

@@ -12,8 +12,17 @@ from ..cli.display import follow
 from ..report.formatting import PARQUET
 from ..schemas.responses import Comparison, Dataset, Job, JobPage, Plan, Result
 from ..schemas.shorthand import with_search
-from .frames import are_records, as_frame, as_records, can_send_as_file, to_file, to_json
-from .http import HttpClient, checked_id
+from ..schemas.studies import StudyResult
+from .frames import (
+    are_records,
+    as_frame,
+    as_records,
+    can_send_as_file,
+    to_file,
+    to_json,
+    trial_frame,
+)
+from .http import HttpClient, job_path, url_part
 from .upload import as_one_file
 
 MAX_JSON_BYTES = 500_000
@@ -43,30 +52,26 @@ class Client:
         """Queue a job. `fields` are those of a job, or of its `search`, such as `time=60`."""
         return Job(**self._http.call("POST", "/v1/jobs", json=_body(dataset, target, **fields)))
 
-    def wait(self, job: Job | str, progress: bool = True) -> Result:
+    def wait(self, job: Job | str, progress: bool = True) -> Result | StudyResult:
         """Block until the job ends. Raises if it fails, or is cancelled before it has a model."""
         updates = self._http.events(_id(job))
         ended = follow(updates) if progress else deque(updates, maxlen=1).pop()
-        return Result(**self._http.final_result(ended))
+        return _result(self._http.final_result(ended))
 
     def job(self, job: Job | str) -> Job:
         return Job(**self._call("GET", job))
 
-    def jobs(self, limit: int = 100) -> list[Job]:
-        return JobPage(**self._http.call("GET", "/v1/jobs", params={"limit": limit})).items
+    def jobs(self, limit: int = 100, **only: str | list[str]) -> list[Job]:
+        """Newest first. `only` filters by `state`, `name` or `tag`, as in `tag="team:risk"`."""
+        return JobPage(**self._http.call("GET", "/v1/jobs", params={"limit": limit} | only)).items
 
-    def result(self, job: Job | str, version: int | None = None) -> Result:
+    def result(self, job: Job | str, version: int | None = None) -> Result | StudyResult:
         """Each extension adds a new `version` of the model. The default is the latest."""
-        return Result(**self._call("GET", job, "/result", params=_query(version)))
+        return _result(self._call("GET", job, "/result", params=_query(version)))
 
     def trials(self, job: Job | str) -> pd.DataFrame:
         """A row for each trial, with columns such as `config.units` and `validation.mean`."""
-        items: list[dict[str, Any]] = []
-        cursor = "0"
-        while cursor:
-            page = self._call("GET", job, "/trials", params={"limit": 1000, "cursor": cursor})
-            items, cursor = items + page["items"], page["next"]
-        return pd.json_normalize([{k: v for k, v in t.items() if v is not None} for t in items])
+        return trial_frame(self._http.trials(_id(job)))
 
     def predict(self, job: Job | str, rows: Any, version: int | None = None) -> pd.DataFrame:
         """A column for each target, then `probability_LABEL` for each class, on the rows' index."""
@@ -104,7 +109,7 @@ class Client:
             return self._predict_file(job, content, read_options, version)
 
     def compare(self, job: Job | str, other: Job | str) -> Comparison:
-        return Comparison(**self._call("GET", job, f"/compare/{_id(other)}"))
+        return Comparison(**self._call("GET", job, f"/compare/{url_part(_id(other))}"))
 
     def cancel(self, job: Job | str) -> Job:
         return Job(**self._call("POST", job, "/cancel"))
@@ -116,13 +121,13 @@ class Client:
         self._call("DELETE", job)
 
     def save_report(self, job: Job | str, file: str | os.PathLike[str]) -> None:
-        Path(file).write_bytes(self._http.download(f"/v1/jobs/{_id(job)}/report"))
+        Path(file).write_bytes(self._http.download(f"{job_path(_id(job))}/report"))
 
     def save_model(
         self, job: Job | str, file: str | os.PathLike[str], version: int | None = None
     ) -> None:
         """The MLflow model, as a zip."""
-        Path(file).write_bytes(self._http.download(f"/v1/jobs/{_id(job)}/model", _query(version)))
+        Path(file).write_bytes(self._http.download(f"{job_path(_id(job))}/model", _query(version)))
 
     def _predict_file(
         self, job: Job | str, content: IO[bytes], read_options: dict[str, Any], version: int | None
@@ -131,7 +136,11 @@ class Client:
         return pd.read_parquet(io.BytesIO(b"".join(chunks)))
 
     def _call(self, method: str, job: Job | str, tail: str = "", **options: Any) -> dict[str, Any]:
-        return self._http.call(method, f"/v1/jobs/{_id(job)}{tail}", **options)
+        return self._http.call(method, f"{job_path(_id(job))}{tail}", **options)
+
+
+def _result(fields: dict[str, Any]) -> Result | StudyResult:
+    return Result(**fields) if "estimate" in fields else StudyResult(**fields)
 
 
 def _query(version: int | None) -> dict[str, int]:
@@ -139,7 +148,7 @@ def _query(version: int | None) -> dict[str, int]:
 
 
 def _id(record: Dataset | Job | str) -> str:
-    return checked_id(record) if isinstance(record, str) else record.id
+    return record if isinstance(record, str) else record.id
 
 
 def _body(dataset: Dataset | str, target: str | list[str], **fields: Any) -> dict[str, Any]:

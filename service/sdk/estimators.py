@@ -24,7 +24,7 @@ from foldwise.trainers.inference.saved_model import SavedModel
 
 from ..config import Settings
 from ..errors import Invalid
-from ..jobs.local_search import LocalSearch
+from ..jobs.local_search import LocalJobs
 from ..processes.group import ProcessGroup
 from ..schemas.responses import Result
 from ..schemas.shorthand import with_search
@@ -84,7 +84,7 @@ class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
             )
             with ProcessGroup(settings, is_service=False, is_tracked=False) as processes:
                 try:
-                    result = LocalSearch(settings, processes, file, {}, body).run()
+                    result = LocalJobs(settings, processes).run(file, body)
                 except Invalid as error:
                     raise ValueError(str(error)) from None
             self.result_: Result = result

@@ -145,3 +145,7 @@ def _as_array(cells: "pd.Series[Any]", holds_images: bool) -> np.ndarray:
             f"The images of column {cells.name!r} differ in shape. Make them alike, or upload a "
             "folder of files."
         ) from None
+
+
+def trial_frame(trials: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.json_normalize([{k: v for k, v in t.items() if v is not None} for t in trials])

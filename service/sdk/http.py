@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote
 
 import httpx
 
-from ..errors import Conflict, FoldwiseError, Invalid, NotFound, Unavailable
+from ..errors import Conflict, FoldwiseError, Invalid, LeaseLost, NotFound, Unavailable
+from ..schemas.names import is_job_reference
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-ERRORS = {kind.status: kind for kind in (Conflict, Invalid, NotFound, Unavailable)}
+ERRORS = {kind.status: kind for kind in (Conflict, Invalid, LeaseLost, NotFound, Unavailable)}
 # 502 and 504 come from a proxy whose service is down.
 OUTAGE_STATUSES = (502, 503, 504)
 RETRY_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 900
@@ -67,11 +69,24 @@ class HttpClient:
         """The result of a job that has just ended, retrying through an outage."""
         if job["state"] == "failed":  # after a failed extension, /result has the previous model's
             raise Conflict(f"Job {job['id']} failed. {job['error']}")
+        return self.call_patiently("GET", f"{job_path(job['id'])}/result")
+
+    def call_patiently(self, method: str, path: str, **options: Any) -> Json:
+        """Retry through an outage. Only for calls that are safe to repeat."""
         while True:
             try:
-                return self.call("GET", f"/v1/jobs/{job['id']}/result")
+                return self.call(method, path, **options)
             except FoldwiseError as error:
                 self._sleep_or_raise(error)
+
+    def trials(self, job: str) -> list[Json]:
+        items: list[Json] = []
+        cursor = "0"
+        while cursor:
+            query = {"limit": 1000, "cursor": cursor}
+            page = self.call_patiently("GET", f"{job_path(job)}/trials", params=query)
+            items, cursor = items + page["items"], page["next"]
+        return items
 
     def predict(
         self,
@@ -87,12 +102,12 @@ class HttpClient:
             "headers": {"Accept": media_type},
         }
         with self._stream(
-            "POST", f"/v1/jobs/{job}/predict-file", params=params, **request
+            "POST", f"{job_path(job)}/predict-file", params=params, **request
         ) as response:
             yield from response.iter_bytes()
 
     def _read_events(self, job: str) -> Iterator[Json]:
-        with self._stream("GET", f"/v1/jobs/{job}/events", timeout=EVENTS_TIMEOUT) as response:
+        with self._stream("GET", f"{job_path(job)}/events", timeout=EVENTS_TIMEOUT) as response:
             pending = b""
             # Not `iter_lines`, which also breaks at Unicode separators inside a column's name.
             for chunk in response.iter_bytes():
@@ -126,11 +141,15 @@ class HttpClient:
             ) from None
 
 
-def checked_id(given: str) -> str:
-    """Validate an id before it becomes part of a path or a URL."""
-    if not (given.isascii() and given.isalnum()):
-        raise Invalid(f"{given!r} is not an id. `foldwise jobs` lists the jobs' ids.")
-    return given
+def url_part(job: str) -> str:
+    """A job's id or name, as one part of a URL's path."""
+    if not is_job_reference(job):
+        raise Invalid(f"{job!r} is not a job's id or name. `foldwise jobs` lists them.")
+    return quote(job, safe="")
+
+
+def job_path(job: str) -> str:
+    return f"/v1/jobs/{url_part(job)}"
 
 
 def _detail(response: httpx.Response) -> str:

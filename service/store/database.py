@@ -11,7 +11,7 @@ from ..config import Settings
 from ..errors import Invalid, Unavailable
 from .ownership import claim_database
 
-LATEST_REVISION = "0003"
+LATEST_REVISION = "0004"
 # Otherwise a call to a server that has vanished waits for many minutes.
 POSTGRES_TIMEOUTS = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "15"}
 
@@ -80,6 +80,10 @@ def _migrate(connection: sql.Connection) -> None:
     from alembic import command, config, util
 
     if connection.dialect.name == "sqlite":
+        # SQLite alters a table by copying it, and dropping the original must not delete the rows
+        # that refer to it.
+        connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+        connection.detach()  # so that the pool never hands it out with that setting
         # The driver opens no transaction for DDL, and half a migration could never be finished.
         connection.exec_driver_sql("BEGIN")
     alembic = config.Config(attributes={"connection": connection})

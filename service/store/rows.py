@@ -6,7 +6,12 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, model_validator
 
 from ..report.formatting import population
-from ..schemas.responses import Estimate, Job, Trial
+from ..schemas.requests import Search
+from ..schemas.responses import Estimate, Job, JobState, Progress, Trial
+
+MAX_CURVE_POINTS = 1_000
+# Configurations with their losses. JSON has no NaN, so a missing loss is None.
+EarlierTrials = list[tuple[dict[str, Any], list[float | None] | None]]
 
 
 def add_population(result: dict[str, Any], spec: dict[str, Any]) -> None:
@@ -42,11 +47,12 @@ class DeletedJob(BaseModel):
 class StoredJob(Job):
     number: int
     owner: str
-    dataset: str
+    dataset: str | None  # None for a job that tunes its user's own code
     engine: str
     is_cancelled: bool
     baselines: dict[str, Estimate] | None
     result: dict[str, Any] | None
+    idempotency_key: str | None
     request_digest: str
     ended_at: datetime | None
     revision: int
@@ -65,9 +71,44 @@ class StoredJob(Job):
         return self.result.get("version", 1) if self.result else 0
 
 
+class StudyRow(BaseModel):
+    """What can change in a job without a dataset."""
+
+    state: JobState
+    search: Search
+    progress: Progress
+    steps: tuple[int, int] | None
+    touched_at: float | None
+
+
+class Lease(BaseModel):
+    attempt: int = 0  # how often the trial has been handed out
+    key: str | None = None  # of the request that got it
+    process_group: str | None = None  # if set, the lease lasts for as long as that does
+    seconds: float = 0
+    renewed_at: float = 0
+    is_stopping: bool = False  # its holder has been told to stop
+    is_released: bool = False
+
+
 class StoredTrial(Trial):
     weights: int | None = None
     remaining_weights: int | None = None
     rungs: list[float] = Field(default_factory=list)  # the signed scores that the scheduler saw
     curve: list[dict[str, float]] = Field(default_factory=list)
     started_at: float
+    lease: Lease | None = None
+    revision: int = 0  # in a job without a dataset, the number of the write that last changed it
+
+    def extend_curve(self, points: list[dict[str, float]]) -> None:
+        """Each point has the `number` of its epoch or step. A long curve is thinned."""
+        if not points:
+            return
+        self.epochs = int(points[-1]["number"])
+        # After an interruption, the epochs since the checkpoint come again.
+        while self.curve and self.curve[-1]["number"] >= points[0]["number"]:
+            self.curve.pop()
+        self.curve += points
+        if len(self.curve) > MAX_CURVE_POINTS:
+            stride = -(-2 * (self.epochs - self.curve[0]["number"]) // MAX_CURVE_POINTS)
+            self.curve = list({point["number"] // stride: point for point in self.curve}.values())

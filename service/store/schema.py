@@ -21,7 +21,7 @@ jobs = sql.Table(
     sql.Column("number", sql.Integer, primary_key=True),
     sql.Column("id", sql.String(32), nullable=False, unique=True),
     sql.Column("owner", sql.Text, nullable=False),
-    sql.Column("dataset", sql.String(32), sql.ForeignKey("datasets.id"), nullable=False),
+    sql.Column("dataset", sql.String(32), sql.ForeignKey("datasets.id")),
     # The id of the `ProcessGroup` whose runner and tracker look after the job.
     sql.Column("engine", sql.String(32), nullable=False),
     sql.Column("state", sql.String(16), nullable=False),
@@ -40,6 +40,12 @@ jobs = sql.Table(
     sql.Column("revision", sql.Integer, nullable=False),
     sql.Column("published_revision", sql.Integer, nullable=False),
     sql.Column("mlflow", _Json),
+    sql.Column("name", sql.Text),
+    sql.Column("warm_start", _Json),  # the earlier job's configurations and losses
+    # Of a job without a dataset: the first and last step of a whole trial, and its last change.
+    sql.Column("steps", _Json),
+    sql.Column("touched_at", sql.Double),
+    sql.UniqueConstraint("owner", "name", name="one_job_a_name"),
     sql.UniqueConstraint("owner", "idempotency_key", name="one_job_a_key"),
     # Polled twice a second; this index spares the poll a read of the large columns.
     sql.Index("jobs_with_work", "engine", "state", "published_revision", "revision"),
@@ -66,6 +72,21 @@ trials = sql.Table(
     sql.Column("curve", _Json, nullable=False),
     sql.Column("started_at", sql.Double, nullable=False),
     sql.Column("is_published", sql.Boolean, nullable=False),
+    sql.Column("values", _Json),
+    sql.Column("lease", _Json),
+    sql.Column("revision", sql.Integer, nullable=False, server_default="0"),
+    sql.Index("changed_trials", "job", "revision"),
+)
+
+# A copy of the tags in each job's spec, for filtering.
+job_tags = sql.Table(
+    "job_tags",
+    metadata,
+    sql.Column(
+        "job", sql.String(32), sql.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True
+    ),
+    sql.Column("key", sql.Text, primary_key=True),
+    sql.Column("value", sql.Text, nullable=False),
 )
 
 # Deleted jobs, until their files and their runs in MLflow are gone too.

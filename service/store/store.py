@@ -1,9 +1,11 @@
 """Every query. Safe to share between threads, and between processes on one database.
 
 A job goes queued -> running -> succeeded | failed | cancelled, and back to queued when extended.
-Only the runner of its process group moves it out of `running`.
+Only its runner moves it out of `running`, or, if it has no dataset, its `StoredStudy`.
 """
 
+import math
+import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -13,14 +15,16 @@ import sqlalchemy as sql
 from pydantic_core import to_jsonable_python
 
 from ..config import Settings
+from ..schemas.requests import JobFilter
 from ..schemas.responses import ENDED, Job, JobPage, JobState, Plan, Progress, Trial
 from .database import open_database
 from .ownership import ServiceLock
-from .rows import DeletedJob, StoredDataset, StoredJob, StoredTrial
-from .schema import datasets, discarded_runs, jobs, trials
+from .rows import DeletedJob, EarlierTrials, StoredDataset, StoredJob, StoredTrial, StudyRow
+from .schema import datasets, discarded_runs, job_tags, jobs, trials
 
 # Built once: these run for every poll and every report of a trial.
-_JOB = sql.select(jobs).where(jobs.c.id == sql.bindparam("job_id"))
+_JOB_COLUMNS = [column for column in jobs.c if column.name != "warm_start"]
+_JOB = sql.select(*_JOB_COLUMNS).where(jobs.c.id == sql.bindparam("job_id"))
 _UPDATE_JOB = sql.update(jobs).where(jobs.c.id == sql.bindparam("job_id"))
 _JOB_PAGE = (
     sql.select(jobs.c.number, *(jobs.c[name] for name in Job.model_fields))
@@ -33,6 +37,17 @@ _TRIAL_PAGE = (
     .where(trials.c.job == sql.bindparam("job_id"), trials.c.id > sql.bindparam("after"))
     .order_by(trials.c.id)
     .limit(sql.bindparam("max_rows", type_=sql.Integer))
+)
+_STUDY_ROW = sql.select(
+    jobs.c.spec["search"].label("search"), *jobs.c["state", "progress", "steps", "touched_at"]
+).where(jobs.c.id == sql.bindparam("job_id"))
+_CHANGED_TRIALS = (
+    sql.select(
+        *(column for column in trials.c if column.name != "curve"),
+        sql.case((trials.c.state == "running", trials.c.curve)).label("curve"),
+    )
+    .where(trials.c.job == sql.bindparam("job_id"), trials.c.revision > sql.bindparam("after"))
+    .order_by(trials.c.revision)
 )
 _INSERT_TRIAL = sql.insert(trials)
 _UPDATE_TRIAL = sql.update(trials).where(
@@ -77,14 +92,22 @@ class Store:
         return True
 
     def add_job(
-        self, plan: Plan, owner: str, process_group: str, key: str | None, digest: str
+        self,
+        plan: Plan,
+        owner: str,
+        process_group: str,
+        key: str | None,
+        digest: str,
+        warm_start: EarlierTrials | None = None,
     ) -> str | None:
-        """None if the owner has used the key before, or the dataset is gone."""
+        """None if the owner has used the key or the name before, or the dataset is gone."""
         job = secrets.token_hex(5)
         row = {
             "id": job,
             "owner": owner,
-            "dataset": plan.spec["dataset"],
+            "dataset": plan.spec.get("dataset"),
+            "name": plan.spec.get("name"),
+            "warm_start": warm_start,
             "engine": process_group,
             "state": "queued",
             "is_cancelled": False,
@@ -97,7 +120,13 @@ class Store:
             "revision": 0,
             "published_revision": 0,
         }
-        return job if self._write(sql.insert(jobs).values(to_jsonable_python(row))) else None
+        tags = plan.spec.get("tags", {}).items()
+        inserts = [sql.insert(jobs).values(to_jsonable_python(row))]
+        inserts += [sql.insert(job_tags).values(job=job, key=k, value=v) for k, v in tags]
+        return job if self._write(*inserts) else None
+
+    def named_job(self, owner: str, name: str) -> StoredJob | None:
+        return next(iter(self._jobs(jobs.c.owner == owner, jobs.c.name == name)), None)
 
     def job(self, job: str) -> StoredJob | None:
         rows = self._read(_JOB, {"job_id": job})
@@ -110,10 +139,23 @@ class Store:
         rows = self._read(sql.select(jobs.c.id).where(jobs.c.dataset == dataset))
         return [row["id"] for row in rows]
 
-    def job_page(self, owner: str, before: int | None, limit: int) -> JobPage:
+    def job_page(
+        self, owner: str, before: int | None, limit: int, only: JobFilter | None = None
+    ) -> JobPage:
         """Reads only what is shown, since clients poll it."""
+        query, only = _JOB_PAGE, only or JobFilter()
+        if only.state:
+            query = query.where(jobs.c.state.in_(only.state))
+        if only.name:
+            query = query.where(jobs.c.name == only.name)
+        for tag in only.tag:
+            key, *value = re.split("[:=]", tag, maxsplit=1)
+            tagged = sql.select(job_tags.c.job).where(job_tags.c.key == key)
+            query = query.where(
+                jobs.c.id.in_(tagged.where(*(job_tags.c.value == v for v in value)))
+            )
         rows = self._read(
-            _JOB_PAGE, {"user": owner, "before": before or 2**31 - 1, "max_rows": limit + 1}
+            query, {"user": owner, "before": before or 2**31 - 1, "max_rows": limit + 1}
         )
         next_cursor = str(rows[limit - 1]["number"]) if len(rows) > limit else None
         return JobPage.model_validate({"items": rows[:limit], "next": next_cursor})
@@ -129,8 +171,12 @@ class Store:
         return bool(self._read(sql.select(jobs.c.id).where(names_it).limit(1)))
 
     def unfinished_jobs(self, process_group: str) -> list[tuple[str, bool]]:
-        """The ids of its jobs that have not ended, oldest first, and whether each is cancelled."""
-        query = sql.select(jobs.c.id, jobs.c.is_cancelled).order_by(jobs.c.number)
+        """Its jobs on datasets that have not ended, oldest first, and whether each is cancelled."""
+        query = (
+            sql.select(jobs.c.id, jobs.c.is_cancelled)
+            .where(jobs.c.dataset.is_not(None))
+            .order_by(jobs.c.number)
+        )
         rows = self._read(
             query.where(jobs.c.state.in_(("queued", "running")), jobs.c.engine == process_group)
         )
@@ -153,9 +199,8 @@ class Store:
         self, job: str, sources: Sequence[JobState], state: JobState, **values: Any
     ) -> bool:
         """Change the state if it is one of `sources`. A job that ends leaves no trial running."""
-        values |= {"state": state, "ended_at": time.time() if state in ENDED else None}
         change = sql.update(jobs).where(jobs.c.id == job, jobs.c.state.in_(sources))
-        change = change.values(to_jsonable_python(values) | {"revision": jobs.c.revision + 1})
+        change = change.values(to_jsonable_python(values) | _state_change(state))
         with self._engine.begin() as connection:
             moved = connection.execute(change).rowcount == 1
             if moved and state in ENDED:
@@ -202,13 +247,38 @@ class Store:
         is_new: bool = False,
         with_curve: bool = True,
     ) -> None:
-        row = trial.model_dump(exclude=None if with_curve else {"curve"}) | {"is_published": False}
         with self._engine.begin() as connection:
-            if is_new:
-                connection.execute(_INSERT_TRIAL, row | {"job": job})
-            else:
-                connection.execute(_UPDATE_TRIAL, row | {"job_id": job, "trial_id": trial.id})
+            _write_trial(connection, job, trial, is_new, with_curve)
             connection.execute(_UPDATE_JOB, {"job_id": job, "progress": progress.model_dump()})
+
+    def study_row(self, job: str) -> StudyRow | None:
+        rows = self._read(_STUDY_ROW, {"job_id": job})
+        return StudyRow(**rows[0]) if rows else None
+
+    def save_study(
+        self,
+        job: str,
+        changed: Sequence[tuple[StoredTrial, bool]],
+        state: JobState | None,
+        values: dict[str, Any],
+    ) -> None:
+        """Trials, each with whether it is new, and their job's columns, in one transaction."""
+        with self._engine.begin() as connection:
+            for trial, is_new in changed:
+                _write_trial(connection, job, trial, is_new)
+            change = _UPDATE_JOB.values(_state_change(state)) if state else _UPDATE_JOB
+            connection.execute(change, to_jsonable_python(values) | {"job_id": job})
+
+    def trials_since(self, job: str, revision: int) -> list[StoredTrial]:
+        rows = self._read(_CHANGED_TRIALS, {"job_id": job, "after": revision})
+        return [StoredTrial(**row | {"curve": row["curve"] or []}) for row in rows]
+
+    def warm_start(self, job: str) -> list[tuple[dict[str, Any], list[float] | None]]:
+        (row,) = self._read(sql.select(jobs.c.warm_start).where(jobs.c.id == job))
+        return [
+            (config, losses and [math.nan if loss is None else loss for loss in losses])
+            for config, losses in row["warm_start"] or ()
+        ]
 
     def trial_page(self, job: str, after: int, limit: int) -> list[Trial]:
         values = {"job_id": job, "after": after, "max_rows": limit}
@@ -233,8 +303,13 @@ class Store:
         )
         return [StoredTrial(**row) for row in self._read(query.order_by(trials.c.id).limit(limit))]
 
-    def mark_trials_published(self, job: str, ids: Sequence[int]) -> None:
-        chosen = sql.update(trials).where(trials.c.job == job, trials.c.id.in_(ids))
+    def mark_trials_published(self, job: str, batch: Sequence[StoredTrial]) -> None:
+        """Unless one has changed since it was read."""
+        chosen = sql.update(trials).where(
+            trials.c.job == job,
+            trials.c.id.in_([trial.id for trial in batch]),
+            trials.c.revision <= max(trial.revision for trial in batch),
+        )
         self._write(chosen.values(is_published=True))
 
     def mark_trials_unpublished(self, job: str) -> None:
@@ -247,7 +322,7 @@ class Store:
         self._write(sql.delete(discarded_runs).where(discarded_runs.c.job == job))
 
     def _jobs(self, *conditions: sql.ColumnElement[bool]) -> list[StoredJob]:
-        query = sql.select(jobs).where(*conditions).order_by(jobs.c.number)
+        query = sql.select(*_JOB_COLUMNS).where(*conditions).order_by(jobs.c.number)
         return [StoredJob(**row) for row in self._read(query)]
 
     def _read(self, query: sql.Executable, values: dict[str, Any] | None = None) -> Sequence[Any]:
@@ -256,11 +331,27 @@ class Store:
             names = list(found.keys())
             return [dict(zip(names, row, strict=True)) for row in found.all()]
 
-    def _write(self, statement: sql.Executable) -> bool:
+    def _write(self, *statements: sql.Executable) -> bool:
         """Execute and commit. False if that violates a constraint."""
         try:
             with self._engine.begin() as connection:
-                connection.execute(statement)
+                for statement in statements:
+                    connection.execute(statement)
         except sql.exc.IntegrityError:
             return False
         return True
+
+
+def _state_change(state: JobState) -> dict[str, Any]:
+    ended_at = time.time() if state in ENDED else None
+    return {"state": state, "ended_at": ended_at, "revision": jobs.c.revision + 1}
+
+
+def _write_trial(
+    connection: sql.Connection, job: str, trial: StoredTrial, is_new: bool, with_curve: bool = True
+) -> None:
+    row = trial.model_dump(exclude=None if with_curve else {"curve"}) | {"is_published": False}
+    if is_new:
+        connection.execute(_INSERT_TRIAL, row | {"job": job})
+    else:
+        connection.execute(_UPDATE_TRIAL, row | {"job_id": job, "trial_id": trial.id})

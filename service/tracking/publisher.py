@@ -42,7 +42,7 @@ class Publisher:
         while batch := self._store.trials_to_publish(job.id, TRIALS_PER_BATCH):
             for trial in batch:
                 self._publish_trial(job, trial, runs)
-            self._store.mark_trials_published(job.id, [trial.id for trial in batch])
+            self._store.mark_trials_published(job.id, batch)
             if job.state not in ENDED:
                 break
         if job.published_revision < job.revision:
@@ -58,7 +58,7 @@ class Publisher:
         found.sort(key=lambda run: bool(job.mlflow and job.mlflow.run_id == run.info.run_id))
         runs = {int(tag) if (tag := run.data.tags.get(TRIAL_TAG)) else None: run for run in found}
         if None not in runs:
-            dataset = self._store.dataset(job.dataset)
+            dataset = job.dataset and self._store.dataset(job.dataset)
             runs[None] = self._client.create_run(
                 self._runs.experiment_for(job.owner),
                 entries.milliseconds(job.created_at.timestamp()),

@@ -1,4 +1,4 @@
-"""Hyperparameter search for tables, text and images."""
+"""Hyperparameter search for tables, text, images and your own training code."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,13 +7,17 @@ if TYPE_CHECKING:
     from .service.errors import FoldwiseError
     from .service.sdk.client import Client
     from .service.sdk.estimators import Classifier, Regressor
+    from .service.sdk.study import Study
+    from .service.sdk.tune import tune
 
-__all__ = ["Classifier", "Client", "FoldwiseError", "Regressor"]
+__all__ = ["Classifier", "Client", "FoldwiseError", "Regressor", "Study", "tune"]
 _MODULES = {
     "Classifier": "sdk.estimators",
     "Client": "sdk.client",
     "FoldwiseError": "errors",
     "Regressor": "sdk.estimators",
+    "Study": "sdk.study",
+    "tune": "sdk.tune",
 }
 
 

@@ -101,7 +101,7 @@ def test_outbox_holds_what_has_changed_since_it_was_published(store):
     assert [t.id for t in store.trials_to_publish(job, 10)] == [1]
     store.set_job_state(job, ("queued",), "succeeded")
 
-    store.mark_trials_published(job, [1, 2])
+    store.mark_trials_published(job, store.trials(job, [1, 2]))
     store.update_job(job, published_revision=store.job(job).revision)
     assert store.jobs_to_publish("serve") == store.trials_to_publish(job, 10) == []
 

@@ -6,7 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
-from ...schemas.requests import Extension, JobSpec
+from ...schemas.requests import Extension, JobFilter
 from ...schemas.responses import (
     ENDED,
     Comparison,
@@ -17,6 +17,7 @@ from ...schemas.responses import (
     Result,
     TrialPage,
 )
+from ...schemas.studies import AnySpec, StudyResult
 from ..dependencies import JobsDep, ServiceDep
 from ..errors import error_responses
 from ..events import LAST_EVENT_ID
@@ -32,34 +33,42 @@ Cursor = Annotated[
 ]
 
 
+class JobQuery(JobFilter):
+    limit: Limit = 100
+    cursor: Cursor = None
+
+
 @router.post("/plans")
-async def plan_job(spec: JobSpec, jobs: JobsDep, service: ServiceDep) -> Plan:
+async def plan_job(spec: AnySpec, jobs: JobsDep, service: ServiceDep) -> Plan:
     """Validate a job and fill in its defaults, without running it."""
     return await to_thread.run_sync(jobs.plan, spec, limiter=service.planning)
 
 
 @router.post("/jobs", status_code=202)
 async def submit_job(
-    spec: JobSpec,
+    spec: AnySpec,
     jobs: JobsDep,
     service: ServiceDep,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="Repeating a key returns the first job.")
     ] = None,
+    resume: Annotated[
+        bool, Query(description="Go on with the study of this name, if there is one.")
+    ] = False,
 ) -> Job:
-    """Queue a search. Only `dataset` and `target` are required."""
+    """Queue a search: on a `dataset` for its `target`, or of your own code for its `objectives`."""
     return await to_thread.run_sync(
-        jobs.submit, spec, idempotency_key or None, limiter=service.planning
+        jobs.submit, spec, idempotency_key or None, resume, limiter=service.planning
     )
 
 
 @router.get("/jobs")
 async def list_jobs(
-    jobs: JobsDep, service: ServiceDep, limit: Limit = 100, cursor: Cursor = None
+    jobs: JobsDep, service: ServiceDep, query: Annotated[JobQuery, Query()]
 ) -> JobPage:
     """Your jobs, newest first."""
     return await to_thread.run_sync(
-        jobs.page, int(cursor) if cursor else None, limit, limiter=service.listing
+        jobs.page, int(query.cursor or 0), query.limit, query, limiter=service.listing
     )
 
 
@@ -102,7 +111,7 @@ def follow_job(
 
 
 @router.get("/jobs/{id}/result", responses=NEEDS_RESULT)
-def get_result(id: str, jobs: JobsDep, version: Version = None) -> Result:
+def get_result(id: str, jobs: JobsDep, version: Version = None) -> Result | StudyResult:
     """The best trial, and the model's estimated score on new data."""
     return jobs.result(id, version)
 

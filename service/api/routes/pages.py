@@ -16,8 +16,8 @@ JOBS_PER_PAGE = 50
 def show_jobs(request: Request, jobs: JobsDep, service: ServiceDep, cursor: Cursor = None) -> str:
     """Your jobs with their progress, and links to their reports, MLflow and Ray."""
     page = jobs.page(int(cursor) if cursor else None, JOBS_PER_PAGE)
-    datasets = {job.spec["dataset"] for job in page.items}
-    names = {each: jobs.datasets.get(each).name for each in datasets}
+    datasets = {job.spec.get("dataset") for job in page.items}
+    names = {each: jobs.datasets.get(each).name for each in datasets if each}
     mlflow = service.processes.mlflow_url(str(request.base_url))
     return jobs_page(page, names, mlflow, service.processes.dashboard_url)
 

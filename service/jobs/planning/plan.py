@@ -20,7 +20,8 @@ from ...resources.cluster import Cluster
 from ...schemas.requests import JobSpec, Validation, metric_of
 from ...schemas.responses import Plan
 from ...schemas.warnings import JobWarning
-from .space import default_seconds, planned_trials, resolve_budget, resolve_space, space_warnings
+from ..budget import planned_trials
+from .space import default_seconds, resolve_budget, resolve_space, space_warnings
 from .split_choice import stricter_splits
 from .splits import Splitter
 from .trial_cost import check_size, estimate_trial_seconds, trial_resources
@@ -65,7 +66,7 @@ def make_plan(
     cluster.check(shape, advice)
     slots = cluster.slots(shape)
 
-    trials = planned_trials(search, size)
+    trials = planned_trials(search, space)
     expected = search.time or np.inf
     if trials:
         share = 1 if asked.scheduler == "none" else SHARE_TRAINED_WITH_SCHEDULER

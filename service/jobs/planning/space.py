@@ -66,10 +66,6 @@ def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -
     return search
 
 
-def planned_trials(search: Search, size: int | None) -> int | None:
-    return min(filter(None, (search.trials, size)), default=None)
-
-
 def space_warnings(
     space: Space, given: dict[str, Any], profile: DatasetProfile, search: Search, size: int | None
 ) -> list[JobWarning]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from foldwise.search_spaces.early_stopping import EarlyStopper
-from foldwise.search_spaces.study import Study, TrialState
+from foldwise.search_spaces.study import MAX_FAILURES_WITHOUT_SUCCESS, Study, TrialState
 from foldwise.trainers.evaluation.trial_result import FoldScores, TrialResult
 from foldwise.trainers.learners.registry import learner_for
 
@@ -18,8 +18,6 @@ from .base import JobPhase
 
 # A trial with less time than this, or than this fraction of the best one's, would only time out.
 MIN_SECONDS, MIN_FRACTION_OF_BEST = 0.1, 0.1
-# A search whose trials all fail would otherwise go on failing for its whole time.
-MAX_FAILURES_WITHOUT_SUCCESS = 200
 
 
 class SearchPhase(JobPhase[TrainTask]):

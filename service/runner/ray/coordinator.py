@@ -47,6 +47,10 @@ class CoordinatorActor:
         return self._objects[key]
 
     @_unlisted
+    async def has(self, key: str) -> bool:
+        return key in self._objects
+
+    @_unlisted
     async def delete(self, prefix: str) -> None:
         self._objects = {k: ref for k, ref in self._objects.items() if not k.startswith(prefix)}
 
@@ -108,8 +112,11 @@ class JobObjectRefs:
         # Workers cache values by their keys, and an extended job must not find the old ones.
         self.coordinator, self._prefix = coordinator, f"{job}/{secrets.token_hex(4)}/"
 
+    def key(self, name: str) -> str:
+        return f"{self._prefix}{name}/"
+
     def put(self, name: str, value: object) -> str:
-        key = f"{self._prefix}{name}/"
+        key = self.key(name)
         ray.get(self.coordinator.put.remote(key, [ray.put(value)]))
         return key
 

@@ -7,6 +7,7 @@ import re
 import time
 import traceback
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 
 import ray
@@ -20,7 +21,7 @@ from foldwise.trainers.learners.registry import learner_for
 
 from ...processes.heap import trim_heap
 from ...processes.imports import gc_paused
-from ..tasks import BaselineTask, IdleTask, Task, TaskUpdate, TrainTask
+from ..tasks import BaselineTask, IdleTask, ObjectiveTask, Task, TaskUpdate, TrainTask
 from .coordinator import ACTOR_NAME, get_object
 
 # An update costs about a millisecond, so a small network trains many epochs between two.
@@ -29,6 +30,7 @@ FIRST_UPDATE_SECONDS, UPDATE_SECONDS = 0.25, 0.7
 CHECKPOINT_SECONDS, MAX_CHECKPOINT_OVERHEAD = 2.5, 0.02
 IDLE_SECONDS = 10
 MAX_CACHED_PROBLEMS = 2
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 class TaskExecutor:
@@ -36,6 +38,8 @@ class TaskExecutor:
         self._threads = math.ceil(cpus)
         self._coordinator = ray.get_actor(ACTOR_NAME)
         self._prepared = functools.lru_cache(MAX_CACHED_PROBLEMS)(self._prepare)
+        # Cached, since a function keeps its process from one trial to the next.
+        self._objective = functools.cache(functools.partial(get_object, self._coordinator))
 
     def run(self, task: Task, key: str) -> Iterator[TaskUpdate]:
         started = time.monotonic()
@@ -58,19 +62,33 @@ class TaskExecutor:
         if isinstance(task, IdleTask):
             return self._idle(task)
         self._coordinator.register.remote(key, ray.get_runtime_context().current_actor)
+        if isinstance(task, ObjectiveTask):
+            return self._run_objective(task)
         if isinstance(task, BaselineTask):
             return self._score_baselines(task)
         assert isinstance(task, TrainTask)
         return self._train(task)
 
     def _idle(self, task: IdleTask) -> Iterator[TaskUpdate]:
-        yield TaskUpdate(precision=_load_torch(self._threads))
+        yield TaskUpdate(precision=_load_torch(self._threads) if task.loads_torch else "float32")
         while not ray.get(self._coordinator.wait.remote(task.notifications, IDLE_SECONDS)):
             if self._prepared.cache_info().currsize:
                 self._prepared.cache_clear()
                 gc.collect()
                 trim_heap()
         yield TaskUpdate(is_over=True)
+
+    def _run_objective(self, task: ObjectiveTask) -> Iterator[TaskUpdate]:
+        variables = dict.fromkeys(THREAD_VARIABLES, str(self._threads))
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, ray.get_gpu_ids()))
+        with closing(self._objective(task.objective).run(task.trial, variables)) as run:
+            try:
+                reports = next(run)
+                while True:
+                    yield TaskUpdate(reports=reports)
+                    reports = run.send(ray.get(self._coordinator.has.remote(task.stop)))
+            except StopIteration as end:
+                yield TaskUpdate(is_over=True, told=end.value)
 
     def _prepare(self, problem: str, learner: Learner) -> StartFit:
         _load_torch(self._threads)

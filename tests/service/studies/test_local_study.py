@@ -1,0 +1,214 @@
+"""`foldwise.Study` on a home folder."""
+
+import math
+import random
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from foldwise import FoldwiseError, Study
+
+SPACE = {"x": {"uniform": [-1, 1]}, "depth": [2, 4, 8], "kind": ["a", "b"]}
+LOSS = {"loss": "minimize"}
+
+
+def bowl(x, depth, kind):
+    return (x - 0.3) ** 2 + abs(depth - 4) / 10 + (kind == "a") / 10
+
+
+def finish(study, objective=bowl):
+    while trial := study.ask():
+        study.tell(trial, objective(**trial.config))
+    return study
+
+
+def python(code, *arguments):
+    return subprocess.Popen([sys.executable, "-c", code, *arguments], stdout=subprocess.PIPE)
+
+
+def test_study_finds_the_optimum_and_keeps_its_trials():
+    study = finish(Study(SPACE, LOSS, trials=25, seed=0))
+
+    assert study.best.config == {"x": pytest.approx(0.3, abs=0.05), "depth": 4, "kind": "b"}
+    frame = study.trials()
+    assert list(frame["id"]) == list(range(1, 26))
+    assert study.best.values == {"loss": frame["values.loss"].min()}
+    assert study.job().state == "succeeded"
+
+
+def test_same_seed_gives_the_same_trials_and_maximize_mirrors_minimize():
+    low = finish(Study(SPACE, LOSS, trials=10, seed=3))
+    high = finish(Study(SPACE, {"gain": "maximize"}, trials=10, seed=3), lambda **c: -bowl(**c))
+
+    assert list(low.trials()["config.x"]) == list(high.trials()["config.x"])
+    assert high.best.values["gain"] == -low.best.values["loss"] == high.job().progress.best
+
+
+def test_small_space_is_used_up_and_values_keep_their_types():
+    space = {"a": (True, 1, None), "b": np.arange(2), "c": {"choice": ["u"], "when": {"b": 1}}}
+    study, seen = Study(space, LOSS), []
+    while trial := study.ask():
+        seen.append(repr(sorted(trial.config.items())))
+        study.tell(trial, loss=np.float32(0.5))
+
+    assert len(set(seen)) == len(seen) == 6
+    assert repr([("a", True), ("b", 1), ("c", "u")]) in seen
+    assert repr([("a", None), ("b", 0)]) in seen
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+def test_trial_without_a_finite_value_fails_alone(bad):
+    study = Study(SPACE, LOSS, trials=3)
+
+    assert study.tell(study.ask(), loss=bad).state == "failed"
+    assert study.tell(study.ask(), error=KeyError("lr")).error == "KeyError: 'lr'"
+    study.tell(study.ask(), loss=1)
+
+    assert (study.best.id, study.job().state) == (3, "succeeded")
+    assert "2 of 3 trials failed" in study.result().warnings[0].message
+
+
+def test_telling_twice_is_harmless_and_a_mistake_loses_nothing():
+    study = Study(SPACE, {"error": "minimize"}, trials=1)
+    trial = study.ask()
+
+    with pytest.raises(FoldwiseError, match=r"needs 'error'.*It has 'eror'"):
+        study.tell(trial, eror=0.5)
+    assert study.tell(trial, error=0.5) == study.tell(trial, error=0.5)
+    with pytest.raises(FoldwiseError, match="already ended"):
+        study.tell(trial, error=0.4)
+    assert study.best.values == {"error": 0.5}
+
+
+@pytest.mark.parametrize("steps", [range(16), range(100, 1700, 100)])
+@pytest.mark.parametrize("scheduler", ["asha", "median", "hyperband", "none"])
+def test_scheduler_stops_poor_trials_and_never_the_best(scheduler, steps):
+    study = Study(SPACE, LOSS, trials=30, algorithm="random", scheduler=scheduler)
+    while trial := study.ask():
+        for position, step in enumerate(steps):
+            if trial.report(step, loss=bowl(**trial.config) + 1 / (position + 1)):
+                break
+        study.tell(trial)
+
+    frame = study.trials()
+    stopped = frame[frame["state"] == "stopped"]
+    assert (len(stopped) >= 8) == (scheduler != "none")
+    assert (stopped["epochs"] <= steps[8]).all()
+    columns = frame[["config.x", "config.depth", "config.kind"]].to_numpy()
+    assert study.best.id == 1 + np.argmin([bowl(*row) for row in columns])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pareto_front_is_the_trials_that_none_beats(seed):
+    draw, told = random.Random(seed), {}
+    study = Study(SPACE, {"loss": "minimize", "speed": "maximize"}, trials=30, algorithm="random")
+    while trial := study.ask():
+        told[trial.id] = draw.randrange(8), draw.randrange(8)
+        study.tell(trial, told[trial.id])
+
+    def is_beaten(own):
+        return any(o != own and o[0] <= own[0] and o[1] >= own[1] for o in told.values())
+
+    assert {t.id for t in study.pareto} == {n for n, own in told.items() if not is_beaten(own)}
+    assert study.best.values["loss"] == min(told.values())[0]
+
+
+def test_named_study_resumes_after_a_kill_and_starts_no_ray():
+    killed = python(
+        "import foldwise, os, sys\n"
+        f"study = foldwise.Study({SPACE}, {LOSS}, trials=4, name='night run')\n"
+        "study.tell(study.ask(), loss=1)\n"
+        "trial = study.ask()\n"
+        "print(trial.config, {'ray', 'torch', 'mlflow'} & {*sys.modules}, flush=True)\n"
+        "os.kill(os.getpid(), 9)"
+    )
+    printed = killed.communicate()[0].decode()
+    assert killed.returncode == -signal.SIGKILL
+
+    study = Study(SPACE, LOSS, trials=4, name="night run")
+
+    trial = study.ask()
+    assert printed == f"{trial.config} set()\n"
+    study.tell(trial, loss=2)
+    assert list(finish(study).trials()["state"]) == ["completed"] * 4
+    assert Study(SPACE, LOSS, trials=4, name="night run").ask() is None
+    assert len(finish(Study(SPACE, LOSS, trials=6, name="night run")).trials()) == 6
+    assert Study(name="night run").best == study.best
+    with pytest.raises(FoldwiseError, match="exists with another space"):
+        Study({"x": [1, 2]}, LOSS, name="night run")
+
+
+def test_processes_and_threads_share_a_study_and_run_each_trial_once():
+    code = (
+        "import foldwise\n"
+        f"study = foldwise.Study({SPACE}, {LOSS}, trials=90, name='shared', algorithm='random')\n"
+        "print(flush=True)\n"
+        "while trial := study.ask():\n"
+        "    print(trial.id); study.tell(trial, loss=trial.config['x'])"
+    )
+    others = [python(code) for _ in range(2)]
+    others[0].stdout.readline()
+    study = Study(name="shared")
+
+    def work(_):
+        return [study.tell(trial, trial.config["x"]).id for trial in iter(study.ask, None)]
+
+    with ThreadPoolExecutor(4) as threads:
+        ran = [number for numbers in threads.map(work, range(4)) for number in numbers]
+    ran += [int(word) for other in others for word in other.stdout.read().split()]
+
+    assert [other.wait() for other in others] == [0, 0]
+    assert sorted(ran) == list(range(1, 91))
+    assert study.trials()["config.x"].nunique() == 90
+    assert (study.job().state, study.job().progress.completed) == ("succeeded", 90)
+
+
+def test_configuration_that_keeps_killing_its_holder_fails():
+    for _ in range(4):
+        with Study(SPACE, LOSS, trials=2, name="fatal") as study:
+            assert study.ask().id == 1
+
+    frame = finish(Study(name="fatal")).trials()
+
+    assert list(frame["state"]) == ["failed", "completed"]
+    assert "handed out 4 times" in frame["error"][0]
+
+
+def test_time_limit_ends_the_study():
+    study = finish(Study(SPACE, LOSS, time=0.2, algorithm="random"))
+
+    assert study.job().state == "succeeded"
+    assert study.job().progress.seconds >= 0.2
+
+
+def test_warm_start_guides_the_search_and_its_scores_do_not_count():
+    earlier = finish(Study(SPACE, LOSS, trials=30, name="earlier"))
+    wider = SPACE | {"x": {"uniform": [-2, 2]}, "unused": [0, 1]}
+
+    study = Study(wider, {"error": "minimize"}, trials=4, warm_start=earlier)
+    finish(study, lambda unused, **config: 5 + bowl(**config))
+
+    assert len(study.trials()) == 4
+    assert 5 <= study.best.values["error"] < 5.02
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"objectives": {"loss": "min"}}, "objectives.loss=.min.: it should be 'minimize'"),
+        ({"objectives": {}}, "at least 1 item"),
+        ({"space": {"x": {"uniform": [1, 0]}}}, "space.x.uniform=.* is an empty range"),
+        ({"trails": 3}, "trails is not a known key"),
+        ({"algorithm": "grid"}, "continuous range"),
+        ({"name": "a/b"}, "no slash"),
+        ({"tags": {"a:b": "c"}}, "letters, digits"),
+        ({"warm_start": "nobody"}, "warm_start: There is no job"),
+    ],
+)
+def test_bad_study_is_refused_with_its_cause(fields, message):
+    with pytest.raises(FoldwiseError, match=message):
+        Study(**{"space": SPACE, "objectives": LOSS} | fields)
