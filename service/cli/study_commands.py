@@ -61,7 +61,10 @@ def agent(job_id: str, arguments: list[str], pattern: str | None, url: str | Non
 
 
 def _check_failures(states: Sequence[str], service: ServiceBackend, job: str) -> None:
-    if list(states) == ["failed"] * MAX_FAILURES_BEFORE_SUCCESS and service.get(job).progress.best_trial:
+    if (
+        list(states) == ["failed"] * MAX_FAILURES_BEFORE_SUCCESS
+        and service.get(job).progress.best_trial
+    ):
         raise Conflict(
             f"This agent's first {len(states)} trials all failed, while others have succeeded. "
             "Check the command on this machine."

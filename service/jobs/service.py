@@ -277,6 +277,8 @@ def _request_digest(spec: JobSpec | StudySpec) -> str:
     for name in ("name", "tags", "warm_start"):
         if not fields[name]:
             del fields[name]
+    if not spec.objectives:
+        del fields["objectives"]
     if isinstance(spec, JobSpec) and spec.validation.split == "auto":
         del fields["validation"]["split"]
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()

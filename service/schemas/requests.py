@@ -30,6 +30,7 @@ MAX_PREDICTED_ROWS = 1_000_000
 MAX_TAGS = 50
 
 Direction = Literal["minimize", "maximize"]
+DATASET_OBJECTIVES = ("metric", "size", "latency")
 TrialCount = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
@@ -47,7 +48,7 @@ def _must_be(rule: str) -> WrapValidator:
 
 
 class Search(Strict):
-    algorithm: Algorithm | None = Field(None, description="The sampler; usually `tpe`.")
+    algorithm: Algorithm | None = Field(None, description="The sampler; usually `auto`.")
     trials: TrialCount | None = Field(None, description="The maximum number of trials.")
     time: Seconds | None = Field(
         None, description="The time limit in seconds. Without `trials`, it is the only limit."
@@ -171,6 +172,11 @@ class JobSpec(BaseSpec):
         MetricChoice | None,
         _must_be(f"one of {_METRICS}, or {{tpr_at_ppv: P}} with P above 0 and at most 1"),
     ] = Field(None, description="`log_loss` by default, and `rmse` for regression.")
+    objectives: dict[str, Direction] | None = Field(
+        None,
+        description="`metric`, with `size` or `latency` or both. `metric: minimize` minimises the "
+        "error; planning rewrites it as `maximize` for a score such as accuracy.",
+    )
     columns: dict[str, ColumnChoice] = Field({}, description="Each column's kind, order or drop.")
     validation: Validation = Validation()
     preset: Preset | None = Field(None, description="`auto`, or `plain` if `space` is given.")
@@ -188,6 +194,28 @@ class JobSpec(BaseSpec):
         "auto", description="`mixed` multiplies in bfloat16 where the network is large enough."
     )
 
+    @field_validator("objectives")
+    @classmethod
+    def _metric_then_costs(cls, given: dict[str, Direction] | None) -> dict[str, Direction] | None:
+        if given is None:
+            return None
+        for name, direction in given.items():
+            if name not in DATASET_OBJECTIVES:
+                raise ValueError(
+                    f"a job on a dataset takes metric, size and latency, and not {name!r}. "
+                    "The field `metric` chooses what the first of them measures"
+                )
+            if name != "metric" and direction == "maximize":
+                raise ValueError(f"{name} is a cost, so it can only be minimized")
+        if "metric" not in given:
+            raise ValueError("it should include `metric: minimize`, or any model would do")
+        return {name: given[name] for name in DATASET_OBJECTIVES if name in given}
+
+    @property
+    def costs(self) -> tuple[str, ...]:
+        """The objectives that are traded against the metric."""
+        return tuple(name for name in self.objectives or () if name != "metric")
+
     def parsed_space(self) -> Space:
         return parse_space(self.space or {}, self.models)
 
@@ -203,6 +231,10 @@ class JobFilter(BaseModel):
 class Extension(Strict):
     trials: TrialCount | None = Field(None, description="How many more trials.")
     time: Seconds | None = Field(None, description="How many more seconds.")
+
+
+class Delivery(Strict):
+    trial: int = Field(ge=1, le=2**31, description="The id of a trial in the result's `pareto`.")
 
 
 class PredictRequest(Strict):

@@ -125,9 +125,12 @@ class MlflowLinks(BaseModel):
 
 class Result(BaseModel):
     job: str
-    version: int = Field(1, description="The model version. Each extension adds one.")
+    version: int = Field(1, description="The model version. Each extension or delivery adds one.")
     metric: str
-    best: Trial = Field(description="Chosen on validation scores alone.")
+    best: Trial = Field(description="Chosen on validation scores alone, or by `deliver`.")
+    pareto: list[Trial] = Field(
+        [], description="With `objectives`, the trials that none beats on all of them, best first."
+    )
     estimate: Estimate = Field(description="The model's expected score on new data.")
     baselines: dict[str, Estimate] | None = Field(description="`constant`, `linear` and `trees`.")
     ensemble: list[EnsembleWeight] = Field(description="The trials that make up the model.")

@@ -17,7 +17,7 @@ from ...datasets.leakage import find_leaks
 from ...datasets.load import Examples, load_examples
 from ...errors import Invalid
 from ...resources.cluster import Cluster
-from ...schemas.requests import JobSpec, Validation, metric_of
+from ...schemas.requests import Direction, JobSpec, Validation, metric_of
 from ...schemas.responses import Plan
 from ...schemas.warnings import JobWarning
 from ..budget import planned_trials
@@ -45,6 +45,7 @@ def make_plan(
         raise Invalid(
             f"metric={metric.name} does not apply to a {task} task. Use one of: {usable}."
         )
+    objectives = _resolve_objectives(asked, metric)
 
     preset = asked.preset or ("auto" if asked.space is None else "plain")
     is_auto, given = preset == "auto", asked.space or {}
@@ -75,11 +76,12 @@ def make_plan(
     resolved = {
         "task": task,
         "metric": choice,
+        "objectives": objectives,
         "search": search,
         "validation": validation,
         "preset": preset,
         "space": space.to_json(),
-        "ensemble": is_auto if asked.ensemble is None else asked.ensemble,
+        "ensemble": is_auto and not asked.costs if asked.ensemble is None else asked.ensemble,
     }
     return Plan(
         spec=asked.model_copy(update=resolved).model_dump(mode="json"),
@@ -96,6 +98,18 @@ def make_plan(
         slots=slots,
         estimated_seconds=round(max(0.1, expected), 1),
     )
+
+
+def _resolve_objectives(asked: JobSpec, metric: Metric) -> dict[str, Direction] | None:
+    """With the direction in which the metric improves, so that it describes a trial's `values`."""
+    if not asked.objectives:
+        return None
+    if metric.sign > 0 and asked.objectives["metric"] == "maximize":
+        raise Invalid(
+            f"objectives.metric=maximize would seek the worst model, since {metric.name} is an "
+            "error. Use minimize."
+        )
+    return asked.objectives | {"metric": "minimize" if metric.sign > 0 else "maximize"}
 
 
 def _choose_split(
