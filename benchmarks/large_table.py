@@ -5,6 +5,7 @@ import contextlib
 import tempfile
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import httpx
@@ -35,27 +36,28 @@ class Watcher(threading.Thread):
 
     def __init__(self, service: RunningService) -> None:
         super().__init__(daemon=True)
-        root = psutil.Process(service.process.pid)
+        self._root = psutil.Process(service.process.pid)
         self._url, self._done = service.url, threading.Event()
-        self._idle = {p: p.memory_info().rss for p in (root, *root.children(recursive=True))}
-        self.growth = dict.fromkeys(self._idle, 0)
+        self._idle = {p: p.memory_info().rss for p in self._processes()}
+        self.growth: Counter[str] = Counter()  # the largest of any process in each role
         self.slowest_read = 0.0
 
     def run(self) -> None:
         with httpx.Client(base_url=self._url, timeout=None, trust_env=False) as http:
             while not self._done.wait(0.1):
-                for process, idle in self._idle.items():
+                for process in self._processes():
                     with contextlib.suppress(psutil.Error):
-                        self.growth[process] = max(
-                            self.growth[process], process.memory_info().rss - idle
-                        )
+                        growth = process.memory_info().rss - self._idle.get(process, 0)
+                        self.growth |= {role(process): growth}
                 read = http.get("/v1/jobs?limit=1").raise_for_status()
                 self.slowest_read = max(self.slowest_read, read.elapsed.total_seconds())
 
+    def _processes(self) -> list[psutil.Process]:
+        return [self._root, *self._root.children(recursive=True)]
+
     def report(self) -> str:
         self._done.set()
-        largest = sorted(self.growth, key=self.growth.__getitem__, reverse=True)[:5]
-        each = (f"{role(process)} {self.growth[process] / 1e6:.0f}" for process in largest)
+        each = (f"{name} {growth / 1e6:.0f}" for name, growth in self.growth.most_common(7))
         return f"slowest read {self.slowest_read:.2f} s; MB above idle: {', '.join(each)}"
 
 
@@ -65,6 +67,7 @@ def role(process: psutil.Process) -> str:
         "ray::": "worker",
         "runner.": "runner",
         "tracking.": "tracker",
+        "forkserver": "API worker",
         "foldwise serve": "API",
     }
     return next((name for mark, name in marks.items() if mark in words), process.name())

@@ -1,7 +1,9 @@
 """The service under many jobs, many trials and many slots."""
 
 import argparse
+import contextlib
 import itertools
+import json
 import shutil
 import tempfile
 import threading
@@ -84,6 +86,28 @@ def fair_turns(service: RunningService) -> None:
     )
 
 
+def many_streams(service: RunningService) -> None:
+    """How long one row's prediction takes, without and with 200 open event streams."""
+    model = service.search(**loans_job(service), **QUICK)
+    service.tracked_result(model)
+    waiting = service.submit(objectives={"loss": "minimize"}, space={"x": [1, 2]})
+    row = json.loads(loans().head(1).write_json())
+
+    def median_ms() -> float:
+        calls = (
+            service.http.post(f"/v1/jobs/{model}/predict", json={"rows": row}) for _ in range(200)
+        )
+        return 1000 * np.median([call.raise_for_status().elapsed.total_seconds() for call in calls])
+
+    alone, limits = median_ms(), httpx.Limits(max_connections=None)
+    with contextlib.ExitStack() as stack:
+        http = stack.enter_context(httpx.Client(limits=limits, trust_env=False))
+        for _ in range(200):
+            stack.enter_context(http.stream("GET", f"{service.url}/v1/jobs/{waiting}/events"))
+        print(f"one row: {alone:.1f} ms alone, {median_ms():.1f} ms beside 200 event streams")
+    service.call("POST", f"/v1/jobs/{waiting}/cancel")
+
+
 def many_trials(service: RunningService) -> None:
     space = {"layers": 1, "units": {"int": [2, 8]}, "epochs": 3, "batch_size": "full"}
     space |= {"learning_rate": {"log_uniform": [1e-3, 1]}, "l2": {"log_uniform": [1e-6, 0.1]}}
@@ -147,7 +171,12 @@ def many_slots() -> None:
 
 
 def main() -> None:
-    studies = {"turns": fair_turns, "jobs": many_jobs, "trials": many_trials}
+    studies = {
+        "turns": fair_turns,
+        "jobs": many_jobs,
+        "trials": many_trials,
+        "streams": many_streams,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--only", nargs="*", default=[*studies, "slots"], choices=[*studies, "slots"]
