@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from foldwise.search_spaces.distributions import Range
+from foldwise.search_spaces.distributions import Distribution, Range
+from foldwise.search_spaces.space import Space
 from foldwise.trainers.data.types import Floats
 from foldwise.trainers.evaluation.magnitudes import safe_std
 
 from ..evaluation.estimate import t_95
-from ..schemas.requests import JobSpec, metric_of
 from ..schemas.responses import Scores, Trial
+from ..store.rows import StoredTrial
+from .charts import drawable
 from .formatting import value_text
+from .objectives import Objective
 
 MIN_TRIALS_FOR_IMPORTANCE = 8
 MAX_BINS, TRIALS_PER_BIN = 6, 4
@@ -25,34 +29,52 @@ class Axis:
 
     name: str
     values: list[Any]  # None where it had no effect
-    levels: list[str] | None  # for a choice
+    levels: dict[float, str] | None  # of a choice, those that were tried, in order of position
     is_log: bool
     positions: Floats  # from 0 to 1, or NaN
 
 
 class SearchAnalysis:
-    def __init__(self, spec: JobSpec, trials: Sequence[Trial]) -> None:
-        self.metric = metric_of(spec.metric)
-        self.scored = [trial for trial in trials if trial.validation]
-        self.scores = np.array([validation(trial).mean for trial in self.scored])
-        self.order = np.argsort(self.metric.sign * self.scores, kind="stable")
-        axes = (self._axis(name, each) for name, each in spec.parsed_space().searched.items())
-        self.axes = [axis for axis in axes if len(set(axis.values) - {None}) > 1]
+    """The trials that have a score on one objective.
 
-    def best_trials(self, count: int) -> list[Trial]:
+    `best` is the id of the job's best trial, where that may not be the one with the best score.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        objective: Objective,
+        trials: Sequence[StoredTrial],
+        best: int | None = None,
+    ) -> None:
+        self._space, self.objective = space, objective
+        self.scored = [trial for trial in trials if objective.score(trial) is not None]
+        self.scores = drawable([objective.score(trial) for trial in self.scored])
+        is_other = [trial.id != best for trial in self.scored]
+        self.order = np.lexsort((objective.sign * self.scores, is_other))
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        axes = (self._axis(name, each) for name, each in self._space.searched.items())
+        return [a for a in axes if len(np.unique(a.positions[~np.isnan(a.positions)])) > 1]
+
+    @property
+    def best(self) -> StoredTrial:
+        return self.scored[self.order[0]]
+
+    def best_trials(self, count: int) -> list[StoredTrial]:
         return [self.scored[position] for position in self.order[:count]]
 
     def is_tied(self, trial: Trial) -> bool:
         """Whether a paired t-test over the folds fails to tell it from the best."""
-        best, own = (
-            np.array(validation(t).folds, dtype=float) for t in (*self.best_trials(1), trial)
-        )
+        best, own = (np.array(validation(t).folds, dtype=float) for t in (self.best, trial))
         gaps = (own - best)[~np.isnan(own - best)]
         if len(gaps) < 2:
             return not gaps.any()
         margin = t_95(len(gaps) - 1) * safe_std(gaps) / np.sqrt(len(gaps) - 1)
         return bool(abs(gaps.mean()) <= margin)
 
+    @cached_property
     def importance(self) -> dict[str, float]:
         """Each hyperparameter's adjusted R2 for the trials' ranks, taken one at a time."""
         if len(self.scored) < MIN_TRIALS_FOR_IMPORTANCE:
@@ -61,18 +83,20 @@ class SearchAnalysis:
         shares = {axis.name: _adjusted_r2(axis, ranks) for axis in self.axes}
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
-    def _axis(self, name: str, distribution: Any) -> Axis:
-        present = [name in trial.config for trial in self.scored]
-        raw = [trial.config.get(name) for trial in self.scored]
-        positions = [
-            distribution.position(v) if has else None for v, has in zip(raw, present, strict=True)
-        ]
+    def main_axes(self, count: int) -> list[Axis]:
+        """The most important ones, in the order of the space."""
+        names = list(self.importance or (axis.name for axis in self.axes))[:count]
+        return [axis for axis in self.axes if axis.name in names]
+
+    def _axis(self, name: str, distribution: Distribution) -> Axis:
+        configs = [trial.config for trial in self.scored]
+        values = [config.get(name) for config in configs]
+        positions = [distribution.position(c[name]) if name in c else None for c in configs]
         if isinstance(distribution, Range):
-            is_log = distribution.kind.startswith("log")
-            return Axis(name, raw, None, is_log, np.array(positions, dtype=float))
-        texts = [value_text(v) if has else None for v, has in zip(raw, present, strict=True)]
-        levels = list(map(value_text, distribution.options))
-        return Axis(name, texts, levels, False, np.array(positions, dtype=float))
+            return Axis(name, values, None, distribution.is_log, np.array(positions, dtype=float))
+        tried = sorted({position for position in positions if position is not None})
+        levels = {position: value_text(distribution.at(position)) for position in tried}
+        return Axis(name, values, levels, False, np.array(positions, dtype=float))
 
 
 def validation(trial: Trial) -> Scores:

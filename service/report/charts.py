@@ -1,12 +1,18 @@
 """What every Plotly figure of the report shares."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 BLUE, GREY, RED = "#3b6ea5", "#a9b0b8", "#d1495b"
 MAX_LABEL_LENGTH = 24
+# Differences between larger numbers overflow, and JSON has no infinity.
+MAX_MAGNITUDE = 1e300
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,16 @@ def label(text: object) -> str:
     whole = str(text)
     short = whole if len(whole) <= MAX_LABEL_LENGTH else f"{whole[: MAX_LABEL_LENGTH - 1]}…"
     return html.escape(short, quote=False)
+
+
+def drawable(values: Sequence[float | None]) -> np.ndarray:
+    return np.clip(np.array(values, dtype=float), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of them, evenly spaced, with the first and the last."""
+    positions = np.linspace(0, len(items) - 1, min(count, len(items)))
+    return [items[round(position)] for position in positions]
 
 
 def axis(title: str = "", **options: Any) -> Json:

@@ -1,5 +1,6 @@
 """Wording and number formats shared by the command line and the HTML pages."""
 
+import json
 from typing import Any, Literal
 
 from ..datasets.columns.name_hints import entity_noun
@@ -58,6 +59,16 @@ def split_text(spec: dict[str, Any]) -> str:
 
 def value_text(value: Any) -> str:
     return number(value) if isinstance(value, float) else "null" if value is None else str(value)
+
+
+def exact_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def error_gist(error: str) -> str:
+    """Its first line, which gives the cause, and its last, which is a traceback's exception."""
+    first, *rest = error.strip().splitlines() or [""]
+    return " ".join([first, *rest[-1:]])
 
 
 def values_text(values: dict[str, Any]) -> str:

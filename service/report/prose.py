@@ -50,7 +50,7 @@ def advice(result: Result, spec: JobSpec, analysis: SearchAnalysis) -> Iterator[
     )
     yield from dict.fromkeys(warned)
     estimate = result.estimate
-    baselines = compare_with_baselines(estimate, result.baselines, analysis.metric.sign)
+    baselines = compare_with_baselines(estimate, result.baselines, analysis.objective.sign)
     unbeaten = {key: b.name for key, b in baselines.items() if b.verdict != "better than"}
     if "constant" in unbeaten:
         yield "The columns say little about the target. New ones will help more than tuning."

@@ -1,79 +1,93 @@
 """Charts of the search."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..schemas.responses import Trial
 from ..store.rows import StoredTrial
 from .analysis import Axis, SearchAnalysis, validation
-from .charts import BLUE, GREY, RED, Chart, Json, axis, line, points, ticks
+from .charts import BLUE, GREY, RED, Chart, Json, axis, drawable, label, line, points, spread, ticks
 from .formatting import number
 
 # More would slow the browser down and show nothing new.
 MAX_POINTS, MAX_LINES, MAX_CURVE_POINTS, MAX_FOLD_ROWS = 600, 120, 150, 12
+MAX_AXES, MAX_TICKS = 24, 12
 
 
-def overview(
-    analysis: SearchAnalysis, trials: Sequence[StoredTrial], curves: Sequence[StoredTrial]
-) -> Iterator[Chart]:
-    yield _progress(analysis, trials)
-    yield _curves(analysis, curves)
-    yield from (
-        _loss_curves(t) for t in curves if t.curve and t.id == analysis.best_trials(1)[0].id
-    )
-    yield _folds(analysis)
-    if importance := analysis.importance():
-        yield _importance(importance)
-    if len(analysis.axes) > 1:
-        yield _parallel(analysis)
+def overview(analyses: Sequence[SearchAnalysis], curves: Sequence[StoredTrial]) -> Iterator[Chart]:
+    """There is an analysis for each objective. `curves` are some trials, with their curves."""
+    first = analyses[0]
+    yield _progress(first)
+    if curves := [trial for trial in curves if trial.curve]:
+        yield _curves(first, curves)
+    if first.objective.is_validation:
+        yield from (_loss_curves(trial) for trial in curves if trial.id == first.best.id)
+        yield _folds(first)
+    for each in analyses:
+        if each.importance:
+            yield _importance(each, f" for {each.objective.name}" if len(analyses) > 1 else "")
+    if len(first.axes) > 1:
+        yield _parallel(first)
 
 
-def by_hyperparameter(analysis: SearchAnalysis) -> Iterator[Chart]:
+def by_hyperparameter(analysis: SearchAnalysis, count: int) -> Iterator[Chart]:
     shown = _sample(analysis, MAX_POINTS)
-    for each in analysis.axes:
-        kind: Json = {}
+    for each in analysis.main_axes(count):
+        x, x_axis = [each.values[i] for i in shown], axis()
         if each.levels:
-            tried = [level for level in each.levels if level in each.values]
-            kind = {"type": "category", "categoryarray": tried}
+            places = {position: place for place, position in enumerate(each.levels)}
+            x = [places.get(each.positions[i]) for i in shown]
+            marks = spread(list(enumerate(map(label, each.levels.values()))), MAX_TICKS)
+            x_axis = _marked_axis(dict(marks), range=[-0.5, len(places) - 0.5])
         elif each.is_log:
             used = [value for value in each.values if value]
-            marks = {float(f"{mark:.2g}") for mark in np.geomspace(min(used), max(used), 4)}
-            marks = {round(mark, 0) for mark in marks} if isinstance(used[0], int) else marks
-            values = sorted(marks)
-            kind = {"type": "log", "tickvals": values, "ticktext": list(map(number, values))}
-        dots = _trial_points(analysis, [each.values[i] for i in shown], shown)
-        layout = {"xaxis": axis(**kind), "yaxis": _score_axis(analysis, analysis.scores)}
-        yield Chart(each.name, "", [dots], layout)
+            values = [float(f"{mark:.2g}") for mark in np.geomspace(min(used), max(used), 4)]
+            values = [round(mark, 0) for mark in values] if isinstance(used[0], int) else values
+            x_axis = _marked_axis({value: number(value) for value in values}, type="log")
+        layout = {"xaxis": x_axis, "yaxis": _score_axis(analysis, analysis.scores)}
+        yield Chart(each.name, "", [_trial_points(analysis, x, shown)], layout)
 
 
-def _progress(analysis: SearchAnalysis, trials: Sequence[StoredTrial]) -> Chart:
-    began = min(trial.started_at for trial in trials)
-    ended = np.array([t.started_at + t.seconds - began for t in trials if t.validation])
-    in_time, sign, shown = np.argsort(ended), analysis.metric.sign, _sample(analysis, MAX_POINTS)
-    best = sign * np.minimum.accumulate(sign * analysis.scores[in_time])
+def _marked_axis(marks: dict[float, str], **options: Any) -> Json:
+    return axis(tickvals=list(marks), ticktext=list(marks.values()), **options)
+
+
+def _progress(analysis: SearchAnalysis) -> Chart:
+    trials = analysis.scored
+    if analysis.objective.is_validation:
+        began = min(trial.started_at for trial in trials)
+        title, unit = "Best score over time", "seconds"
+        x = np.array([trial.started_at + trial.seconds - began for trial in trials])
+    else:
+        # A study may rest for days between its trials.
+        title, unit, x = "Best score by trial", "trial", np.array([trial.id for trial in trials])
+    in_order, sign, shown = np.argsort(x), analysis.objective.sign, _sample(analysis, MAX_POINTS)
+    best = sign * np.minimum.accumulate(sign * analysis.scores[in_order])
     steps = np.append(np.unique(best, return_index=True)[1], len(best) - 1)
     steps.sort()
     data = [
-        _trial_points(analysis, ended[shown].tolist(), shown),
-        line(ended[in_time][steps].tolist(), best[steps].tolist(), RED, 2, line={"shape": "hv"}),
+        _trial_points(analysis, x[shown].tolist(), shown),
+        line(x[in_order][steps].tolist(), best[steps].tolist(), RED, 2, line={"shape": "hv"}),
     ]
     caption = "Each dot is a trial; grey ones were stopped early. The line is the best so far."
-    layout = {"xaxis": axis("seconds"), "yaxis": _score_axis(analysis, analysis.scores)}
-    return Chart("Best score over time", caption, data, layout)
+    layout = {"xaxis": axis(unit), "yaxis": _score_axis(analysis, analysis.scores)}
+    return Chart(title, caption, data, layout)
 
 
 def _curves(analysis: SearchAnalysis, trials: Sequence[StoredTrial]) -> Chart:
-    (best,), data = analysis.best_trials(1), []
-    for trial in sorted((t for t in trials if t.curve), key=lambda trial: trial.id == best.id):
-        x, y = _curve(trial, "validation")
+    best, objective, data = analysis.best, analysis.objective, []
+    for trial in sorted(trials, key=lambda trial: trial.id == best.id):
+        x, y = _curve(trial, objective.curve_key)
         colour, name = _colour(trial, best), f"trial {trial.id}"
         data.append(line(x, y, colour, 2.5 if trial.id == best.id else 1, name=name, opacity=0.8))
         if trial.state == "stopped":
             data.append(points(x[-1:], y[-1:], "#5b6570", 5, name=name))
-    values = np.array([y for each in data for y in each["y"]] or analysis.scores)
-    layout = {"xaxis": axis("epoch"), "yaxis": _score_axis(analysis, values)}
-    caption = "The mean over folds. A dot marks where a trial was stopped; the best is red."
+    values = np.array([y for each in data for y in each["y"]])
+    layout = {"xaxis": axis(objective.step_name), "yaxis": _score_axis(analysis, values)}
+    caption = "The mean over folds. " if objective.is_validation else ""
+    caption += "A dot marks where a trial was stopped; the best is red."
     return Chart("Learning curves", caption, data, layout)
 
 
@@ -89,8 +103,8 @@ def _loss_curves(best: StoredTrial) -> Chart:
 
 
 def _curve(trial: StoredTrial, key: str) -> tuple[list[float], list[float]]:
-    epochs = trial.curve[:: -(-len(trial.curve) // MAX_CURVE_POINTS)] + trial.curve[-1:]
-    return [epoch["number"] for epoch in epochs], [epoch[key] for epoch in epochs]
+    shown = spread(trial.curve, MAX_CURVE_POINTS)
+    return [point["number"] for point in shown], drawable([point[key] for point in shown]).tolist()
 
 
 def _folds(analysis: SearchAnalysis) -> Chart:
@@ -106,33 +120,32 @@ def _folds(analysis: SearchAnalysis) -> Chart:
         "Small dots are folds, large ones their mean. "
         "Blue trials do not differ significantly from the best, in a paired t-test."
     )
-    layout = {"xaxis": axis(f"validation {analysis.metric.name}"), "yaxis": rows}
+    layout = {"xaxis": axis(label(analysis.objective.title)), "yaxis": rows}
     return Chart("Spread over folds, and ties", caption, data, layout)
 
 
-def _importance(shares: dict[str, float]) -> Chart:
+def _importance(analysis: SearchAnalysis, suffix: str) -> Chart:
+    names = list(analysis.importance)[:MAX_TICKS]
     bars: Json = {"type": "bar", "orientation": "h", "marker": {"color": BLUE}}
-    bars |= {"x": list(shares.values()), "y": list(shares)}
+    bars |= {"x": [analysis.importance[name] for name in names], "y": list(range(len(names)))}
     layout = {
         "xaxis": axis(tickformat=".0%", rangemode="nonnegative"),
-        "yaxis": axis(autorange="reversed", dtick=1, showgrid=False),
+        "yaxis": ticks(list(map(label, names)), autorange="reversed"),
     }
     caption = (
         "How much of the trials' ranking each hyperparameter explains alone. "
-        "TPE varies them together, so read it as a hint."
+        "The sampler varies them together, so read it as a hint."
     )
-    return Chart("Hyperparameter importance", caption, [bars], layout)
+    return Chart(f"Hyperparameter importance{suffix}", caption, [bars], layout)
 
 
 def _parallel(analysis: SearchAnalysis) -> Chart:
-    shown, last = _sample(analysis, MAX_LINES), len(analysis.axes)
+    shown, axes = _sample(analysis, MAX_LINES), analysis.main_axes(MAX_AXES)
+    last = len(axes)
     percentile = 1 - np.argsort(analysis.order) / max(1, len(analysis.order) - 1)
     data = []
     for i in shown:
-        y = [
-            None if np.isnan(each.positions[i]) else float(each.positions[i])
-            for each in analysis.axes
-        ]
+        y = [None if np.isnan(each.positions[i]) else float(each.positions[i]) for each in axes]
         colour, width = (
             (RED, 3)
             if i == analysis.order[0]
@@ -146,11 +159,11 @@ def _parallel(analysis: SearchAnalysis) -> Chart:
             "connectgaps": True,
         }
         data.append(line(list(range(last + 1)), [*y, float(percentile[i])], colour, width, **style))
-    marks = [(x, *mark) for x, each in enumerate(analysis.axes) for mark in _marks(each)]
+    marks = [(x, *mark) for x, each in enumerate(axes) for mark in _marks(each)]
     marks += [(last, 1 - end, number(analysis.scores[analysis.order[-end]])) for end in (0, 1)]
     note_style = {"showarrow": False, "bgcolor": "#ffffffd9", "font": {"size": 10}}
     notes = [{"x": x, "y": y, "text": text} | note_style for x, y, text in marks]
-    names = ticks([*(each.name for each in analysis.axes), analysis.metric.name]) | {
+    names = ticks([*(label(each.name) for each in axes), label(analysis.objective.name)]) | {
         "showgrid": True,
         "gridcolor": "#5b6570",
         "range": [-0.7, last + 0.5],  # room for the outer labels
@@ -163,20 +176,20 @@ def _parallel(analysis: SearchAnalysis) -> Chart:
 
 def _marks(each: Axis) -> list[tuple[float, str]]:
     """Labels for an axis: every level of a short choice, or the two ends."""
-    seen = sorted(
-        {(float(p), v) for p, v in zip(each.positions, each.values, strict=True) if not np.isnan(p)}
-    )
-    seen = seen if each.levels and len(seen) <= 8 else seen[:1] + seen[-1:]
-    return [(position, value if each.levels else number(value)) for position, value in seen]
+    if each.levels:
+        levels = [(position, label(text)) for position, text in each.levels.items()]
+        return levels if len(levels) <= 8 else spread(levels, 2)
+    ends = np.nanargmin(each.positions), np.nanargmax(each.positions)
+    return [(float(each.positions[end]), number(each.values[end])) for end in ends]
 
 
 def _sample(analysis: SearchAnalysis, count: int) -> list[int]:
     """Positions spread over the ranking. The best comes last, to be drawn on top."""
-    return analysis.order[:: -(-len(analysis.order) // count)][::-1].tolist()
+    return spread(analysis.order.tolist(), count)[::-1]
 
 
-def _trial_points(analysis: SearchAnalysis, x: list[object], shown: list[int]) -> Json:
-    trials, (best,) = [analysis.scored[i] for i in shown], analysis.best_trials(1)
+def _trial_points(analysis: SearchAnalysis, x: Sequence[object], shown: list[int]) -> Json:
+    trials, best = [analysis.scored[i] for i in shown], analysis.best
     colours = [_colour(trial, best) for trial in trials]
     sizes = [11 if trial.id == best.id else 6 for trial in trials]
     names = [f"trial {trial.id}" for trial in trials]
@@ -191,9 +204,9 @@ def _colour(trial: Trial, best: Trial) -> str:
 
 def _score_axis(analysis: SearchAnalysis, values: np.ndarray) -> Json:
     """An axis whose range leaves out the outliers that would flatten the other scores."""
-    losses = analysis.metric.sign * values
+    losses = analysis.objective.sign * values
     low, middle, high = np.quantile(losses, [0, 0.5, 0.9])
     high = min(losses.max(), high + (high - low), middle + 10 * (middle - low) or high)
     margin = 0.06 * (high - low) or 0.01
-    ends = sorted(analysis.metric.sign * float(end) for end in (low - margin, high + margin))
-    return axis(f"validation {analysis.metric.name}", range=ends)
+    ends = sorted(analysis.objective.sign * float(end) for end in (low - margin, high + margin))
+    return axis(label(analysis.objective.title), range=ends)

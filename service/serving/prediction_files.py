@@ -150,17 +150,15 @@ def prediction_columns(prediction: Prediction, files: Sequence[str] = ()) -> lis
 
 
 def as_csv(prediction: Prediction, files: Sequence[str] = (), *, header: bool) -> bytes:
-    columns, top = prediction_columns(prediction, list(map(_escape_formula, files))), io.StringIO()
+    columns, top = prediction_columns(prediction, list(map(escape_formula, files))), io.StringIO()
     if header:
-        csv.writer(top, lineterminator="\n").writerow(
-            _escape_formula(each.name) for each in columns
-        )
+        csv.writer(top, lineterminator="\n").writerow(escape_formula(each.name) for each in columns)
     if names := prediction.schema.label_names:
-        columns[0] = pl.Series(list(map(_escape_formula, names))).gather(prediction.predictions)
+        columns[0] = pl.Series(list(map(escape_formula, names))).gather(prediction.predictions)
     cells = {str(position): each for position, each in enumerate(columns)}
     return (top.getvalue() + pl.DataFrame(cells).write_csv(include_header=False)).encode()
 
 
-def _escape_formula(text: str) -> str:
+def escape_formula(text: str) -> str:
     """A spreadsheet would run a cell such as =1+1, unless an apostrophe comes first."""
     return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

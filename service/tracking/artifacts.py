@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,25 +11,37 @@ from foldwise.trainers.data.npz import load_arrays, section
 
 from ..config import Settings
 from ..report.pages import report_page
+from ..schemas.responses import Result
+from ..schemas.studies import StudyResult
+from ..serving.prediction_files import escape_formula
 from ..store.rows import StoredJob, StoredTrial
 from ..store.store import Store
 
 
-def write_artifacts(folder: Path, job: StoredJob, store: Store, settings: Settings) -> None:
+def write_artifacts(
+    folder: Path,
+    job: StoredJob,
+    result: Result | StudyResult | None,
+    store: Store,
+    settings: Settings,
+) -> None:
     (folder / "job.json").write_text(json.dumps(job.spec, indent=2))
     if trials := store.trials_without_curves(job.id):
-        _trial_table(trials).write_csv(folder / "trials.csv")
+        rows = map(_trial_row if job.dataset else _study_trial_row, trials)
+        pl.DataFrame(list(rows), infer_schema_length=None).write_csv(folder / "trials.csv")
+    if trials and job.dataset:
         _fold_table(settings.job_folder(job.id) / "folds.npz").write_csv(folder / "folds.csv")
-    if job.result:
-        (folder / "result.json").write_text(json.dumps(job.result, indent=2))
-        # With the learning curves. MLflow's UI shows the page.
+    if result:
+        (folder / "result.json").write_bytes(result.model_dump_json(indent=2).encode())
+    if result or trials:
+        # With the learning curves and the errors. MLflow's UI shows the page.
         (folder / "report.html").write_bytes(report_page(job, store, settings).encode())
 
 
-def _trial_table(trials: list[StoredTrial]) -> pl.DataFrame:
-    rows = [
+def _trial_row(trial: StoredTrial) -> dict[str, Any]:
+    return (
         {"trial": trial.id, "state": trial.state}
-        | {name: "null" if value is None else str(value) for name, value in trial.config.items()}
+        | {escape_formula(name): _cell(value) for name, value in trial.config.items()}
         | {"epochs_trained": trial.epochs, "seconds": trial.seconds}
         | {
             f"{part}_{statistic}": getattr(scores, statistic)
@@ -36,9 +49,27 @@ def _trial_table(trials: list[StoredTrial]) -> pl.DataFrame:
             if (scores := getattr(trial, part))
             for statistic in ("mean", "std")
         }
-        for trial in trials
-    ]
-    return pl.DataFrame(rows, infer_schema_length=None)
+        | _value_cells(trial)
+    )
+
+
+def _study_trial_row(trial: StoredTrial) -> dict[str, Any]:
+    """The prefixes keep a user's names apart from ours, and from being read as formulas."""
+    return (
+        {"trial": trial.id, "state": trial.state}
+        | {f"config.{name}": _cell(value) for name, value in trial.config.items()}
+        | _value_cells(trial)
+        | {"last_step": trial.epochs, "seconds": trial.seconds}
+        | {"error": trial.error and escape_formula(trial.error)}
+    )
+
+
+def _value_cells(trial: StoredTrial) -> dict[str, float]:
+    return {f"values.{name}": value for name, value in (trial.values or {}).items()}
+
+
+def _cell(value: Any) -> str:
+    return "null" if value is None else escape_formula(str(value))
 
 
 def _fold_table(file: Path) -> pl.DataFrame:

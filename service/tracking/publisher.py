@@ -4,18 +4,24 @@ Everything here can be repeated after a failure without duplicates: runs are fou
 tags, and metrics carry fixed timestamps.
 """
 
-from mlflow.entities import Run
+import contextlib
+
+from mlflow.entities import RunInfo
 
 from ..config import Settings
+from ..errors import Conflict
 from ..jobs.versions import result_of
 from ..resources.scratch import scratch_folder
-from ..schemas.responses import ENDED
+from ..schemas.responses import ENDED, Result
+from ..schemas.studies import StudyResult
 from ..serving.export.package import export_model
 from ..store.rows import StoredJob, StoredTrial, TrackedRun
 from ..store.store import Store
+from ..studies.service import study_result
 from . import entries
 from .artifacts import write_artifacts
-from .entries import JOB_TAG, TRIAL_TAG
+from .entries import ERROR_TAG, JOB_TAG, TRIAL_TAG
+from .removal import remove_run
 from .runs import Runs
 
 TRIALS_PER_BATCH = 50
@@ -27,7 +33,7 @@ STATUS = {
     "failed": "FAILED",
 }
 
-RunsByTrial = dict[int | None, Run]  # the parent's key is None
+RunsByTrial = dict[int | None, RunInfo]  # the parent's key is None
 
 
 class Publisher:
@@ -54,22 +60,25 @@ class Publisher:
     def _open_runs(self, job: StoredJob) -> RunsByTrial:
         """The job's runs, ready to be written to, whatever was done to them in MLflow's UI."""
         found = self._runs.of_job(job.id, job.owner, job.mlflow)
-        # Where an earlier release has duplicated a run, the one that we last wrote to wins.
-        found.sort(key=lambda run: bool(job.mlflow and job.mlflow.run_id == run.info.run_id))
-        runs = {int(tag) if (tag := run.data.tags.get(TRIAL_TAG)) else None: run for run in found}
+        # Where an earlier release has duplicated a run, the one that we last wrote to wins. Of a
+        # trial that ran twice, the later does.
+        last_written = job.mlflow and job.mlflow.run_id
+        found.sort(key=lambda run: (run.info.run_id == last_written, run.info.start_time))
+        runs = {int(t) if (t := run.data.tags.get(TRIAL_TAG)) else None: run.info for run in found}
         if None not in runs:
             dataset = job.dataset and self._store.dataset(job.dataset)
             runs[None] = self._client.create_run(
                 self._runs.experiment_for(job.owner),
                 entries.milliseconds(job.created_at.timestamp()),
                 {JOB_TAG: job.id},
-                f"{dataset and dataset.name} {job.id}",
-            )
-        parent = runs[None].info
+                job.name or (f"{dataset.name} {job.id}" if dataset else job.id),
+            ).info
+        parent = runs[None]
         self._runs.experiments.restore(parent.experiment_id)
-        for run in runs.values():
-            if run.info.lifecycle_stage == "deleted":
-                self._client.restore_run(run.info.run_id)
+        for key, run in runs.items():
+            if run.lifecycle_stage == "deleted":
+                self._client.restore_run(run.run_id)
+                runs[key] = self._client.get_run(run.run_id).info
         if not job.mlflow or job.mlflow.run_id != parent.run_id:
             if job.mlflow:
                 self._store.mark_trials_unpublished(job.id)  # the earlier runs are gone for good
@@ -78,18 +87,28 @@ class Publisher:
         return runs
 
     def _publish_trial(self, job: StoredJob, trial: StoredTrial, runs: RunsByTrial) -> None:
-        parent = runs[None].info
-        tags = {JOB_TAG: job.id, TRIAL_TAG: str(trial.id), "mlflow.parentRunId": parent.run_id}
-        run = runs.pop(trial.id, None) or self._client.create_run(
-            parent.experiment_id, entries.milliseconds(trial.started_at), tags, f"trial {trial.id}"
-        )
-        self._client.log_batch(run.info.run_id, *entries.for_trial(job, trial), synchronous=True)
+        parent, started = runs[None], entries.milliseconds(trial.started_at)
+        if trial.id in runs and runs[trial.id].start_time != started:
+            # It was interrupted and has run again. MLflow cannot take back the earlier curve.
+            remove_run(runs.pop(trial.id), self._runs, self._settings)
+        if trial.id not in runs:
+            tags = {JOB_TAG: job.id, TRIAL_TAG: str(trial.id), "mlflow.parentRunId": parent.run_id}
+            name = f"trial {trial.id}"
+            runs[trial.id] = self._client.create_run(parent.experiment_id, started, tags, name).info
+        run = runs[trial.id]
+        self._client.log_batch(run.run_id, *entries.for_trial(job, trial), synchronous=True)
+        if trial.error and len(trial.error) > entries.MAX_VALUE_LENGTH:
+            with scratch_folder(self._settings) as scratch:
+                (scratch / "error.txt").write_bytes(trial.error.encode())
+                self._runs.artifacts(run).log_artifact(str(scratch / "error.txt"))
         ended = entries.milliseconds(trial.started_at + trial.seconds)
-        self._client.set_terminated(run.info.run_id, STATUS[trial.state], ended)
+        self._client.set_terminated(run.run_id, STATUS[trial.state], ended)
 
-    def _publish_job(self, job: StoredJob, run: Run) -> None:
-        run_id = run.info.run_id
-        self._client.log_batch(run_id, *entries.for_job(job), synchronous=True)
+    def _publish_job(self, job: StoredJob, run: RunInfo) -> None:
+        run_id, result = run.run_id, self._result(job)
+        self._client.log_batch(run_id, *entries.for_job(job, result), synchronous=True)
+        if not job.error and ERROR_TAG in self._client.get_run(run_id).data.tags:
+            self._client.delete_tag(run_id, ERROR_TAG)  # it had failed, and was extended
         for version in range(1, job.version + 1):
             self._publish_model(job, version, run)
         if job.ended_at is None:
@@ -97,12 +116,20 @@ class Publisher:
             return
         with scratch_folder(self._settings) as scratch:
             (scratch / "run").mkdir()
-            write_artifacts(scratch / "run", job, self._store, self._settings)
+            write_artifacts(scratch / "run", job, result, self._store, self._settings)
             self._runs.artifacts(run).log_artifacts(str(scratch / "run"))
         ended = entries.milliseconds(job.ended_at.timestamp())
         self._client.set_terminated(run_id, STATUS[job.state], ended)
 
-    def _publish_model(self, job: StoredJob, version: int, run: Run) -> None:
+    def _result(self, job: StoredJob) -> Result | StudyResult | None:
+        if job.result:
+            return Result(**job.result)
+        if job.ended_at and not job.dataset:
+            with contextlib.suppress(Conflict):  # no trial has a result
+                return study_result(job, self._store.trials_without_curves(job.id))
+        return None
+
+    def _publish_model(self, job: StoredJob, version: int, run: RunInfo) -> None:
         """Each version has a path of its own and is written once, since it may be registered."""
         assert job.mlflow
         if version in job.mlflow.models:

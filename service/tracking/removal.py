@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from pathlib import PurePosixPath
 
-from mlflow.entities import Run
+from mlflow.entities import Run, RunInfo
 from mlflow.exceptions import MlflowException
 
 from ..config import LOCAL_USER, Settings
@@ -28,18 +28,24 @@ def remove_runs(job: DeletedJob, runs: Runs, settings: Settings) -> bool:
             _keep_only(registered, run, runs)
             is_gone = False
             continue
-        if run.info.lifecycle_stage == "active":
-            runs.client.delete_run(run.info.run_id)
-        if runs.backend:
-            folder = settings.run_artifacts(run.info.experiment_id, run.info.run_id).parent
-            shutil.rmtree(folder, ignore_errors=True)
-            (folder.parents[1] / run.info.run_id).unlink(missing_ok=True)  # its path before 0.3.0
-            # Private, but the public call only marks the rows, and `mlflow gc` would also delete
-            # files at the run's stored URI, which may lie outside this home.
-            runs.backend.store._hard_delete_run(run.info.run_id)
-        elif is_parent:
-            runs.artifacts(run).delete_artifacts()
+        remove_run(run.info, runs, settings)
+        # Of the trials, only one that failed can have an artifact: its error.
+        if not runs.backend and (is_parent or run.info.status == "FAILED"):
+            runs.artifacts(run.info).delete_artifacts()
     return is_gone
+
+
+def remove_run(run: RunInfo, runs: Runs, settings: Settings) -> None:
+    """An external MLflow only marks it as deleted."""
+    if run.lifecycle_stage == "active":
+        runs.client.delete_run(run.run_id)
+    if runs.backend:
+        folder = settings.run_artifacts(run.experiment_id, run.run_id).parent
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder.parents[1] / run.run_id).unlink(missing_ok=True)  # its path before 0.3.0
+        # Private, but the public call only marks the rows, and `mlflow gc` would also delete
+        # files at the run's stored URI, which may lie outside this home.
+        runs.backend.store._hard_delete_run(run.run_id)
 
 
 def _registered_paths(run: Run, runs: Runs) -> set[str]:
@@ -66,7 +72,7 @@ def _registered_paths(run: Run, runs: Runs) -> set[str]:
 
 def _keep_only(paths: set[str], run: Run, runs: Runs) -> None:
     """The run stays too, since the registry finds a model through it."""
-    artifacts = runs.artifacts(run)
+    artifacts = runs.artifacts(run.info)
     for each in artifacts.list_artifacts() if "" not in paths else ():
         if each.path not in paths:
             artifacts.delete_artifacts(each.path)

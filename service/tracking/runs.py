@@ -1,7 +1,7 @@
 """Finding a job's runs and their artifacts, in the built-in MLflow or an external one."""
 
 import mlflow
-from mlflow.entities import Run, ViewType
+from mlflow.entities import Run, RunInfo, ViewType
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -39,9 +39,9 @@ class Runs:
             self._permissions.grant("experiment", experiment, owner)
         return experiment
 
-    def artifacts(self, run: Run) -> ArtifactRepository:
-        uri = run.info.artifact_uri
+    def artifacts(self, run: RunInfo) -> ArtifactRepository:
+        uri = run.artifact_uri
         if self.backend:
             # Not its stored URI, so that nothing outside this home is ever written or deleted.
-            uri = self._settings.run_artifacts(run.info.experiment_id, run.info.run_id).as_uri()
+            uri = self._settings.run_artifacts(run.experiment_id, run.run_id).as_uri()
         return get_artifact_repository(uri, tracking_uri=self.client.tracking_uri)
