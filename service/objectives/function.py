@@ -5,13 +5,11 @@ user's own environment, and a crash costs neither the Ray worker nor the trial's
 """
 
 import contextlib
-import inspect
 import json
 import os
 import pickle
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from ..errors import Invalid
+from ..plugins.pickling import own_module_by_value
 from ..schemas.studies import LeasedTrial, Report, Tell
 from ..schemas.validation import parse
 from . import function_main
@@ -86,13 +85,7 @@ def _pickled(function: Callable[..., Any]) -> bytes:
     """With the parts of its own module that it uses, which a cluster's nodes may not have."""
     if not callable(function):
         raise Invalid(f"{function!r} is not a function. Give one that takes a trial.")
-    module = inspect.getmodule(getattr(function, "func", function))
-    file = getattr(module, "__file__", None)
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    with contextlib.ExitStack() as stack:
-        if file and not any(map(Path(file).is_relative_to, libraries)):
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+    with own_module_by_value(function):
         try:
             return cloudpickle.dumps(function)
         except (pickle.PicklingError, TypeError) as error:

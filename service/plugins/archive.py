@@ -1,15 +1,17 @@
-"""A script that imports one custom model, and zips its source with a manifest."""
+"""Zipping a custom model's source with a manifest. As a script, it first imports the model."""
 
 import ast
 import importlib.metadata
 import importlib.util
+import io
 import json
 import pkgutil
 import sys
 import traceback
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from foldwise.trainers.models.custom_loader import MANIFEST
 
@@ -20,7 +22,7 @@ MAX_BYTES = 50 * 2**20
 NEVER_PACKED = ("__main__", "foldwise", "numpy", "torch")
 
 
-def pack(reference: str, destination: Path) -> None:
+def pack(reference: str) -> bytes:
     """`reference` is `module:factory`, or `/folder/file.py:factory`."""
     module, _, attribute = reference.rpartition(":")
     if Path(module).is_absolute():
@@ -33,39 +35,46 @@ def pack(reference: str, destination: Path) -> None:
         sys.path.insert(0, str(file.parent))
     factory = f"{module}:{attribute}"
     manifest = describe(pkgutil.resolve_name(factory))
+    files, requirements = find_sources((), own=module.partition(".")[0])
+    return zip_model(files, manifest | {"factory": factory, "requirements": sorted(requirements)})
 
-    files, requirements = _sources(module.partition(".")[0])
-    if sum(file.stat().st_size for file in files.values()) > MAX_BYTES:
+
+def zip_model(
+    files: dict[str, Path], manifest: dict[str, Any], extra: dict[str, bytes] | None = None
+) -> bytes:
+    extra = extra or {}
+    if sum(f.stat().st_size for f in files.values()) + sum(map(len, extra.values())) > MAX_BYTES:
         raise InvalidFactory(
-            f"Its package is over the limit of {MAX_BYTES // 2**20} MiB, and would be copied "
-            "into every export. Move the factory to a package of its own."
+            f"Its package is over the limit of {MAX_BYTES // 2**20} MiB, with all that it uses, "
+            "and would be copied into every export. Move the factory to a package of its own."
         )
-    manifest |= {"factory": factory, "requirements": sorted(requirements)}
-    contents = {name: file.read_bytes() for name, file in sorted(files.items())}
-    with zipfile.ZipFile(destination, "w") as archive:
+    contents = {name: file.read_bytes() for name, file in sorted(files.items())} | extra
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
         for name, content in (contents | {MANIFEST: json.dumps(manifest).encode()}).items():
             # With no date, the same code makes the same archive.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return zipped.getvalue()
 
 
-def _sources(top: str) -> tuple[dict[str, Path], set[str]]:
-    """The files of a package and of the local modules that it imports, and its pip requirements."""
-    distributions = importlib.metadata.packages_distributions()
-    own_distributions = set(distributions.get(top, []))
-    files: dict[str, Path] = {}
-    requirements, pending, seen = set(), [top], {top}
-    while pending:
-        own = dict(_files_of(pending.pop()))
-        files |= own
-        for name in {name for file in own.values() for name in _imports(file)} - seen:
-            seen.add(name)
-            if name in sys.stdlib_module_names or name in NEVER_PACKED:
-                continue
-            names = set(distributions.get(name, []))
-            if names and not names & own_distributions and all(map(_is_from_an_index, names)):
-                requirements.update(names)
-            else:
-                pending.append(name)
+def find_sources(imported: Iterable[str], own: str = "") -> tuple[dict[str, Path], set[str]]:
+    """Follow the imports of top-level modules, to local files and to pip requirements.
+
+    The package `own` counts as local, however it was installed.
+    """
+    files = dict(_files_of(own)) if own else {}
+    pending = {*imported, *(name for file in files.values() for name in _imports(file))}
+    seen = {own, *sys.stdlib_module_names, *NEVER_PACKED}
+    # Slow to list, and most models need only torch.
+    distributions = importlib.metadata.packages_distributions() if pending - seen else {}
+    own_distributions, requirements = set(distributions.get(own, [])), set()
+    while pending := pending - seen:
+        seen.add(top := pending.pop())
+        names = set(distributions.get(top, []))
+        if names and not names & own_distributions and all(map(_is_from_an_index, names)):
+            requirements.update(names)
+        else:
+            files |= (found := dict(_files_of(top)))
+            pending.update(name for file in found.values() for name in _imports(file))
     return files, requirements
 
 
@@ -102,7 +111,7 @@ def _imports(file: Path) -> Iterator[str]:
 if __name__ == "__main__":
     scratch = Path(sys.argv[2])
     try:
-        pack(sys.argv[1], scratch / "model.zip")
+        (scratch / "model.zip").write_bytes(pack(sys.argv[1]))
     except BaseException as error:
         cause = str(error) if isinstance(error, InvalidFactory) else traceback.format_exc(limit=-3)
         (scratch / "error.txt").write_text(cause, "utf-8")

@@ -17,6 +17,7 @@ from foldwise.trainers.models.custom_loader import read_manifest
 
 from ..config import Settings
 from ..errors import Invalid
+from ..resources.disk import atomic_write
 from ..resources.scratch import scratch_folder
 
 GROUP = "foldwise.models"
@@ -24,7 +25,7 @@ MAX_IMPORT_SECONDS = 120
 
 
 class ModelRegistry:
-    """Installed models, and any file that the command line names. Each is read once."""
+    """Installed models, and any that a command or an estimator adds. Each is read once."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
@@ -35,10 +36,14 @@ class ModelRegistry:
         """Register `file.py:factory`, and return the name by which a job selects it."""
         file, _, factory = reference.rpartition(":")
         if not Path(file).is_file():
-            raise Invalid(f"--model {reference} must be FILE.py:FACTORY, and {file!r} is no file.")
+            raise Invalid(f"A model's code is given as FILE.py:FACTORY, and {file!r} is no file.")
         name = f"{Path(file).stem}_{factory}" if factory in BUILT_IN_MODELS else factory
         self._files[name] = f"{Path(file).absolute()}:{factory}"
         return name
+
+    def add_archive(self, name: str, archive: bytes) -> None:
+        """Register a model that this process has archived itself."""
+        self._known[name] = self._store(archive)
 
     @property
     def references(self) -> dict[str, str]:
@@ -86,7 +91,10 @@ class ModelRegistry:
                 raise Invalid(f"The model {name!r} cannot be used. {error_file.read_text('utf-8')}")
             if not draft.exists():
                 raise Invalid(f"The model {name!r} cannot be used. Its import crashed.")
-            archive = draft.read_bytes()
-            digest = hashlib.sha256(archive).hexdigest()[:16]
-            draft.replace(self._settings.code_file(digest))
+            return self._store(draft.read_bytes())
+
+    def _store(self, archive: bytes) -> CustomModel:
+        digest = hashlib.sha256(archive).hexdigest()[:16]
+        with atomic_write(self._settings.code_file(digest)) as file:
+            file.write(archive)
         return TypeAdapter(CustomModel).validate_python(read_manifest(archive) | {"digest": digest})

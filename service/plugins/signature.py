@@ -21,7 +21,12 @@ class InvalidFactory(Exception):
 
 def describe(factory: Callable[..., Any]) -> dict[str, Any]:
     """The fields of a `CustomModel`, except its digest."""
-    parameters = inspect.signature(factory, eval_str=True).parameters
+    try:
+        parameters = inspect.signature(factory, eval_str=True).parameters
+    except NameError as error:
+        raise InvalidFactory(
+            f"Its annotations cannot be read: {error}. Import it at the top of the file."
+        ) from None
     if "outputs" not in parameters or not {"inputs", "image"} & parameters.keys():
         raise InvalidFactory(
             f"Its factory takes ({', '.join(parameters)}). It needs `outputs`, and `inputs` or "

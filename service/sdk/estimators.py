@@ -1,6 +1,7 @@
 """scikit-learn estimators. Each fit is a whole search in a temporary home, with no server."""
 
 import tempfile
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -22,9 +23,12 @@ from foldwise.trainers.data.schema import Schema
 from foldwise.trainers.inference.prediction import Prediction
 from foldwise.trainers.inference.saved_model import SavedModel
 
+from ..cli.job_options import with_model
 from ..config import Settings
 from ..errors import Invalid
 from ..jobs.local_search import LocalJobs
+from ..plugins.factory import ArchivedFactory
+from ..plugins.registry import ModelRegistry
 from ..processes.group import ProcessGroup
 from ..schemas.responses import Result
 from ..schemas.shorthand import with_search
@@ -35,16 +39,21 @@ if TYPE_CHECKING:
 
 
 class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
-    """The parameters are a job's fields. After `fit`, `result_` holds the estimate and warnings."""
+    """The parameters are a job's fields. After `fit`, `result_` holds the estimate and warnings.
+
+    `model` is a model's name, FILE.py:FACTORY, or a function that returns a `torch.nn.Module`.
+    """
 
     def __init__(
         self,
         *,
+        model: str | Callable[..., Any] | None = None,
         time: float | None = None,
         trials: int | None = None,
         algorithm: str | None = None,
         seed: int = 0,
         metric: str | dict[str, float] | None = None,
+        objectives: dict[str, str] | None = None,
         preset: str | None = None,
         space: dict[str, Any] | None = None,
         scheduler: str = "asha",
@@ -59,6 +68,7 @@ class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
         self.metric, self.preset, self.space, self.scheduler = metric, preset, space, scheduler
         self.validation, self.columns, self.ensemble = validation, columns, ensemble
         self.baselines, self.resources, self.precision = baselines, resources, precision
+        self.model, self.objectives = model, objectives
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -75,6 +85,7 @@ class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
             targets = targets.add_prefix("target ")
         targets = targets.set_axis(list(named_columns(targets)), axis=1)
         fields = {name: value for name, value in self.get_params().items() if value is not None}
+        model = fields.pop("model", None)
         body = with_search(fields) | {"target": list(targets.columns), "task": task}
         with tempfile.TemporaryDirectory() as home:
             file, env = Path(home) / "table", Settings.from_environment()
@@ -82,11 +93,13 @@ class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
             settings = Settings(
                 Path(home), cpus=env.cpus, memory=env.memory, text_models=env.text_models
             )
-            with ProcessGroup(settings, is_service=False, is_tracked=False) as processes:
-                try:
-                    result = LocalJobs(settings, processes).run(file, body)
-                except Invalid as error:
-                    raise ValueError(str(error)) from None
+            models = ModelRegistry(settings)
+            try:
+                body = with_model(body, _register(model, models))
+                with ProcessGroup(settings, is_service=False, is_tracked=False) as processes:
+                    result = LocalJobs(settings, processes, models).run(file, body)
+            except Invalid as error:
+                raise ValueError(str(error)) from None
             self.result_: Result = result
             folder = settings.model_folder(result.job)
             self._model_files = {file.name: file.read_bytes() for file in folder.iterdir()}
@@ -96,10 +109,15 @@ class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """Only plain data, arrays and the model's JSON and .npz files, so classes can be moved."""
         state = {name: v for name, v in super().__getstate__().items() if name != "_predictor"}
+        if callable(self.model):
+            # pickle would only name the function, which another process may not have.
+            state["model"] = ArchivedFactory.of(self.model).archive
         return state | ({"result_": self.result_.model_dump()} if "result_" in state else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__({"model": None, "objectives": None} | state)  # 0.2.0 had neither
+        if isinstance(archive := state.get("model"), bytes):
+            self.model = ArchivedFactory(archive)
         if "result_" in state:
             self.result_ = Result.model_validate(state["result_"])
 
@@ -170,6 +188,15 @@ class Regressor(RegressorMixin, _SearchEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> np.ndarray:
         predictions = self._predict(X).predictions
         return predictions[:, 0] if self._is_flat else predictions
+
+
+def _register(model: Any, models: ModelRegistry) -> str | None:
+    """Return the name by which a job's space selects the model."""
+    if model is None or isinstance(model, str):
+        return models.add_file(model) if model and ":" in model else model
+    factory = ArchivedFactory.of(model)
+    models.add_archive(factory.name, factory.archive)
+    return factory.name
 
 
 def _target_names(y: Any, count: int) -> list[str]:

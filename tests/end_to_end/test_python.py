@@ -1,5 +1,7 @@
 import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -96,3 +98,46 @@ def test_estimator_keeps_to_the_memory_limit(monkeypatch):
 
     with pytest.raises(ValueError, match="has 512 MiB for trials"):
         foldwise.Regressor(space=space).fit(np.eye(30).cumsum(axis=1), np.arange(30) ** 1.5)
+
+
+SCRIPT = """
+from __future__ import annotations
+import pickle
+from typing import Annotated
+import numpy as np
+from sklearn.base import clone
+from torch import nn
+import foldwise
+
+print("ran")
+
+class Square(nn.Module):
+    def forward(self, x):
+        return x**POWER
+
+def make_net(inputs: int, outputs: int, width: Annotated[int, [4, 8]] = 4) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), Square(), nn.Linear(width, outputs))
+
+POWER = 2
+x = np.random.default_rng(0).normal(size=(300, 2))
+space = {"width": [1, 4], "epochs": 40, "learning_rate": 0.03}
+objectives = {"metric": "minimize", "size": "minimize"}
+regressor = foldwise.Regressor(model=make_net, space=space, objectives=objectives)
+regressor = clone(regressor).set_params(validation={"folds": 3}, baselines=False)
+assert regressor.get_params()["model"] is make_net
+with open("fitted.pickle", "wb") as file:
+    pickle.dump((regressor.fit(x, (x**2).sum(axis=1)), x), file)
+"""
+
+
+def test_estimator_takes_a_scripts_function_and_loads_in_another_process(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path)
+
+    (tmp_path / "script.py").unlink()
+    fitted, x = pickle.loads((tmp_path / "fitted.pickle").read_bytes())
+    assert printed.split() == [b"ran"]
+    assert fitted.score(x, (x**2).sum(axis=1)) > 0.95
+    assert [trial.config["width"] for trial in fitted.result_.pareto] == [4, 1]
+    assert clone(fitted).model(inputs=2, outputs=1, width=5)[0].out_features == 5

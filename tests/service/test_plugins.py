@@ -1,3 +1,7 @@
+import importlib
+import io
+import sys
+import threading
 import zipfile
 from typing import Annotated, Literal
 
@@ -9,6 +13,7 @@ from foldwise.search_spaces.distributions import SpaceError
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.service.config import Settings
 from foldwise.service.errors import Invalid
+from foldwise.service.plugins.factory import ArchivedFactory
 from foldwise.service.plugins.registry import ModelRegistry
 from foldwise.service.plugins.signature import InvalidFactory, describe
 from foldwise.trainers.models.custom_loader import load_factory, read_manifest
@@ -127,3 +132,64 @@ def test_a_file_that_does_not_import_is_refused_with_the_cause(tmp_path, source,
 
     with pytest.raises(Invalid, match=message):
         registry.find([registry.add_file(f"{tmp_path}/model.py:make")])
+
+
+def test_a_closure_is_packed_with_its_values_and_the_local_modules_it_uses(tmp_path, monkeypatch):
+    for name, size in {"first_size": 3, "second_size": 4}.items():
+        (tmp_path / f"{name}.py").write_text(f"SIZE = {size}\n")
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        first, offset = importlib.import_module("first_size"), 10
+
+        def make(inputs, outputs):
+            import second_size
+            import yaml
+
+            return yaml.safe_load("100") + offset + first.SIZE + second_size.SIZE
+
+        archived = ArchivedFactory.of(make)
+    del sys.modules["first_size"]
+    offset = 20
+
+    assert archived(inputs=1, outputs=1) == 117
+    assert read_manifest(archived.archive)["requirements"] == ["PyYAML", "cloudpickle"]
+    assert zipfile.ZipFile(io.BytesIO(archived.archive)).namelist()[:-2] == [
+        "first_size.py",
+        "second_size.py",
+    ]
+
+
+def test_loading_a_class_changes_neither_the_users_own_nor_an_earlier_copy():
+    scale = 1
+
+    class Net:
+        def __init__(self, inputs, outputs):
+            super().__init__()
+
+        def forward(self):
+            return scale
+
+    first, scale = ArchivedFactory.of(Net), 2
+    second, scale = ArchivedFactory.of(Net), 3
+
+    built = [make(inputs=1, outputs=1) for make in (first, second, Net)]
+
+    assert [each.forward() for each in built] == [1, 2, 3]
+
+
+def test_an_object_that_is_no_factory_or_cannot_travel_is_refused():
+    lock = threading.Lock()
+
+    with pytest.raises(ValueError, match="It is a list"):
+        ArchivedFactory.of([])
+    with pytest.raises(ValueError, match=r"cannot be sent to a worker.*lock"):
+        ArchivedFactory.of(lambda inputs, outputs: lock)
+
+
+def test_another_pythons_bytecode_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "version_info", (3, 99, 0))
+        archived = ArchivedFactory.of(lambda inputs, outputs: 0)
+
+    with pytest.raises(ValueError, match=r"pickled by Python 3\.99"):
+        archived(inputs=1, outputs=1)

@@ -2,13 +2,15 @@
 
 A job trains, stores and exports the code as it stood at submission, so its model outlives any
 change to the file or package that it came from. Archives are made only from what is installed on
-the machine or named on its command line, never from anything that arrives over REST.
+the machine, named on its command line or given to an estimator, and never from anything that
+arrives over REST.
 """
 
 import atexit
 import functools
 import io
 import json
+import pickle
 import pkgutil
 import shutil
 import sys
@@ -21,8 +23,11 @@ from types import ModuleType
 from typing import Any
 
 from ..config import TrainConfig
+from ..data.types import DataError
 
 MANIFEST = "foldwise-model.json"
+# A factory that was given as an object is pickled, and only what it imports is kept as source.
+PICKLE = "foldwise-factory.pickle"
 
 
 def read_manifest(archive: bytes) -> dict[str, Any]:
@@ -46,7 +51,7 @@ def load_factory(archive: bytes) -> Callable[..., Any]:
         files.extractall(folder)
     modules: dict[str, ModuleType] = {}
     with _isolated_imports(folder, modules):
-        factory = pkgutil.resolve_name(read_manifest(archive)["factory"])
+        factory = _import_factory(folder, read_manifest(archive))
 
     @functools.wraps(factory, updated=())
     def build(**arguments: Any) -> Any:
@@ -54,6 +59,18 @@ def load_factory(archive: bytes) -> Callable[..., Any]:
             return factory(**arguments)
 
     return build
+
+
+def _import_factory(folder: Path, manifest: Mapping[str, Any]) -> Callable[..., Any]:
+    if "factory" in manifest:
+        return pkgutil.resolve_name(manifest["factory"])
+    # Another version's bytecode may crash the interpreter.
+    if (python := tuple(manifest["python"])) != sys.version_info[:2]:
+        raise DataError(
+            f"The model {manifest['name']!r} was pickled by Python {python[0]}.{python[1]}, and "
+            "loads only in that version. Use it, or fit the model again."
+        )
+    return pickle.loads((folder / PICKLE).read_bytes())
 
 
 @contextmanager
