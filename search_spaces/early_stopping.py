@@ -6,6 +6,7 @@ and `MedianStoppingRule`, which a study cannot use because it must work without 
 """
 
 import functools
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -19,8 +20,12 @@ MAX_REMEMBERED = 400
 
 
 class EarlyStopper:
-    def __init__(self, scheduler: Scheduler, seed: int) -> None:
-        self._scheduler, self._seed = scheduler, seed
+    """With `competes(trial, other)`, a trial is compared only with the others that it accepts."""
+
+    def __init__(
+        self, scheduler: Scheduler, seed: int, competes: Callable[[int, int], bool] | None = None
+    ) -> None:
+        self._scheduler, self._seed, self._competes = scheduler, seed, competes
         self._losses: dict[int, list[float]] = {}  # at each rung, by trial; the latest comes last
 
     def should_continue(self, trial: int, loss: float) -> bool:
@@ -33,6 +38,7 @@ class EarlyStopper:
             losses[: rung + 1]
             for other, losses in self._losses.items()
             if len(losses) > rung and self._bracket(other) == bracket
+            if not self._competes or self._competes(trial, other)
         ]
         self._losses[trial] = own
         if self._scheduler == "none" or rung < bracket or not others:

@@ -1,11 +1,13 @@
 """The `auto` preset: a space, first trials and folds that suit the data and the time limit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 from typing import Any
 
 from ..distributions import Choice, Config, Distribution, Value
-from ..samplers.base import InitialConfig
+from ..samplers.base import EarlierTrial, InitialConfig
 from ..space import Space
 from .base import Strategy
 from .cost_model import DatasetProfile as DatasetProfile
@@ -16,6 +18,7 @@ from .text import TextStrategy
 
 # The first trials differ on purpose and are all wanted for the ensemble, so none is stopped early.
 PROTECTED_TRIALS = 8
+EARLIER_TRIALS = 2
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,22 @@ def auto_entries(profile: DatasetProfile) -> dict[str, Any]:
     return _strategy(profile).entries()
 
 
-def auto_initial_configs(profile: DatasetProfile, space: Space) -> list[InitialConfig]:
-    """Return configurations to try before any search, cheapest first, moved into `space`."""
+def auto_initial_configs(
+    profile: DatasetProfile, space: Space, earlier: Sequence[EarlierTrial] = ()
+) -> list[InitialConfig]:
+    """Return configurations to try before any search, cheapest first, moved into `space`.
+
+    The best of a warm start's trials lead, since a short job may never get past this list.
+    """
 
     def initial_config(wanted: Config, ranked: list[Config]) -> Config:
         wanted = {"flip": _best_flip(ranked)} | wanted
         return space.build(lambda name, distribution: _nearest(wanted.get(name), distribution))
 
-    return [partial(initial_config, wanted) for wanted in _strategy(profile).initial_configs()]
+    scored = [(losses[0], config) for config, losses in earlier if losses and isfinite(losses[0])]
+    best = [config for _, config in sorted(scored, key=lambda pair: pair[0])[:EARLIER_TRIALS]]
+    configs = [*best, *_strategy(profile).initial_configs()]
+    return [partial(initial_config, wanted) for wanted in configs]
 
 
 def _strategy(profile: DatasetProfile) -> Strategy:

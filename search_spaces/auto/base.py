@@ -1,5 +1,6 @@
 """What `auto` decides for each kind of data: the space, the first trials and the folds."""
 
+import itertools
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
@@ -54,6 +55,10 @@ class Strategy(ABC):
 
     def affordable_trials(self, folds: int) -> float:
         return self.seconds / self.min_trial_seconds(folds)
+
+
+def alternate(first: list[Config], second: list[Config]) -> list[Config]:
+    return [config for pair in itertools.zip_longest(first, second) for config in pair if config]
 
 
 def decay_range(configs: list[Config]) -> dict[str, list[float]]:

@@ -42,6 +42,7 @@ class DatasetProfile:
     embedded: int = 0  # inputs from sentence embeddings
     models: tuple[str, ...] = ()  # if the user chose them
     custom_models: Mapping[str, CustomModel] = field(default_factory=dict)  # among those
+    wants_small_models: bool = False  # size or latency is an objective
 
     @property
     def pixels(self) -> int:

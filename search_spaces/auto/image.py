@@ -4,12 +4,17 @@ from functools import cached_property
 from typing import Any
 
 from ..distributions import Config
-from .base import Strategy, decay_range, int_range
+from .base import Strategy, alternate, decay_range, int_range
 from .cost_model import CostModel, cnn_size
 
 # Depth and channels, from the cheapest.
 CNN_SIZES = ((3, 16), (4, 16), (4, 24), (5, 24), (5, 32), (6, 48), (8, 64))
 UNITS = 128
+# For a job that trades its metric against size or latency. Most weights are in the dense layer.
+SMALL_NETWORKS: tuple[Config, ...] = (
+    {"depth": 3, "channels": 8, "layers": 0},
+    {"depth": 2, "channels": 4, "layers": 1, "units": 8},
+)
 # A larger network is the better one only if it gets this many epochs, or steps.
 ENOUGH_EPOCHS, ENOUGH_STEPS, MAX_EPOCHS = 12, 700, 150
 SHORT_FRACTION, LONG_FRACTION = 0.05, 0.36  # of the search's time, for each trial
@@ -32,7 +37,7 @@ class ImageStrategy(Strategy):
     def entries(self) -> dict[str, Any]:
         configs: list[dict[str, Any]] = self.initial_configs()
         is_mlp = self.profile.models == ("mlp",)
-        return AUGMENTATIONS | {
+        entries: dict[str, Any] = AUGMENTATIONS | {
             "model": "cnn",
             "depth": {"int": [2, max(config["depth"] for config in configs) + 1]},
             "channels": int_range(configs, "channels"),
@@ -48,17 +53,26 @@ class ImageStrategy(Strategy):
             "epochs": int_range(configs, "epochs"),
             "patience": None,
         }
+        if self.profile.wants_small_models:
+            entries["layers"] = [0, 1, 2, 3] if is_mlp else [0, 1]
+            entries["units"] = {"log_int": [4, 4 * UNITS if is_mlp else UNITS]}
+        return entries
 
     def initial_configs(self) -> list[Config]:
         short = self._sized(SHORT_FRACTION, CNN_SIZES[:1])
         long = self._sized(LONG_FRACTION, CNN_SIZES)
-        return [
+        small = [short | NONE | each for each in SMALL_NETWORKS]
+        configs = [
             short | GENTLE | {"flip": 0},
             short | GENTLE | {"flip": 0.5},
             short | NONE | {"flip": 0},
             long | GENTLE,
             long | STRONG,
         ]
+        if not self.profile.wants_small_models:
+            return configs
+        full_size = [config | {"layers": 1, "units": UNITS} for config in configs]
+        return alternate(full_size, small)
 
     def min_trial_seconds(self, folds: int) -> float:
         cost = self.cost(folds)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..distributions import Config
-from .base import Strategy, decay_range, int_range
+from .base import Strategy, alternate, decay_range, int_range
 from .cost_model import (
     MAX_CACHED_INPUTS,
     SECONDS_PER_CUT_COLUMN,
@@ -57,13 +57,18 @@ class Recipe:
         steps = max(MIN_STEPS_PER_UNIT * units, min(MIN_EPOCHS * cost.steps_per_epoch, MIN_STEPS))
         return min(steps / cost.steps_per_epoch, MAX_EPOCHS) * self.epoch_seconds(cost, units)
 
-    def sized(self, cost: CostModel, seconds: float) -> Config:
-        """Return the widest configuration that trains well in that time."""
+    def widest(self, cost: CostModel, seconds: float) -> int:
+        """Return the most units that train well in that time."""
         max_units = max(64, 4 * cost.profile.rows**0.5)
         widths = [u for u in WIDTHS if u <= max_units and self.min_seconds(cost, u) <= seconds]
         # Fewer units than this cannot tell many classes apart, however long they train.
-        units = max(*widths, WIDTHS[0], min(128, 32 * (cost.profile.outputs // 8)))
-        enough = max(ENOUGH_EPOCHS, MAX_STEPS_PER_UNIT * units / cost.steps_per_epoch)
+        return max(*widths, WIDTHS[0], min(128, 32 * (cost.profile.outputs // 8)))
+
+    def sized(self, cost: CostModel, seconds: float, units: int | None = None) -> Config:
+        """Return a configuration for that time: by default, the widest."""
+        units = units or self.widest(cost, seconds)
+        steps = MAX_STEPS_PER_UNIT * max(units, WIDTHS[0])
+        enough = max(ENOUGH_EPOCHS, steps / cost.steps_per_epoch)
         epochs = max(1, round(min(seconds / self.epoch_seconds(cost, units), enough, MAX_EPOCHS)))
         return {
             "number_encoding": "piecewise_linear" if self.bins else self.scaling,
@@ -92,6 +97,16 @@ RECIPES = (
     Recipe("robust", 32, 32, 2, "silu", 0.02, 10, 0.0, 3.0),  # detail in few columns
     Recipe("robust", 12, 0, 3, "gelu", 0.02, 8, 0.05, 1.0),  # smooth, and needs regularising
 )
+# With their units, for a job that trades its metric against size or latency. Bins and cuts multiply
+# the first layer's weights, so most of these do without.
+SMALL_RECIPES = (
+    (Recipe("robust", 0, 0, 1, "silu", 0.04, 1, 0.0, 0.0), 8),
+    (Recipe("robust", 0, 0, 0, "silu", 0.04, 1, 0.0, 0.0), 2),  # linear
+    (Recipe("robust", 0, 0, 2, "silu", 0.04, 1, 0.0, 0.0), 16),
+    (Recipe("robust", 8, 16, 0, "silu", 0.02, 2, 0.0, 1.0), 2),  # additive
+    (Recipe("robust", 0, 0, 1, "silu", 0.04, 1, 0.0, 0.0), 2),
+    (Recipe("robust", 8, 16, 2, "silu", 0.02, 2, 0.0, 3.0), 8),
+)
 # Each round is a number of recipes, and the fraction of the search's time for each.
 ROUNDS = ((len(RECIPES), 1 / 18), (4, 1 / 7))
 
@@ -106,7 +121,7 @@ class TableStrategy(Strategy):
             **({"bins": {"log_int": [4, bins * 3 // 2]}} if bins else {}),
             "cuts": sorted({config["cuts"] for config in configs}),
             "input_gain_rate": [0, 1, 3, 6],
-            "layers": [1, 2, 3, 4],
+            "layers": [*[0] * self.profile.wants_small_models, 1, 2, 3, 4],
             "units": int_range(configs, "units"),
             "activation": ["relu", "silu", "gelu"],
             "dropout": [0, 0.05, 0.1, 0.2, 0.3],
@@ -126,7 +141,11 @@ class TableStrategy(Strategy):
         for count, fraction in ROUNDS:
             seconds = max(shortest, fraction * self.seconds)
             configs += [r.affordable(cost, seconds).sized(cost, seconds) for r in RECIPES[:count]]
-        return configs
+        if not self.profile.wants_small_models:
+            return configs
+        seconds = max(shortest, ROUNDS[0][1] * self.seconds)
+        small = [r.affordable(cost, seconds).sized(cost, seconds, u) for r, u in SMALL_RECIPES]
+        return alternate(configs, small)
 
     def min_trial_seconds(self, folds: int) -> float:
         cost = self.cost(folds)

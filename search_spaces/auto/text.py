@@ -1,11 +1,10 @@
 """`auto` for free text, alone or beside other columns."""
 
-import itertools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..distributions import Config
-from .base import Strategy, decay_range, int_range
+from .base import Strategy, alternate, decay_range, int_range
 from .cost_model import SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM, CostModel
 from .tabular import TableStrategy
 
@@ -34,6 +33,7 @@ RECIPES = (
     TextRecipe(16384, 0, 32, 0.4, 0.3, 0.0, 0.2, optimizer="sgd"),
     TextRecipe(4096, 1, 64, 0.006, 4, 0.5, 0.1),
 )
+SMALL_RECIPES = tuple(TextRecipe(ngrams, 0, 4, 0.03, 1) for ngrams in (1024, 256, 4096, 64))
 EMBEDDED_RECIPES = (TextRecipe(0, 1, 128, 0.003, 4, 0.5), TextRecipe(0, 0, 32, 0.02, 2))
 
 
@@ -63,6 +63,8 @@ class TextStrategy(Strategy):
             # At the learning rates that suit n-grams, SGD diverges on correlated numbers.
             recipes = [recipe for recipe in recipes if recipe.optimizer == "adam"]
         text_configs = [self._sized(recipe) for recipe in recipes]
+        if self.profile.wants_small_models:
+            text_configs = alternate(text_configs, [self._sized(each) for each in SMALL_RECIPES])
         if not self._has_columns:
             return text_configs
         # The text may be all that matters or irrelevant, so the two kinds of trial alternate.
@@ -71,8 +73,7 @@ class TextStrategy(Strategy):
             | {"ngrams": NGRAMS_OF_TABLE_RECIPES[position % 2], "misspell": 0, "optimizer": "adam"}
             for position, config in enumerate(self._table_strategy().initial_configs())
         ]
-        mixed = itertools.chain(*itertools.zip_longest(table_configs, text_configs))
-        return [config for config in mixed if config]
+        return alternate(table_configs, text_configs)
 
     def min_trial_seconds(self, folds: int) -> float:
         cost = self.cost(folds)
@@ -84,7 +85,9 @@ class TextStrategy(Strategy):
 
     def _table_strategy(self) -> TableStrategy:
         half = self.profile.core_seconds and self.profile.core_seconds / 2
-        return TableStrategy(replace(self.profile, folds=self.folds, core_seconds=half))
+        # The small text recipes take the other columns too.
+        profile = replace(self.profile, folds=self.folds, wants_small_models=False)
+        return TableStrategy(replace(profile, core_seconds=half))
 
     def _sized(self, recipe: TextRecipe) -> Config:
         cost = self.cost(self.folds)

@@ -65,22 +65,37 @@ def follow(updates: Iterable[Json]) -> Json:
 def print_result(result: Json, job: Json) -> None:
     has_model = "estimate" in result
     (_print_model if has_model else _print_best_trial)(result, job)
-    if len(result.get("pareto") or ()) > 1 and len(job["spec"].get("objectives") or ()) > 1:
+    has_front = len(result.get("pareto") or ()) > 1 and len(job["spec"].get("objectives") or ()) > 1
+    if has_front:
         out.print("\nPareto front: no other trial beats these on every objective", style="bold")
         for trial in result["pareto"]:
-            line = f"{values_text(trial['values'])}  ({_searched(trial, job)})"
-            out.print(plain(f"  Trial {trial['id']}: {line}"))
+            text = _model_values(trial, result) if has_model else values_text(trial["values"])
+            # `auto` searches too many hyperparameters for a line.
+            config = "" if job["spec"].get("preset") == "auto" else f"  ({_searched(trial, job)})"
+            out.print(plain(f"  Trial {trial['id']}: {text}{config}"))
     if result["warnings"]:
         out.print()
         print_warnings(out, result["warnings"])
     out.print()
     if has_model:
         out.print(f"Predict: foldwise predict {result['job']} FILE")
+    if has_model and has_front:
+        out.print(f"Deliver: foldwise deliver {result['job']} TRIAL")
     out.print(f"Report:  foldwise report {result['job']}")
     links = result["mlflow"] or {}
     for label, key in (("Model: ", "model_uri"), ("MLflow:", "url")):
         if links.get(key):
             out.print(f"{label}  {links[key]}")
+
+
+def _model_values(trial: Json, result: Json) -> str:
+    values = trial["values"]
+    parts = [f"validation {result['metric']} {number(values['metric'])}"]
+    if "size" in values:
+        parts.append(f"{values['size']:,.0f} weights")
+    if "latency" in values:
+        parts.append(f"{1000 * values['latency']:g} ms a row")
+    return ", ".join(parts)
 
 
 def _print_best_trial(result: Json, job: Json) -> None:
@@ -117,7 +132,8 @@ def _print_model(result: Json, job: Json) -> None:
         trials = ", ".join(str(each["trial"]) for each in result["ensemble"])
         out.print(f"  The model is an ensemble of trials {trials}")
 
-    out.print(f"\nBest trial: {best['id']} of {_finished(job)}", style="bold")
+    label = "Best" if best["id"] == job["progress"]["best_trial"] else "Delivered"
+    out.print(f"\n{label} trial: {best['id']} of {_finished(job)}", style="bold")
     parts = (
         f"{part} {number(best[part]['mean'])} +/- {number(best[part]['std'])}"
         for part in ("train", "validation", "test")

@@ -7,9 +7,11 @@ from pathlib import Path
 from types import FrameType
 
 from ..config import LOCAL_USER, Settings
-from ..errors import NotFound
+from ..errors import Conflict, NotFound
 from ..jobs.local_search import POLL_SECONDS, LocalJobs
 from ..jobs.service import require_result
+from ..jobs.versions import checked_version
+from ..processes.group import ProcessGroup
 from ..processes.imports import gc_paused
 from ..resources.call_limits import as_invalid
 from ..resources.scratch import temporary_files_in_home
@@ -67,8 +69,20 @@ def id_of_name(settings: Settings, name: str) -> str | None:
     return job.id if job else None
 
 
-def predict(settings: Settings, job: str, file: Path, read_options: Json) -> Iterator[bytes]:
-    version = require_result(_find(Store(settings), settings, job)).version
+def deliver(settings: Settings, job: str, trial: int) -> tuple[Json, Json]:
+    """Returns the new version's result, and the job's final state."""
+    with ProcessGroup(settings) as processes:
+        local = LocalJobs(settings, processes)
+        result, ended = ForegroundSearch(local).follow(local.jobs.deliver(job, trial))
+    if ended["state"] == "failed":
+        raise Conflict(f"Job {job} failed: {ended['error']}")
+    return result, ended
+
+
+def predict(
+    settings: Settings, job: str, file: Path, read_options: Json, version: int | None
+) -> Iterator[bytes]:
+    version = checked_version(require_result(_find(Store(settings), settings, job)), version)
     with gc_paused():
         from ..serving.predict import predict_file
     with as_invalid(), temporary_files_in_home(settings):

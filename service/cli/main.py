@@ -244,6 +244,31 @@ def extend(job: JobId, time: Time = None, trials: Trials = None, url: Url = None
 
 
 @app.command()
+def deliver(
+    job: JobId,
+    trial: Annotated[int, Argument(metavar="TRIAL", help="A trial on the job's Pareto front.")],
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Make a smaller or faster trial the job's model, as a new version.
+
+    A job in the home folder needs no service.
+    """
+    from ..processes.group import SERVICE, is_alive
+
+    settings = Settings.from_environment()
+    in_home = _id_in_home(settings, job, url)
+    if in_home and not (url and is_alive(settings, SERVICE)):
+        from . import home_commands
+
+        result, ended = home_commands.deliver(settings, in_home, trial)
+        _print(result, as_json, display.print_result, ended)
+    else:
+        HttpClient(url).call("POST", f"{job_path(job)}/deliver", json={"trial": trial})
+        watch(job, as_json, url)
+
+
+@app.command()
 def delete(job: JobId, url: Url = None) -> None:
     """Delete a job that has ended, with its model and its MLflow runs."""
     HttpClient(url).call("DELETE", job_path(job))
@@ -262,7 +287,15 @@ def compare(
 
 
 @app.command()
-def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> None:
+def predict(
+    job: JobId,
+    files: Files,
+    read: Read = None,
+    version: Annotated[
+        int | None, Option(min=1, metavar="N", help="The model version; the latest if not given.")
+    ] = None,
+    url: Url = None,
+) -> None:
     """Print predictions as CSV, a row for each row of the file.
 
     A job in the home folder needs no service.
@@ -272,9 +305,10 @@ def predict(job: JobId, files: Files, read: Read = None, url: Url = None) -> Non
         if in_home := _id_in_home(settings, job, url):
             from . import home_commands
 
-            chunks = home_commands.predict(settings, in_home, file, read_options)
+            chunks = home_commands.predict(settings, in_home, file, read_options, version)
         else:
-            chunks = HttpClient(url).predict(job, content, read_options)
+            query = {"version": version} if version else {}
+            chunks = HttpClient(url).predict(job, content, read_options, params=query)
         sys.stdout.buffer.writelines(chunks)
 
 

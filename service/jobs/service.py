@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 from foldwise.search_spaces.entry_parser import shown
 from foldwise.search_spaces.parsing import models_named
@@ -41,6 +42,7 @@ from ..studies.service import Studies, plan_study, resumed_budget, study_result
 from ..studies.stored_study import StoredStudy
 from .budget import extended, planned_trials, require_untried
 from .deletion import finish_deletions, shared_files_lock
+from .delivery import require_on_front
 from .versions import checked_version, result_of
 from .warm_start import earlier_trials
 
@@ -175,21 +177,25 @@ class Jobs:
             require_untried(job, space, progress)
         if is_extended and stored.dataset:
             self.datasets.table(stored.dataset)
-            progress.trials = planned_trials(search, space)
-            changes = {
-                "spec": stored.spec | {"search": search},
-                "progress": progress,
-                "error": None,
-            }
-            is_extended = self._store.set_job_state(
-                job, ENDED, "queued", engine=self._processes.id, is_cancelled=False, **changes
-            )
+            progress.trials, progress.delivering = planned_trials(search, space), None
+            is_extended = self._queue_again(stored, spec=stored.spec | {"search": search})
         elif is_extended:
             self.studies[job].resume(lambda _: search, self._study_group)
         if not is_extended:
             raise Conflict(f"Job {job} has not ended. Extend it once it has.")
         self._processes.wake()
         return self.get(job)
+
+    def deliver(self, job: str, trial: int) -> Job:
+        """Queue the job to make a trial of its Pareto front the model's next version."""
+        stored = require_result(self._find(job))
+        if stored.state in ENDED:
+            require_on_front(stored, self._store.trial_page(stored.id, 0, MAX_TRIALS), trial)
+        stored.progress.delivering = trial
+        if stored.state not in ENDED or not self._queue_again(stored):
+            raise Conflict(f"Job {stored.id} has not ended. Deliver a trial once it has.")
+        self._processes.wake()
+        return self.get(stored.id)
 
     def delete(self, job: str) -> None:
         job = self._find(job).id
@@ -203,6 +209,13 @@ class Jobs:
     def _study_group(self) -> str:
         """Who copies a study to MLflow: our tracker if we have one, or else the service's."""
         return self._processes.id if self._processes.is_tracked else SERVICE
+
+    def _queue_again(self, job: StoredJob, **changes: Any) -> bool:
+        """False if the job has not ended."""
+        changes |= {"progress": job.progress, "error": None, "is_cancelled": False}
+        return self._store.set_job_state(
+            job.id, ENDED, "queued", engine=self._processes.id, **changes
+        )
 
     def _earlier(self, spec: JobSpec | StudySpec, key: str | None) -> StoredJob | None:
         by_key = self._store.job_with_key(self._owner, key) if key else None

@@ -1,4 +1,4 @@
-"""The versions of a job's model. Each extension adds one, and none is ever changed.
+"""The versions of a job's model. Each extension or delivery adds one, and none is ever changed.
 
 A version exists from the moment that the job's row holds its result. Until then nobody reads its
 folder, so a crash while it is written leaves the previous model with its own estimate.

@@ -49,4 +49,6 @@ def earlier_trials(
 
 
 def _objectives(spec: JobSpec | StudySpec) -> dict[str, str]:
-    return dict(spec.objectives) if isinstance(spec, StudySpec) else {"metric": "minimize"}
+    if isinstance(spec, StudySpec):
+        return dict(spec.objectives)
+    return dict.fromkeys(("metric", *spec.costs), "minimize")

@@ -12,6 +12,7 @@ from foldwise.trainers.learners.registry import learner_for
 from ..errors import Invalid
 from ..evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions, estimate
 from ..evaluation.hard_examples import save_hard_examples
+from ..jobs.delivery import deliverable_front
 from ..report.formatting import population
 from ..schemas.responses import EnsembleWeight, Result, Threshold, Trial, Weights
 from .job_context import JobContext
@@ -22,15 +23,17 @@ from .result_warnings import result_warnings
 def finalize_job(run: JobRun, folder: Path) -> Result | None:
     """Write the model and the predictions behind its estimate. None if no trial has a score."""
     context, log = run.context, run.log
-    best_id = log.progress.best_trial
+    best_id = context.delivering or log.progress.best_trial
     if best_id is None:
         if run.is_cancelled:
             return None
         errors = [trial.error for trial in log.trials.values() if trial.state == "failed"]
         raise Invalid(f"All {len(errors)} trial(s) failed. The first: {errors[0]}")
     candidates, problem = run.search.candidates.load(), context.problem
-    refits = run.search.candidates.load_refits(best_id)
-    selection = select(problem, candidates, bool(context.spec.ensemble), refits)
+    refits = run.search.candidates.load_refits(None if context.is_ensemble else best_id)
+    # A trial on the front is the best of those that cost no more than it does.
+    within = candidates[best_id].costs if context.delivering else None
+    selection = select(problem, candidates, context.is_ensemble, refits, within)
     _save_model(run, selection, folder / "model")
     evidence = HeldOutPredictions.of(problem, selection.held_out)
     evidence.save(folder / EVIDENCE_FILE)
@@ -47,6 +50,7 @@ def finalize_job(run: JobRun, folder: Path) -> Result | None:
         job=context.job.id,
         metric=context.problem.metric.name,
         best=Trial(**dict(best)),
+        pareto=deliverable_front(log.trials.values(), context.spec.objectives or {}),
         estimate=expected,
         baselines=baselines
         and {name: b.model_copy(update=described) for name, b in baselines.items()},

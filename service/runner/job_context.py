@@ -49,6 +49,16 @@ class JobContext:
     slots: int
     objects: JobObjectRefs
     problem_key: str
+    schema_key: str | None  # only if trials measure their latency
+
+    @property
+    def delivering(self) -> int | None:
+        """The trial that `deliver` asked for. Such a run searches no further."""
+        return self.job.progress.delivering
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.spec.ensemble) and not self.delivering
 
     def task_fields(self, name: str, deadline: float) -> dict[str, Any]:
         own = {"title": f"job {self.job.id} {name}", "deadline": deadline}
@@ -77,8 +87,9 @@ def load_rows(job: StoredJob, store: Store, settings: Settings) -> LoadedRows:
         save_folds(folder, examples, splits)
     requests = requests_of(examples.schema, spec.parsed_space(), settings.text_models)
 
-    # What a pretrained model computes belongs to the dataset, and not to the job's time.
+    # Importing the sampler, and what a pretrained model computes, do not count as the job's time.
     paused = time.time()
+    make_sampler(spec.search.algorithm or "auto", spec.parsed_space(), 0)
     for request in requests:
         prepare(
             request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
@@ -112,8 +123,9 @@ def load_context(
     resources, _ = trial_resources(spec.resources, space, profile_with(1), splits, cluster)
     slots = cluster.slots(resources)
     profile = profile_with(slots)
-    starts_from_list = spec.preset == "auto" and spec.search.algorithm == "tpe"
-    first = auto_initial_configs(profile, space) if starts_from_list else []
+    starts_from_list = spec.preset == "auto" and spec.search.algorithm not in ("grid", "random")
+    earlier = store.warm_start(job.id)
+    first = auto_initial_configs(profile, space, earlier) if starts_from_list else []
     key = objects.put("problem", problem)
     return JobContext(
         job=job,
@@ -126,11 +138,12 @@ def load_context(
         profile=profile,
         space=space,
         sampler=make_sampler(
-            spec.search.algorithm or "tpe",
+            spec.search.algorithm or "auto",
             space,
             seed,
             first,
-            warm_start=store.warm_start(job.id),
+            n_objectives=1 + len(spec.costs),
+            warm_start=earlier,
             n_trials=spec.search.trials,
         ),
         n_protected_trials=min(len(first), PROTECTED_TRIALS),
@@ -138,4 +151,5 @@ def load_context(
         slots=slots,
         objects=objects,
         problem_key=key,
+        schema_key=objects.put("schema", examples.schema) if "latency" in spec.costs else None,
     )

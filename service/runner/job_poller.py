@@ -126,7 +126,7 @@ class JobPoller:
                 result = add_version(
                     self._parent.settings, run.context.job, partial(finalize_job, run)
                 )
-            progress = run.log.progress
+            progress = run.log.progress.model_copy(update={"delivering": None})
             self._end(
                 job,
                 "cancelled" if run.is_cancelled else "succeeded",

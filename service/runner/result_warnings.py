@@ -69,8 +69,9 @@ def _baseline_warnings(search: JobRun, expected: Estimate) -> Iterator[JobWarnin
 
 
 def _edge_warnings(context: JobContext, best: Trial) -> Iterator[JobWarning]:
-    """Only for ranges that the user chose, and could move."""
-    searched = context.space.searched if context.spec.preset != "auto" else {}
+    """Only for the best trial, and for ranges that the user chose and could move."""
+    is_exempt = context.spec.preset == "auto" or context.delivering
+    searched = {} if is_exempt else context.space.searched
     for name, distribution in searched.items():
         value, allowed = best.config.get(name), context.space.hyperparameters[name]
         if not isinstance(value, int | float):

@@ -60,6 +60,7 @@ class TrainTask(JobTask):
     rungs: tuple[int, ...] = ()
     refit_from: str | None = None  # the trial's artifacts, if this is its refit
     checkpoint: str | None = None
+    schema: str | None = None  # given if the latency is to be measured
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -78,6 +79,7 @@ class TaskUpdate:
     epochs: list[dict[str, float]] = field(default_factory=list)
     # Sent without a request, since Tune calls nothing on a trial once it has stopped it.
     result: TrialResult | None = None
+    latency: float | None = None  # of the result's model
     checkpoint: bytes | None = None
     baselines: dict[str, Estimate] | None = None
     reports: list[Report] = field(default_factory=list)

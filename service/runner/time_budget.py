@@ -24,7 +24,8 @@ class JobTimeBudget:
 
     def __init__(self, context: JobContext, log: DatasetTrialLog) -> None:
         self._log, problem = log, context.problem
-        self._total = total = context.spec.search.time or math.inf
+        # A delivery comes after the job's time, and its one refit takes as long as it needs.
+        self._total = total = (not context.delivering and context.spec.search.time) or math.inf
         # Of an extended job, only the added time is to be divided.
         self._seconds = total - (log.progress.seconds if context.job.result else 0)
         values = len(problem.inputs) * problem.targets.outputs
@@ -33,8 +34,7 @@ class JobTimeBudget:
         self.scoring_seconds = 0.0
         self.refit: RefitBudget | None = None
         if needs_refit(problem.splits):
-            is_ensemble = context.spec.ensemble
-            self.refit = auto_refit(context.profile) if is_ensemble else REFIT_OF_ONE_TRIAL
+            self.refit = auto_refit(context.profile) if context.is_ensemble else REFIT_OF_ONE_TRIAL
         share = BASELINE_SHARE * min(context.slots, 5)
         self.baseline_seconds = min(MAX_BASELINE_SECONDS, share * self._seconds)
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from foldwise.search_spaces.distributions import Config
 from foldwise.search_spaces.study import TrialLog, TrialState
+from foldwise.trainers.evaluation.selection import Costs
 from foldwise.trainers.evaluation.trial_result import TrialResult
 
 from ..schemas.responses import Progress, Scores
@@ -17,11 +18,13 @@ class DatasetTrialLog(TrialLog[StoredTrial]):
         self._store, self._job, self._sign = store, job.id, sign
         # The start, and when the clock was paused. One value, since two threads use it.
         self._clock: tuple[float, float | None] = started_at - job.progress.seconds, None
-        store.reopen_unscored_trials(job.id)
+        self._objectives = tuple(job.spec.get("objectives") or ())
+        if not job.progress.delivering:
+            store.reopen_unscored_trials(job.id)
         self._trials = {trial.id: trial for trial in store.trials_without_curves(job.id)}
         interrupted = [trial.id for trial in self._trials.values() if trial.state == "running"]
         self._trials |= {trial.id: trial for trial in store.trials(job.id, interrupted)}
-        self._progress = Progress(trials=job.progress.trials)
+        self._progress = Progress(trials=job.progress.trials, delivering=job.progress.delivering)
         for trial in self._trials.values():
             self._count(trial)
 
@@ -44,7 +47,12 @@ class DatasetTrialLog(TrialLog[StoredTrial]):
         return self._progress
 
     def losses(self, trial: StoredTrial) -> list[float] | None:
-        return [self._sign * trial.validation.mean] if trial.validation else None
+        return (
+            [self._sign * trial.validation.mean, *self.costs(trial)] if trial.validation else None
+        )
+
+    def costs(self, trial: StoredTrial) -> Costs:
+        return tuple(trial.values[name] for name in self._objectives[1:]) if trial.values else ()
 
     def add(self, config: Config) -> StoredTrial:
         trial = StoredTrial(
@@ -67,7 +75,10 @@ class DatasetTrialLog(TrialLog[StoredTrial]):
     def save_progress(self) -> None:
         self._store.update_job(self._job, progress=self.progress)
 
-    def set_scores(self, trial: StoredTrial, result: TrialResult) -> None:
+    def set_scores(self, trial: StoredTrial, result: TrialResult, costs: Costs) -> None:
+        if self._objectives:
+            values = (result.validation.mean, *costs)
+            trial.values = dict(zip(self._objectives, values, strict=True))
         trial.weights, trial.remaining_weights = result.weights, result.remaining_weights
         trial.train, trial.validation, trial.test = (
             Scores(**asdict(scores)) for scores in (result.train, result.validation, result.test)
@@ -85,7 +96,7 @@ class DatasetTrialLog(TrialLog[StoredTrial]):
         setattr(progress, trial.state, getattr(progress, trial.state) + 1)
         if trial.validation is None:
             return
-        # The earlier trial wins a tie, whichever finished first.
-        rank = (self._sign * trial.validation.mean, trial.id)
-        if progress.best is None or rank < (self._sign * progress.best, progress.best_trial):
+        # The cheaper trial wins a tie, and then the earlier one, whichever finished first.
+        best = self._trials[progress.best_trial or trial.id]
+        if (self.losses(trial), trial.id) <= (self.losses(best), best.id):
             progress.best, progress.best_trial = trial.validation.mean, trial.id

@@ -36,6 +36,9 @@ class Progress(BaseModel):
     seconds: float = Field(0, description="Since the job's start, without time spent waiting.")
     best: float | None = Field(None, description="The best mean validation score so far.")
     best_trial: int | None = None
+    delivering: int | None = Field(
+        None, description="The trial that is being delivered.", exclude_if=lambda trial: not trial
+    )
 
     @property
     def finished(self) -> int:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..cli.display import follow
 from ..report.formatting import PARQUET
-from ..schemas.responses import Comparison, Dataset, Job, JobPage, Plan, Result
+from ..schemas.responses import Comparison, Dataset, Job, JobPage, Plan, Result, Trial
 from ..schemas.shorthand import with_search
 from ..schemas.studies import StudyResult
 from .frames import (
@@ -66,7 +66,7 @@ class Client:
         return JobPage(**self._http.call("GET", "/v1/jobs", params={"limit": limit} | only)).items
 
     def result(self, job: Job | str, version: int | None = None) -> Result | StudyResult:
-        """Each extension adds a new `version` of the model. The default is the latest."""
+        """Each extension or delivery adds a `version` of the model. The default is the latest."""
         return _result(self._call("GET", job, "/result", params=_query(version)))
 
     def trials(self, job: Job | str) -> pd.DataFrame:
@@ -116,6 +116,11 @@ class Client:
 
     def extend(self, job: Job | str, trials: int | None = None, time: float | None = None) -> Job:
         return Job(**self._call("POST", job, "/extend", json={"trials": trials, "time": time}))
+
+    def deliver(self, job: Job | str, trial: Trial | int) -> Job:
+        """Make a trial of the result's `pareto` the next model version. `wait` gives its result."""
+        chosen = trial.id if isinstance(trial, Trial) else int(trial)
+        return Job(**self._call("POST", job, "/deliver", json={"trial": chosen}))
 
     def delete(self, job: Job | str) -> None:
         self._call("DELETE", job)

@@ -11,7 +11,7 @@ from foldwise.search_spaces.auto import (
     auto_refit,
 )
 from foldwise.search_spaces.parsing import parse_space
-from foldwise.search_spaces.samplers.tpe import TpeSampler
+from foldwise.search_spaces.samplers import make_sampler
 
 TABLE = DatasetProfile(
     20_000, numbers=12, levels=30, outputs=1, is_regression=False, core_seconds=120
@@ -80,7 +80,7 @@ def test_images_and_text_get_their_recipes_unchanged(media, rows, core_seconds):
 def test_long_trials_flip_only_once_a_flip_has_helped(flipped_loss, flip):
     profile = replace(TABLE, **MEDIA["images"])
     space = parse_space(auto_entries(profile))
-    sampler = TpeSampler(space, 0, auto_initial_configs(profile, space))
+    sampler = make_sampler("auto", space, 0, auto_initial_configs(profile, space))
     plain, flipped, _ = (sampler.ask() for _ in range(3))
     sampler.tell(plain, [0.1])
     sampler.tell(flipped, flipped_loss and [flipped_loss])
@@ -116,7 +116,7 @@ def test_overrides_are_respected():
 
 def test_a_space_of_one_configuration_gets_it_once():
     space = parse_space(auto_configs(TABLE)[0])
-    sampler = TpeSampler(space, 0, auto_initial_configs(TABLE, space))
+    sampler = make_sampler("auto", space, 0, auto_initial_configs(TABLE, space))
 
     assert [sampler.ask(), sampler.ask()] == [auto_configs(TABLE)[0], None]
 
@@ -140,13 +140,33 @@ def test_a_wide_table_gets_no_bins():
     assert not any("bins" in config for config in auto_configs(replace(TABLE, numbers=5_000)))
 
 
-def test_tpe_goes_on_from_the_list():
+@pytest.mark.parametrize("algorithm", ["auto", "gp", "tpe"])
+def test_the_sampler_goes_on_from_the_list(algorithm):
     space = parse_space(auto_entries(TABLE))
     configs = initial_configs(TABLE, space)
-    sampler, asked = TpeSampler(space, 0, auto_initial_configs(TABLE, space)), []
+    sampler, asked = make_sampler(algorithm, space, 0, auto_initial_configs(TABLE, space)), []
     for loss in range(len(configs) + 1):
         asked.append(sampler.ask())
         sampler.tell(asked[-1], [loss])
 
     assert asked[:-1] == configs
     assert asked[-1] not in [*configs, None]
+
+
+@pytest.mark.parametrize("shape", [{}, *MEDIA.values()], ids=["table", *MEDIA])
+def test_small_models_are_added_to_the_usual_ones(shape):
+    usual = auto_configs(replace(TABLE, **shape))
+
+    configs = auto_configs(replace(TABLE, wants_small_models=True, **shape))
+
+    assert all(config in configs for config in usual)
+    assert any(config["layers"] == 0 for config in configs[:8] if config not in usual)
+
+
+def test_a_warm_starts_best_trials_come_first():
+    space, usual = parse_space(auto_entries(TABLE)), auto_configs(TABLE)
+    earlier = [(usual[0], None), (usual[5], [0.2]), (usual[6], [0.3]), (usual[7], [0.1])]
+
+    first = [initial([]) for initial in auto_initial_configs(TABLE, space, earlier)]
+
+    assert first == [usual[7], usual[5], *usual]

@@ -50,3 +50,13 @@ def test_decisions_are_those_of_ray_tune(kind, seed):
         rungs[trial] += 1
         if not goes_on or rungs[trial] == 3:
             del rungs[trial]
+
+
+@pytest.mark.parametrize("kind", ["asha", "median"])
+def test_a_trial_is_compared_only_with_those_it_competes_with(kind):
+    sizes, losses = [9, 9, 9, 1, 1, 1, 1], [0.3, 0.2, 0.1, 0.9, 0.8, 0.7, 1.0]
+    stopper = EarlyStopper(kind, 0, lambda trial, other: sizes[other] <= sizes[trial])
+
+    passed = [stopper.should_continue(trial, loss) for trial, loss in enumerate(losses)]
+
+    assert passed == [True] * 6 + [False]

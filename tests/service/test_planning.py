@@ -255,3 +255,31 @@ def test_lecture_presets_are_sized_to_the_inputs(plan):
     # Two numbers and three regions.
     assert space("comp135_sizing")["units"] == [5, 10, 20, 40, 80]
     assert space("comp652")["units"] == {"log_int": [3, 48]}
+
+
+@pytest.mark.parametrize(
+    ("objectives", "message"),
+    [
+        ({"size": "minimize"}, "should include `metric"),
+        ({"metric": "minimize", "accuracy": "maximize"}, "not 'accuracy'"),
+        ({"metric": "minimize", "size": "maximize"}, "size is a cost"),
+        ({"metric": "maximize"}, "log_loss is an error"),
+    ],
+)
+def test_objectives_that_make_no_sense_are_refused(plan, objectives, message):
+    with pytest.raises((Invalid, ValueError), match=message):
+        plan(loans(), **only("repaid"), objectives=objectives)
+
+
+def test_a_job_that_minimises_size_has_small_models_and_no_ensemble(plan):
+    objectives = {"size": "minimize", "metric": "minimize"}
+
+    made, usual = (
+        plan(loans(), **only("repaid"), preset="auto", objectives=o)[0].spec
+        for o in (objectives, None)
+    )
+
+    assert (made["ensemble"], usual["ensemble"]) == (False, True)
+    assert made["search"]["algorithm"] == usual["search"]["algorithm"] == "auto"
+    assert made["space"]["units"]["log_int"][0] <= 2 < usual["space"]["units"]["log_int"][0]
+    assert list(made["objectives"]) == ["metric", "size"]

@@ -22,12 +22,15 @@ SHARPNESS_OF_A_MEAN = 1.05
 
 # Each subset lists the folds on whose validation rows one selection is made.
 FoldSubsets = Sequence[Sequence[int]]
+# What a job trades against its metric: a trial's size, its latency, both or nothing.
+Costs = tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class Candidate:
     validation: FoldScores
     predictions: Predictions
+    costs: Costs = ()
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,28 @@ class Selection:
     held_out: PooledPredictions  # for rows that had no part in making their own prediction
 
 
-def shortlist(problem: Problem, scores: Mapping[int, FoldScores], ensemble: bool) -> set[int]:
+def costs_no_more(costs: Costs, limits: Costs) -> bool:
+    return all(cost <= limit for cost, limit in zip(costs, limits, strict=True))
+
+
+def shortlist(
+    problem: Problem,
+    scores: Mapping[int, FoldScores],
+    ensemble: bool,
+    costs: Mapping[int, Costs] | None = None,
+) -> set[int]:
     """Return the trials that `select` could still choose, whatever trials come later."""
     subsets: list[Sequence[int]] = [range(len(problem.splits.folds))]
     if not len(problem.splits.holdout):
         subsets += _nested_subsets(problem)
-    kept = POOL_SIZE if ensemble else 1
-    return {trial for ranking in _rankings(problem, scores, subsets) for trial in ranking[:kept]}
+    return _shortlist(problem, scores, ensemble, costs or {}, subsets)
+
+
+def deliverable(
+    problem: Problem, scores: Mapping[int, FoldScores], ensemble: bool, costs: Mapping[int, Costs]
+) -> set[int]:
+    """Return the part of the shortlist that could be in the model, and not only in its estimate."""
+    return _shortlist(problem, scores, ensemble, costs, [range(len(problem.splits.folds))])
 
 
 def select(
@@ -51,9 +69,17 @@ def select(
     candidates: Mapping[int, Candidate],
     ensemble: bool,
     refits: Mapping[int, Candidate] | None = None,
+    within: Costs | None = None,
 ) -> Selection:
-    """If a chosen trial is in `refits`, the final model must use its refit."""
+    """If a chosen trial is in `refits`, the final model must use its refit.
+
+    Every choice, also each fold's own, is among the trials that cost no more than `within`.
+    """
     splits, refits = problem.splits, refits or {}
+    if within is not None:
+        candidates = {
+            t: each for t, each in candidates.items() if costs_no_more(each.costs, within)
+        }
     all_folds = range(len(splits.folds))
     latest = {**candidates, **refits}
     compared: Mapping[int, Candidate] = latest
@@ -61,6 +87,9 @@ def select(
         # A refit has trained on the validation rows, so its original trial is compared instead.
         # A trial with no refit lacks the latest rows, however well it validates.
         compared = {t: each for t, each in candidates.items() if t in refits} or candidates
+    elif not ensemble:
+        # A refit's validation score is not comparable with those of trials that had none.
+        compared = refits or candidates
     (chosen,) = _choose(problem, compared, [all_folds], ensemble)
     combined = _combine(compared, [chosen] * len(all_folds))
     threshold, held_out = held_out_predictions(problem, combined)
@@ -71,7 +100,7 @@ def select(
         held_out = pool_test_predictions(problem, _combine(candidates, by_fold))
     elif refits:
         scored = chosen
-        if not splits.by_time:
+        if ensemble and not splits.by_time:
             # Select and predict with only the fold models that never trained on the holdout.
             (scored,) = _choose(problem, latest, [holdout_free_folds(splits)], ensemble)
         held_out = PooledPredictions(splits.holdout, _combine(latest, [scored]).holdout)
@@ -82,7 +111,7 @@ def refit_order(problem: Problem, candidates: Mapping[int, Candidate], ensemble:
     """Return the trials in the order to refit them: the chosen ones, then the next best."""
     all_folds = [range(len(problem.splits.folds))]
     (chosen,) = _choose(problem, candidates, all_folds, ensemble)
-    (ranking,) = _rankings(problem, _scores(candidates), all_folds)
+    (ranking,) = _rank_candidates(problem, candidates, all_folds)
     return list(dict.fromkeys([*chosen.shares, *ranking]))
 
 
@@ -110,7 +139,7 @@ def _nested_subsets(problem: Problem) -> FoldSubsets:
 def _choose(
     problem: Problem, candidates: Mapping[int, Candidate], subsets: FoldSubsets, ensemble: bool
 ) -> list[Ensemble]:
-    rankings = _rankings(problem, _scores(candidates), subsets)
+    rankings = _rank_candidates(problem, candidates, subsets)
     if not ensemble:
         return [Ensemble({ranking[0]: 1.0}) for ranking in rankings]
     return [
@@ -134,15 +163,39 @@ def _fit(problem: Problem, pool: Mapping[int, Candidate], folds: Sequence[int]) 
     return replace(fitted, sharpness=fitted.sharpness * SHARPNESS_OF_A_MEAN)
 
 
-def _scores(candidates: Mapping[int, Candidate]) -> dict[int, FoldScores]:
-    return {trial: candidate.validation for trial, candidate in candidates.items()}
+def _shortlist(
+    problem: Problem,
+    scores: Mapping[int, FoldScores],
+    ensemble: bool,
+    costs: Mapping[int, Costs],
+    subsets: FoldSubsets,
+) -> set[int]:
+    kept = set()
+    for ranking in _rankings(problem, scores, costs, subsets):
+        kept.update(ranking[: POOL_SIZE if ensemble else 1])
+        if costs.get(ranking[0]):
+            # A trial wins under some limit on the costs unless a better one costs no more.
+            table = np.array([costs[trial] for trial in ranking])
+            is_beaten = np.triu((table[:, None] <= table).all(axis=2), 1).any(axis=0)
+            kept.update(np.array(ranking)[~is_beaten].tolist())
+    return kept
+
+
+def _rank_candidates(
+    problem: Problem, candidates: Mapping[int, Candidate], subsets: FoldSubsets
+) -> list[list[int]]:
+    scores = {trial: each.validation for trial, each in candidates.items()}
+    return _rankings(problem, scores, {t: each.costs for t, each in candidates.items()}, subsets)
 
 
 def _rankings(
-    problem: Problem, scores: Mapping[int, FoldScores], subsets: FoldSubsets
+    problem: Problem,
+    scores: Mapping[int, FoldScores],
+    costs: Mapping[int, Costs],
+    subsets: FoldSubsets,
 ) -> list[list[int]]:
-    """For each subset, return the trials from best to worst. The earlier trial wins a tie."""
-    trials, sign = sorted(scores), problem.metric.sign
+    """For each subset, return the trials from best to worst. Costs, then ids, break ties."""
+    trials, sign = sorted(scores, key=lambda t: (costs.get(t, ()), t)), problem.metric.sign
     # Where the metric is undefined on a fold, it is so for every trial, and favours none.
     losses = np.nan_to_num(sign * np.array([scores[t].folds for t in trials], dtype=float))
     # The reported mean, to the last bit, so that the first is the job's `best` even in a tie.

@@ -6,7 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
-from ...schemas.requests import Extension, JobFilter
+from ...schemas.requests import Delivery, Extension, JobFilter
 from ...schemas.responses import (
     ENDED,
     Comparison,
@@ -143,6 +143,15 @@ def cancel_job(id: str, jobs: JobsDep) -> Job:
 def extend_job(id: str, extension: Extension, jobs: JobsDep) -> Job:
     """Resume an ended job with more trials or time. This adds a new model version."""
     return jobs.extend(id, extension)
+
+
+@router.post(
+    "/jobs/{id}/deliver",
+    responses=NOT_FOUND | error_responses(e409="Still running, or the trial is not on the front."),
+)
+def deliver_trial(id: str, delivery: Delivery, jobs: JobsDep) -> Job:
+    """Make a trial of `pareto` the next model version. It is there once the job has ended again."""
+    return jobs.deliver(id, delivery.trial)
 
 
 @router.delete(

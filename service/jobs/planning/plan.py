@@ -49,7 +49,7 @@ def make_plan(
 
     preset = asked.preset or ("auto" if asked.space is None else "plain")
     is_auto, given = preset == "auto", asked.space or {}
-    algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "tpe")
+    algorithm = asked.search.algorithm or ALGORITHM_OF_PRESET.get(preset, "auto")
     search = asked.search.model_copy(update={"algorithm": algorithm})
     per_trial = cluster.trial_resources(asked.resources.cpus, asked.resources.gpus)
     slots = max(1, cluster.slots(per_trial))
@@ -156,6 +156,7 @@ def profile_of(
         embedded=DEFAULT_EMBEDDING_WIDTH * sum(bool(f.embedding) for f in examples.schema.features),
         models=tuple(models_named(spec.space or {})),
         custom_models=spec.models,
+        wants_small_models=bool(spec.costs),
     )
 
 

@@ -45,7 +45,7 @@ def resolve_space(
         if name in given and name in space.continuous:
             raise Invalid(
                 f"space.{name}={shown(given[name])} is continuous, so a grid cannot list it. "
-                "Give a list of values, or set search.algorithm to random or tpe."
+                "Give a list of values, or set search.algorithm to auto or random."
             )
         if name not in given and not isinstance(distribution, Choice):
             # The preset's ranges are ours, so we choose their points.
@@ -58,7 +58,7 @@ def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -
     if search.algorithm == "grid" and size is None and not is_auto:
         raise Invalid(
             f"space has more than {MAX_GRID_POINTS:,} configurations, the limit for a grid. "
-            "List fewer values, or set search.algorithm to random or tpe."
+            "List fewer values, or set search.algorithm to auto or random."
         )
     is_listed = size is not None and (search.algorithm == "grid" or size <= MAX_EXHAUSTIVE_CONFIGS)
     if is_unlimited and (is_auto or not is_listed):

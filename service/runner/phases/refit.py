@@ -45,11 +45,7 @@ class RefitPhase(JobPhase[TrainTask]):
         context, budget, slots = self._context, self._budget, max(1, self._context.slots)
         assert budget.refit
         if self._waiting is None:
-            spec = context.spec
-            order = refit_order(context.problem, self._candidates.load(), bool(spec.ensemble))
-            most = None if spec.search.time else MAX_REFITS_WITHOUT_TIME_LIMIT
-            chosen = order[: most if spec.ensemble else 1]
-            self._waiting = deque(t for t in chosen if t not in self._candidates.refitted)
+            self._waiting = deque(t for t in self._chosen() if t not in self._candidates.refitted)
         if not self._waiting:
             return None
         # The time left is divided among the refits that this slot will still run.
@@ -61,6 +57,15 @@ class RefitPhase(JobPhase[TrainTask]):
         self._started += 1
         key = context.objects.put(f"artifacts {trial.id}", self._candidates.artifacts(trial.id))
         return replace(context.train_task(f"refit {trial.id}", trial, deadline), refit_from=key)
+
+    def _chosen(self) -> list[int]:
+        context = self._context
+        if context.delivering:
+            return [context.delivering]
+        order = refit_order(context.problem, self._candidates.load(), context.is_ensemble)
+        most = None if context.spec.search.time else MAX_REFITS_WITHOUT_TIME_LIMIT
+        with_weights = [trial for trial in order if trial in self._candidates.with_weights]
+        return with_weights[: most if context.is_ensemble else 1]
 
     def requeue(self, task: TrainTask) -> None:
         assert self._waiting is not None

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from foldwise.search_spaces.early_stopping import EarlyStopper
 from foldwise.search_spaces.study import MAX_FAILURES_WITHOUT_SUCCESS, Study, TrialState
+from foldwise.trainers.evaluation.selection import Costs, costs_no_more
 from foldwise.trainers.evaluation.trial_result import FoldScores, TrialResult
 from foldwise.trainers.learners.registry import learner_for
 
@@ -24,22 +25,32 @@ class SearchPhase(JobPhase[TrainTask]):
     def __init__(self, context: JobContext, log: DatasetTrialLog, budget: JobTimeBudget) -> None:
         self._context, self._log, self._budget = context, log, budget
         spec, self._is_over = context.spec, False
-        stopper = EarlyStopper(spec.scheduler, spec.search.seed)
+        # Of running trials too, from their first rung.
+        self._costs = {t.id: log.costs(t) for t in log.trials.values() if t.validation}
+        competes = self._is_no_cheaper if spec.costs else None
+        stopper = EarlyStopper(spec.scheduler, spec.search.seed, competes)
         self._study = Study(context.sampler, stopper, log, spec.search.trials)
         scores = {
             t.id: FoldScores(**dict(t.validation)) for t in log.trials.values() if t.validation
         }
         self.candidates = CandidateStore(
-            context.folder / "trials", context.problem, bool(spec.ensemble), scores
+            context.folder / "trials", context.problem, bool(spec.ensemble), scores, self._costs
         )
 
     @property
     def has_task(self) -> bool:
+        if self._context.delivering:
+            return False
         self._is_over = self._is_over or not self._can_start_a_trial()
         return bool(self._study.interrupted) or not self._is_over
 
     def reopen(self) -> None:
         self._is_over = False
+
+    def _is_no_cheaper(self, trial: int, other: int) -> bool:
+        """Larger or slower trials usually score better, and must not get a small one stopped."""
+        own, theirs = self._costs.get(trial), self._costs.get(other)
+        return bool(own and theirs and costs_no_more(theirs, own))
 
     def _can_start_a_trial(self) -> bool:
         trials, progress = self._log.trials, self._log.progress
@@ -56,6 +67,7 @@ class SearchPhase(JobPhase[TrainTask]):
         if not (trial := self._study.ask()):
             return None
         task = self._context.train_task(f"trial {trial.id}", trial, self._budget.search_end)
+        task = replace(task, schema=self._context.schema_key)
         if self._context.spec.scheduler == "none" or trial.id <= self._context.n_protected_trials:
             return task
         return replace(task, rungs=tuple(learner_for(trial.config).rung_epochs(trial.config)))
@@ -72,6 +84,7 @@ class SearchPhase(JobPhase[TrainTask]):
             return False
         if result := update.result:
             self._budget.scoring_seconds = update.scoring_seconds
+            self._costs[trial.id] = self._costs_of(result, update.latency)
             if not update.timed_out:
                 # A trial that ended by itself counts with its final score at the later rungs.
                 reached = len(task.rungs) if update.is_over else task.rungs.index(trial.epochs) + 1
@@ -84,8 +97,14 @@ class SearchPhase(JobPhase[TrainTask]):
         self._log.save(trial, with_curve=update.checkpoint is not None)
         return True
 
+    def _costs_of(self, result: TrialResult, latency: float | None) -> Costs:
+        # The delivered model holds every fold model.
+        size = len(self._context.problem.splits.folds) * result.remaining_weights
+        costs = {"size": size, "latency": latency or 0.0}
+        return tuple(costs[name] for name in self._context.spec.costs)
+
     def _finish(self, trial: StoredTrial, state: TrialState, result: TrialResult) -> None:
-        self.candidates.add_if_top_k(trial.id, result)
-        self._log.set_scores(trial, result)
+        self.candidates.add_if_shortlisted(trial.id, result)
+        self._log.set_scores(trial, result, self._costs[trial.id])
         self._study.tell(trial, state)
         self.candidates.evict()

@@ -16,6 +16,7 @@ from ray.exceptions import RayError
 
 from foldwise.trainers.config import Precision
 from foldwise.trainers.evaluation.trial_result import TrialResult
+from foldwise.trainers.inference.latency import measure_latency
 from foldwise.trainers.learners.base import Learner, StartFit, TrialError
 from foldwise.trainers.learners.registry import learner_for
 
@@ -37,6 +38,9 @@ class TaskExecutor:
     def __init__(self, cpus: float) -> None:
         self._threads = math.ceil(cpus)
         self._coordinator = ray.get_actor(ACTOR_NAME)
+        self._problem = functools.lru_cache(MAX_CACHED_PROBLEMS)(
+            functools.partial(get_object, self._coordinator)
+        )
         self._prepared = functools.lru_cache(MAX_CACHED_PROBLEMS)(self._prepare)
         # Cached, since a function keeps its process from one trial to the next.
         self._objective = functools.cache(functools.partial(get_object, self._coordinator))
@@ -74,6 +78,7 @@ class TaskExecutor:
         while not ray.get(self._coordinator.wait.remote(task.notifications, IDLE_SECONDS)):
             if self._prepared.cache_info().currsize:
                 self._prepared.cache_clear()
+                self._problem.cache_clear()
                 gc.collect()
                 trim_heap()
         yield TaskUpdate(is_over=True)
@@ -92,22 +97,29 @@ class TaskExecutor:
 
     def _prepare(self, problem: str, learner: Learner) -> StartFit:
         _load_torch(self._threads)
-        return learner.prepare(get_object(self._coordinator, problem), self._threads)
+        return learner.prepare(self._problem(problem), self._threads)
 
     def _train(self, task: TrainTask) -> Iterator[TaskUpdate]:
         now = time.monotonic()
         update_due, checkpoint_due = now + FIRST_UPDATE_SECONDS, now + CHECKPOINT_SECONDS
-        refit_from, checkpoint = (
+        refit_from, checkpoint, schema = (
             get_object(self._coordinator, key) if key else None
-            for key in (task.refit_from, task.checkpoint)
+            for key in (task.refit_from, task.checkpoint, task.schema)
         )
         start_fit = self._prepared(task.problem, learner_for(task.config))
         fit, update = start_fit(task.config, task.deadline, refit_from, checkpoint), TaskUpdate()
+        # By the number of weights: it changes only when a network is pruned or grown.
+        latencies: dict[int, float] = {}
         for epoch in fit.run():
             if epoch:
                 update.epochs.append(asdict(epoch))
                 if fit.is_over or epoch.number in task.rungs:
-                    update.result = _finite(fit.result())
+                    update.result = result = _finite(fit.result())
+                    if schema and result.remaining_weights not in latencies:
+                        latencies[result.remaining_weights] = measure_latency(
+                            self._problem(task.problem), schema, task.config, result.artifacts
+                        )
+                    update.latency = latencies.get(result.remaining_weights)
                     update.scoring_seconds = fit.seconds_to_score
                     update.is_over, update.timed_out = fit.is_over, fit.timed_out
             now = time.monotonic()
