@@ -80,7 +80,7 @@ def deliver(settings: Settings, job: str, trial: int) -> tuple[Json, Json]:
 
 
 def predict(
-    settings: Settings, job: str, file: Path, read_options: Json, version: int | None
+    settings: Settings, job: str, file: Path, read_options: Json, version: int | None = None
 ) -> Iterator[bytes]:
     version = checked_version(require_result(_find(Store(settings), settings, job)), version)
     with gc_paused():
