@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 BLUE, GREY, RED = "#3b6ea5", "#a9b0b8", "#d1495b"
-MAX_LABEL_LENGTH = 24
+MAX_LABEL_LENGTH, MAX_TITLE_LENGTH = 24, 32
 # Differences between larger numbers overflow, and JSON has no infinity.
 MAX_MAGNITUDE = 1e300
 Json = dict[str, Any]
@@ -24,15 +24,21 @@ class Chart:
     is_wide: bool = False
 
 
-def label(text: object) -> str:
+def label(text: object, length: int = MAX_LABEL_LENGTH) -> str:
     """Plotly reads tags in its labels, and users' text must stay text."""
     whole = str(text)
-    short = whole if len(whole) <= MAX_LABEL_LENGTH else f"{whole[: MAX_LABEL_LENGTH - 1]}…"
+    short = whole if len(whole) <= length else f"{whole[: length - 1]}…"
     return html.escape(short, quote=False)
 
 
 def drawable(values: Sequence[float | None]) -> np.ndarray:
     return np.clip(np.array(values, dtype=float), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+
+
+def outlier_limit(losses: np.ndarray) -> float:
+    """Higher losses, such as those of trials that diverged, would flatten all the others."""
+    low, middle, high = np.quantile(losses, [0, 0.5, 0.9])
+    return min(losses.max(), high + (high - low), middle + 10 * (middle - low) or high)
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:

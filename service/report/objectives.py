@@ -7,8 +7,9 @@ from ..schemas.requests import metric_of
 from ..schemas.responses import Trial
 from ..studies.curves import VALUE_PREFIX
 from ..studies.scores import sign
+from .charts import MAX_TITLE_LENGTH, label
 
-COST_TITLES = {"size": "size (parameters)", "latency": "latency (ms)"}
+COST_TITLES = {"size": "size (parameters)", "latency": "latency (s)"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Objective:
         if self.is_validation:
             return trial.validation.mean if trial.validation else None
         return (trial.values or {}).get(self.name)
+
+    @property
+    def axis_title(self) -> str:
+        return label(self.title, MAX_TITLE_LENGTH)
 
     @property
     def curve_key(self) -> str:

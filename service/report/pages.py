@@ -3,7 +3,6 @@
 import base64
 import functools
 import hashlib
-import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
@@ -30,7 +29,7 @@ from .objectives import objectives_of
 from .pareto_charts import front_charts
 
 MAX_CURVES, BEST_TRIALS, HARD_EXAMPLES = 60, 10, 10
-MAX_FRONT_ROWS, MAX_FAILURES, MAX_HYPERPARAMETER_CHARTS = 50, 20, 36
+MAX_FRONT_ROWS, MAX_HYPERPARAMETER_CHARTS = 50, 36
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
@@ -40,7 +39,6 @@ _templates.filters |= {
     "value": formatting.value_text,
     "values": formatting.values_text,
     "exact": formatting.exact_text,
-    "gist": formatting.error_gist,
     "metric": formatting.metric_name,
     "population": formatting.population_text,
     "target": formatting.target_name,
@@ -97,14 +95,13 @@ def _search_sections(
     }
 
 
-def _failures(trials: Sequence[Trial]) -> list[Trial]:
-    """The first trial with each error comes before any repeat, so that a rare error is shown."""
+def _failures(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
+    """The failed trials by their kind of error, the most common first."""
     by_error = defaultdict(list)
     for trial in trials:
         if trial.state == "failed":
             by_error[formatting.error_gist(trial.error or "")].append(trial)
-    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*by_error.values()))
-    return list(itertools.islice(filter(None, in_turn), MAX_FAILURES))
+    return dict(sorted(by_error.items(), key=lambda item: -len(item[1])))
 
 
 def _model_sections(

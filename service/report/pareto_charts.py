@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..schemas.responses import Trial
-from .charts import GREY, RED, Chart, Json, axis, drawable, label, line, points, spread
+from .charts import GREY, RED, Chart, Json, axis, drawable, line, outlier_limit, points, spread
 from .objectives import Objective
 
 MAX_POINTS, MAX_PAIRS = 1_000, 10
@@ -19,12 +19,20 @@ def front_charts(
 ) -> Iterator[Chart]:
     """One for each pair of objectives, starting with the pairs that have the first."""
     on_front = {trial.id for trial in front}
-    scored = (t for t in trials if all(each.score(t) is not None for each in objectives))
-    others = spread([trial for trial in scored if trial.id not in on_front], MAX_POINTS)
+    scored = [t for t in trials if all(each.score(t) is not None for each in objectives)]
+    first = objectives[0]
+    losses = first.sign * drawable([first.score(trial) for trial in scored])
+    # Up to the front's worst, an outlier costs no room.
+    limit = max(outlier_limit(losses), first.sign * drawable([first.score(front[-1])])[0])
+    usual = itertools.compress(scored, losses <= limit)
+    others = spread([trial for trial in usual if trial.id not in on_front], MAX_POINTS)
     front = spread(front, MAX_POINTS)
     for y, x in itertools.islice(itertools.combinations(objectives, 2), MAX_PAIRS):
         data = [_dots(x, y, others, GREY, 5), best := _dots(x, y, front, RED, 8)]
         caption = "Red trials are on the front. Grey ones are beaten by one of them."
+        if any(trial.state == "stopped" for trial in front):
+            caption += " A cross was stopped early, and might do better if it were trained in full."
+            best["marker"]["symbol"] = ["x" if t.state == "stopped" else "circle" for t in front]
         if len(objectives) == 2:
             # Each step runs along the edge of the region that the front dominates.
             data.insert(1, line(best["x"], best["y"], RED, line={"shape": "vh"}, hoverinfo="skip"))
@@ -42,8 +50,8 @@ def _dots(x: Objective, y: Objective, trials: Sequence[Trial], colour: str, size
 
 def _axis(objective: Objective, trials: Sequence[Trial]) -> Json:
     scores = drawable([objective.score(trial) for trial in trials])
-    title = f"{label(objective.title)}, {'lower' if objective.sign > 0 else 'higher'} is better"
-    is_log = 0 < np.min(scores) < np.max(scores) / LOG_RATIO
+    title = f"{objective.axis_title}<br>{'lower' if objective.sign > 0 else 'higher'} is better"
+    is_log = 0 < scores.min() < scores.max() / LOG_RATIO
     return axis(title, type="log", dtick=_decades_per_tick(scores)) if is_log else axis(title)
 
 

@@ -8,7 +8,21 @@ import numpy as np
 from ..schemas.responses import Trial
 from ..store.rows import StoredTrial
 from .analysis import Axis, SearchAnalysis, validation
-from .charts import BLUE, GREY, RED, Chart, Json, axis, drawable, label, line, points, spread, ticks
+from .charts import (
+    BLUE,
+    GREY,
+    RED,
+    Chart,
+    Json,
+    axis,
+    drawable,
+    label,
+    line,
+    outlier_limit,
+    points,
+    spread,
+    ticks,
+)
 from .formatting import number
 
 # More would slow the browser down and show nothing new.
@@ -46,8 +60,8 @@ def by_hyperparameter(analysis: SearchAnalysis, count: int) -> Iterator[Chart]:
             values = [float(f"{mark:.2g}") for mark in np.geomspace(min(used), max(used), 4)]
             values = [round(mark, 0) for mark in values] if isinstance(used[0], int) else values
             x_axis = _marked_axis({value: number(value) for value in values}, type="log")
-        layout = {"xaxis": x_axis, "yaxis": _score_axis(analysis, analysis.scores)}
-        yield Chart(each.name, "", [_trial_points(analysis, x, shown)], layout)
+        data = [_trial_points(analysis, x, shown)]
+        yield Chart(each.name, "", data, _score_layout(analysis, x_axis, data))
 
 
 def _marked_axis(marks: dict[float, str], **options: Any) -> Json:
@@ -72,8 +86,7 @@ def _progress(analysis: SearchAnalysis) -> Chart:
         line(x[in_order][steps].tolist(), best[steps].tolist(), RED, 2, line={"shape": "hv"}),
     ]
     caption = "Each dot is a trial; grey ones were stopped early. The line is the best so far."
-    layout = {"xaxis": axis(unit), "yaxis": _score_axis(analysis, analysis.scores)}
-    return Chart(title, caption, data, layout)
+    return Chart(title, caption, data, _score_layout(analysis, axis(unit), data))
 
 
 def _curves(analysis: SearchAnalysis, trials: Sequence[StoredTrial]) -> Chart:
@@ -84,8 +97,7 @@ def _curves(analysis: SearchAnalysis, trials: Sequence[StoredTrial]) -> Chart:
         data.append(line(x, y, colour, 2.5 if trial.id == best.id else 1, name=name, opacity=0.8))
         if trial.state == "stopped":
             data.append(points(x[-1:], y[-1:], "#5b6570", 5, name=name))
-    values = np.array([y for each in data for y in each["y"]])
-    layout = {"xaxis": axis(objective.step_name), "yaxis": _score_axis(analysis, values)}
+    layout = _score_layout(analysis, axis(objective.step_name), data)
     caption = "The mean over folds. " if objective.is_validation else ""
     caption += "A dot marks where a trial was stopped; the best is red."
     return Chart("Learning curves", caption, data, layout)
@@ -120,7 +132,7 @@ def _folds(analysis: SearchAnalysis) -> Chart:
         "Small dots are folds, large ones their mean. "
         "Blue trials do not differ significantly from the best, in a paired t-test."
     )
-    layout = {"xaxis": axis(label(analysis.objective.title)), "yaxis": rows}
+    layout = {"xaxis": axis(analysis.objective.axis_title), "yaxis": rows}
     return Chart("Spread over folds, and ties", caption, data, layout)
 
 
@@ -202,11 +214,15 @@ def _colour(trial: Trial, best: Trial) -> str:
     return RED if trial.id == best.id else GREY if trial.state == "stopped" else BLUE
 
 
-def _score_axis(analysis: SearchAnalysis, values: np.ndarray) -> Json:
-    """An axis whose range leaves out the outliers that would flatten the other scores."""
-    losses = analysis.objective.sign * values
-    low, middle, high = np.quantile(losses, [0, 0.5, 0.9])
-    high = min(losses.max(), high + (high - low), middle + 10 * (middle - low) or high)
-    margin = 0.06 * (high - low) or 0.01
-    ends = sorted(analysis.objective.sign * float(end) for end in (low - margin, high + margin))
-    return axis(label(analysis.objective.title), range=ends)
+def _score_layout(analysis: SearchAnalysis, x_axis: Json, data: list[Json]) -> Json:
+    """The range leaves out outliers, and those in `data` are moved to just beyond it."""
+    sign = analysis.objective.sign
+    losses = sign * np.array([y for each in data for y in each["y"]])
+    low, high = losses.min(), outlier_limit(losses)
+    margin = 0.06 * (high - low) or 0.01 * (abs(low) or 1)
+    bottom, top = sorted(sign * float(end) for end in (low - margin, high + margin))
+    # A browser cannot place a point that lies astronomically far outside its chart.
+    far = 100 * (top - bottom)
+    for each in data:
+        each["y"] = np.clip(each["y"], bottom - far, top + far).tolist()
+    return {"xaxis": x_axis, "yaxis": axis(analysis.objective.axis_title, range=[bottom, top])}

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 from running import until
 from samples import ENDLESS, QUICK, loans, only
 
+import foldwise
+
 TARGET = "<img src=x onerror=alert(1)>'"
 LABELS = {"yes": "<b>yes</b>", "no": "</script>&lt;"}
 SPACE = QUICK["space"] | {"units": [8, 16], "l2": {"log_uniform": [1e-6, 0.1]}}
@@ -86,3 +88,36 @@ def test_report_works_while_the_job_runs_and_for_numbers(service, dataset, visit
     service.wait(job)
 
     expect(visit(url).get_by_role("heading", name="Residuals")).to_be_visible()
+
+
+def test_report_follows_a_study_and_shows_its_names_as_text(service, visit):
+    loss, size, choice = "<b>loss</b>", "<a href='x'>size", "<i>kind</i>"
+    space = {choice: list(LABELS.values()), TARGET: {"log_uniform": [0.01, 1]}}
+    objectives = {loss: "minimize", size: "maximize"}
+    fields = {"name": "<u>mine & more", "tags": {"team": "<u>risk"}, "algorithm": "random"}
+    study = foldwise.Study(space, objectives, url=service.url, trials=12, **fields)
+    tab = visit(service.url)
+    expect(tab.locator("tr", has_text=study.id)).to_contain_text("team: <u>risk")
+    tab.get_by_role("link", name=fields["name"]).click()
+    expect(tab.locator("h1")).to_contain_text("waiting for its first trial")
+
+    study.tell(study.ask(), error=f"It broke.\n{TARGET}\nValueError: <u>bad")
+    expect(visit(tab.url).locator("h1")).to_have_text("No trial has a result yet")
+    expect(tab.locator("#failed summary")).to_have_text("Trial 1: It broke. ValueError: <u>bad")
+    for _ in range(10):
+        trial = study.ask()
+        trial.report(0, {loss: 13 - trial.id})
+        study.tell(trial, {size: 5 if trial.id == 4 else 1})
+    expect(visit(tab.url).locator("h1")).to_have_text(f"The best {loss} so far is 2, from trial 11")
+    study.tell(study.ask(), {loss: 1e308, size: 1})
+
+    expect(visit(tab.url).locator("h1")).to_have_text(f"The best {loss} is 2, from trial 11")
+    assert tab.locator("#front td:first-child").all_inner_texts() == ["11", "4"]
+    assert tab.locator("#config dd").all_inner_texts() == list(map(str, study.best.config.values()))
+    drawn = set(tab.locator(".plot svg text").all_text_contents())
+    assert {loss, choice, f"{size}higher is better", *LABELS.values()} <= drawn
+    importance = tab.locator("figure", has_text=f"importance for {loss}")
+    assert choice in importance.locator(".ytick text").all_text_contents()
+    assert tab.locator("main img, main i, main u, .plot a").count() == 0
+    tab.set_viewport_size({"width": 380, "height": 800})
+    until(lambda: tab.locator("html").evaluate("page => page.scrollWidth") <= 380, seconds=20)
