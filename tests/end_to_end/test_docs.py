@@ -29,7 +29,7 @@ def follow(service, tmp_path):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = service.environment | {"FOLDWISE_URL": service.url, "PATH": path}
 
-    def follow(page, *languages):
+    def follow(page, *languages, edit=str):
         printed = ""
         for language in languages:
             script = "\n".join(blocks(ROOT / "docs" / page, language))
@@ -41,7 +41,7 @@ def follow(service, tmp_path):
                 ["python", "-c"] if language == "python" else ["bash", "-eo", "pipefail", "-c"]
             )
             printed = subprocess.check_output(
-                [*program, script], cwd=tmp_path, env=variables, text=True
+                [*program, edit(script)], cwd=tmp_path, env=variables, text=True
             )
         return printed
 
@@ -70,6 +70,37 @@ def test_custom_models_page_works_word_for_word(follow):
     assert follow("custom-models.md", "sh").count("width=") == 2
 
 
+def with_few_trials(script):
+    return re.sub(r"(trials[= ]|trials\": )(\d)\d+", r"\g<1>\2", script)
+
+
+def test_page_on_your_own_code_works_with_fewer_trials(follow, tmp_path):
+    spec = tmp_path / "examples" / "tune" / "job.yaml"
+    assert blocks(ROOT / "docs" / "your-own-code.md", "yaml")[0] == spec.read_text()
+    spec.write_text(spec.read_text().replace("trials: 20", "trials: 2"))
+
+    commands = follow("your-own-code.md", "sh", edit=with_few_trials)
+    python = follow("your-own-code.md", "python", edit=with_few_trials)
+
+    assert len(re.findall(r"Best trial: \d of 2, with val_loss=\d", commands)) == 2
+    assert re.search(r"Best trial: \d of 1, with accuracy=\d", commands)
+    assert re.search(r'"state":"completed".*"values":{"loss":0.31}', commands)
+    assert "values.error" in python
+    assert "'weights': " in python
+
+
+@pytest.mark.parametrize("library", ["foldwise", "optuna"])
+def test_same_study_runs_in_both_libraries(service, tmp_path, library):
+    pytest.importorskip(library)
+    shared, *studies = blocks(ROOT / "docs" / "from-optuna.md", "python")
+    (study,) = [each for each in studies if f"import {library}" in each]
+
+    command = [sys.executable, "-c", with_few_trials(shared + study)]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=service.environment, text=True)
+
+    assert re.fullmatch(r"{'lr': .*} 0\.\d+\n", printed)
+
+
 def test_rest_page_works_word_for_word(follow):
     assert '"estimate":{"value"' in follow("interfaces.md", "sh")
 
@@ -85,12 +116,15 @@ def test_every_job_in_the_docs_can_run(service, page):
     is_of_images = page.name == "images.md"
     dataset = service.upload(npz(x=x, y=y) if is_of_images else table.write_csv().encode())
     usual = {"dataset": dataset, "target": "y" if is_of_images else "churned"}
+    if page.name == "your-own-code.md":
+        usual = {}
 
     for text in [
         *blocks(page, "yaml"),
         *[(ROOT / "examples" / "search.yaml").read_text()] * (page.name == "jobs.md"),
     ]:
-        plan = service.call("POST", "/v1/plans", json=usual | yaml.safe_load(text))
+        fields = usual | yaml.safe_load(text)
+        plan = service.call("POST", "/v1/plans", json=fields)
         assert "ignored_setting" not in {warning["code"] for warning in plan["warnings"]}
 
 
@@ -100,7 +134,7 @@ def test_every_command_in_the_docs_exists_with_its_options():
 
     for name, rest in re.findall(r"(?:^|`|scripts/)foldwise ([a-z][a-z-]*)([^`#|\n]*)", text, re.M):
         known = {option for each in commands[name].params for option in each.opts}
-        assert set(re.findall(r"--[a-z-]+", rest)) <= known, name
+        assert set(re.findall(r"--[a-z-]+", rest.partition(" -- ")[0])) <= known, name
     for script in re.findall(r"\b(?:benchmarks|scripts|examples)/[\w./-]*\w", text):
         assert (ROOT / script).exists()
 
