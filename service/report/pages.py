@@ -15,6 +15,7 @@ from foldwise.search_spaces.space import Space
 from ..config import Settings
 from ..evaluation.estimate import EVIDENCE_FILE, HeldOutPredictions
 from ..evaluation.hard_examples import hard_example_page, saved_labels
+from ..jobs.delivery import deliverable_front
 from ..schemas.requests import JobSpec
 from ..schemas.responses import JobPage, Result, Trial
 from ..schemas.studies import StudySpec
@@ -48,7 +49,9 @@ _templates.filters |= {
 def report_page(job: StoredJob, store: Store, settings: Settings) -> str:
     """One file that needs no network. While the job runs, it shows the search so far."""
     trials = store.trials_without_curves(job.id)
-    front = front_of(trials, job.spec["objectives"]) if job.spec.get("objectives") else []
+    front = (deliverable_front if job.dataset else front_of)(
+        trials, job.spec.get("objectives") or {}
+    )
     page: dict[str, Any] = {"job": job, "result": None, "warnings": job.warnings}
     if job.dataset:
         spec = JobSpec.model_validate(job.spec)

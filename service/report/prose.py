@@ -56,7 +56,7 @@ def advice(result: Result, spec: JobSpec, analysis: SearchAnalysis) -> Iterator[
         yield "The columns say little about the target. New ones will help more than tuning."
     elif unbeaten:
         yield f"Consider {' or '.join(unbeaten.values())} instead: the model is not clearly better."
-    if result.best.id > 0.75 * max(trial.id for trial in analysis.scored):
+    if analysis.best.id > 0.75 * max(trial.id for trial in analysis.scored):
         yield "The best trial came late, so extending the search may still pay."
     elif spec.preset == "auto":
         yield "The best trial came early. A job with much more time would try larger networks."

@@ -90,6 +90,19 @@ def test_report_works_while_the_job_runs_and_for_numbers(service, dataset, visit
     expect(visit(url).get_by_role("heading", name="Residuals")).to_be_visible()
 
 
+def test_report_of_a_job_on_a_dataset_shows_its_pareto_front(service, dataset, visit):
+    spec = QUICK | only("repaid") | {"objectives": {"metric": "minimize", "size": "minimize"}}
+    spec |= {"space": QUICK["space"] | {"units": [1, 16]}, "name": "small", "tags": {"a": "b"}}
+    front = service.result(service.search(dataset=dataset, **spec))["pareto"]
+
+    tab = visit(f"{service.url}/v1/jobs/small/report")
+
+    assert tab.locator("#front td:first-child").all_inner_texts() == [str(t["id"]) for t in front]
+    expect(tab.locator("figure", has_text="log_loss against size")).to_contain_text("(parameters)")
+    expect(tab.locator("#front")).to_contain_text(f"The model is trial {front[0]['id']}.")
+    expect(tab.locator("section")).to_contain_text("a: b")
+
+
 def test_report_follows_a_study_and_shows_its_names_as_text(service, visit):
     loss, size, choice = "<b>loss</b>", "<a href='x'>size", "<i>kind</i>"
     space = {choice: list(LABELS.values()), TARGET: {"log_uniform": [0.01, 1]}}
