@@ -4,7 +4,7 @@ import secrets
 import signal
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ..config import Settings
@@ -79,15 +79,20 @@ def _run_trial(
             reports = next(run)
             while True:
                 # With nothing to report, an empty report finds out whether the job was cancelled.
-                own = [
-                    r.model_copy(update={"attempt": trial.attempt}) for r in reports or [Report()]
-                ]
-                reports = run.send(any([service.report(job, trial.id, each) for each in own]))  # noqa: C419
+                for report in reports or [Report()]:
+                    should_stop = service.report(job, trial.id, trial.own(report))
+                reports = run.send(should_stop)
         except StopIteration as end:
             told: Tell | None = end.value
     if not told:
+        service.release(job, trial.id)
         return None
-    return service.tell(job, trial.id, told.model_copy(update={"attempt": trial.attempt}))
+    with suppress(Conflict):  # a holder whose lease had run out told it first
+        try:
+            return service.tell(job, trial.id, trial.own(told))
+        except Invalid as error:  # it stopped without some objective
+            return service.tell(job, trial.id, trial.own(Tell(error=str(error))))
+    return None
 
 
 def _command(

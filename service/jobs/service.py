@@ -38,7 +38,7 @@ from ..schemas.validation import check_text
 from ..schemas.warnings import JobWarning
 from ..store.rows import StoredJob
 from ..store.store import Store
-from ..studies.service import Studies, plan_study, resumed_budget, study_result
+from ..studies.service import Studies, plan_study, resumed_spec, study_result
 from ..studies.stored_study import StoredStudy
 from .budget import extended, planned_trials, require_untried
 from .deletion import finish_deletions, shared_files_lock
@@ -106,7 +106,7 @@ class Jobs:
                 )
         elif resume and isinstance(spec, StudySpec) and not earlier.dataset:
             self.studies[earlier.id].resume(
-                lambda search: resumed_budget(earlier, spec, search), self._study_group
+                lambda stored: resumed_spec(stored, spec), self._study_group
             )
         else:
             raise Conflict(f"name={shown(spec.name)} is taken by job {earlier.id}. Choose another.")
@@ -180,7 +180,9 @@ class Jobs:
             progress.trials, progress.delivering = planned_trials(search, space), None
             is_extended = self._queue_again(stored, spec=stored.spec | {"search": search})
         elif is_extended:
-            self.studies[job].resume(lambda _: search, self._study_group)
+            self.studies[job].resume(
+                lambda old: old.model_copy(update={"search": search}), self._study_group
+            )
         if not is_extended:
             raise Conflict(f"Job {job} has not ended. Extend it once it has.")
         self._processes.wake()

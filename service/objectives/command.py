@@ -1,5 +1,6 @@
 """A command as the objective: hyperparameters fill its arguments, and its output gives values."""
 
+import ast
 import contextlib
 import json
 import math
@@ -73,9 +74,9 @@ class Command:
         except (OSError, ValueError) as error:
             return Tell(error=f"The command could not be started: {error}")
         values: dict[str, float | None] = {}
-        step, should_stop = 0, False
+        step = 0
         try:
-            while not (child.has_ended or should_stop):
+            while not child.has_ended:
                 reports = []
                 for found in child.messages():
                     values |= found
@@ -83,10 +84,11 @@ class Command:
                         reports.append(Report(step=(step := step + 1), values=values))
                 stride = math.ceil(len(reports) / MAX_REPORTS_PER_BATCH) or 1
                 should_stop = yield reports[::-stride][::-1]
+                # One that has ended by itself is judged by its status and the rest of its output.
+                if should_stop and child.stop():
+                    return Tell(values=values) if step else None
         finally:
             child.stop()
-        if not child.has_ended:
-            return Tell(values=values) if step else None
         if child.popen.returncode:
             return child.failure(f"The command {child.exit_text()}.")
         for name in self.objectives:
@@ -123,9 +125,9 @@ def values_in(line: str, objectives: Sequence[str], pattern: str | None) -> dict
     found: dict[str, Any] = {}
     if pattern:
         found = match.groupdict() if (match := re.search(pattern, line)) else {}
-    elif line.lstrip().startswith("{"):
-        with contextlib.suppress(ValueError, RecursionError):
-            found = json.loads(line)
+    elif (mapping := _mapping_in(line)) is not None:
+        # JSON has no NaN, so JavaScript and others print it as null.
+        found = {name: math.nan if value is None else value for name, value in mapping.items()}
     else:
         for name in objectives:
             if numbers := re.findall(rf"(?<![\w./-]){re.escape(name)} ?= ?(?i:({_NUMBER}))", line):
@@ -135,3 +137,15 @@ def values_in(line: str, objectives: Sequence[str], pattern: str | None) -> dict
         with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
             values[name] = float(found[name])
     return values
+
+
+def _mapping_in(line: str) -> dict[str, Any] | None:
+    """A line that is a JSON object, or a dictionary as Python prints it."""
+    if line.lstrip().startswith("{"):
+        for read in (json.loads, ast.literal_eval):
+            with contextlib.suppress(
+                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+            ):
+                if isinstance(mapping := read(line.strip()), dict):
+                    return mapping
+    return None

@@ -5,11 +5,11 @@ user's own environment, and a crash costs neither the Ray worker nor the trial's
 """
 
 import contextlib
-import json
 import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from ..plugins.pickling import own_module_by_value
 from ..schemas.studies import LeasedTrial, Report, Tell
 from ..schemas.validation import parse
 from . import function_main
-from .process import ChildProcess, TrialRun
+from .process import GRACE_SECONDS, ChildProcess, TrialRun
 
 
 class Function:
@@ -32,41 +32,60 @@ class Function:
         environment: Mapping[str, str] | None,
     ) -> None:
         paths = [str(Path(path).absolute()) for path in sys.path]
-        self._setup = (str(Path.cwd()), paths, objectives, _pickled(function))
+        self._setup = (str(Path.cwd()), paths, sys.argv, objectives, _pickled(function))
         self._environment = environment
         self._child: ChildProcess | None = None
 
     def run(self, trial: LeasedTrial, variables: Mapping[str, str]) -> TrialRun:
         if not self._child or self._child.popen.poll() is not None:
-            self._child = ChildProcess(
-                [sys.executable, "-P", "-u", "-m", function_main.__name__],
-                _split,
-                stdin=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env={**(self._environment or os.environ), **variables},
-            )
+            self._child = self._start(variables)
             self._send(self._setup)
         child, told = self._child, None
         child.lines.clear()
+        self._has_all_output.clear()
         self._send((trial.id, trial.config))
         try:
             while not (told or child.has_ended):
-                if not (messages := child.messages()):
+                # One at a time, since the function waits for the answer to each report.
+                (message,) = child.messages() or [None]
+                if not message:
                     yield []
-                elif "step" in (message := messages[0]):
+                elif "step" in message:
                     self._send((yield [parse(Report, message)]))
                 else:
-                    told = (
-                        child.failure(message["error"])
-                        if "error" in message
-                        else parse(Tell, message)
-                    )
+                    self._has_all_output.wait(GRACE_SECONDS)
+                    error = message.get("error")
+                    told = child.failure(error) if error else parse(Tell, message)
         except Invalid as error:
             return child.failure(str(error))
         finally:
             if not told:
                 child.stop()
         return told or child.failure(f"The function's process {child.exit_text()}.")
+
+    def _start(self, variables: Mapping[str, str]) -> ChildProcess:
+        self._has_all_output = threading.Event()
+        ours, its = os.pipe()
+        try:
+            # Not with -m, so that `__main__` is free for the user's script.
+            code = f"from {function_main.__name__} import main; main()"
+            return ChildProcess(
+                [sys.executable, "-P", "-u", "-c", code, str(its)],
+                self._read_output,
+                messages=os.fdopen(ours, "rb"),
+                pass_fds=[its],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**(self._environment or os.environ), **variables},
+            )
+        finally:
+            os.close(its)
+
+    def _read_output(self, line: str) -> tuple[str, None]:
+        if line != function_main.END_OF_OUTPUT:
+            return line, None
+        self._has_all_output.set()
+        return "", None
 
     def _send(self, value: object) -> None:
         assert self._child
@@ -76,11 +95,6 @@ class Function:
             self._child.popen.stdin.flush()
 
 
-def _split(line: str) -> tuple[str, Any]:
-    text, marker, message = line.partition(function_main.MARKER)
-    return text, json.loads(message) if marker else None
-
-
 def _pickled(function: Callable[..., Any]) -> bytes:
     """With the parts of its own module that it uses, which a cluster's nodes may not have."""
     if not callable(function):
@@ -88,7 +102,7 @@ def _pickled(function: Callable[..., Any]) -> bytes:
     with own_module_by_value(function):
         try:
             return cloudpickle.dumps(function)
-        except (pickle.PicklingError, TypeError) as error:
+        except (pickle.PicklingError, TypeError, RuntimeError) as error:
             raise Invalid(
                 f"The function cannot be sent to a worker: {error}. Create such objects inside it."
             ) from None

@@ -35,7 +35,7 @@ class Cluster:
 
     @classmethod
     def within(cls, nodes: Iterable[ResourceSpec], cpus: int | None) -> "Cluster":
-        """These nodes, cut down to at largest `cpus` cores in all."""
+        """These nodes, cut down to at most `cpus` cores in all."""
         left, kept = math.inf if cpus is None else cpus, []
         for node in sorted(nodes, key=lambda node: (-node.gpus, -node.cpus)):
             if share := min(left, node.cpus):
@@ -80,7 +80,7 @@ class Cluster:
             if asked > largest:
                 raise Invalid(
                     f"resources.{field}={asked:g} is more than the cluster has: its largest node "
-                    f"has {largest:g} {unit}. Ask for at largest {largest:g}, or add a node."
+                    f"has {largest:g} {unit}. Ask for at most {largest:g}, or add a node."
                 )
         raise Invalid(
             f"resources asks for {trial.cpus:g} CPU(s) with {trial.gpus:g} GPU(s), and no one node "

@@ -1,8 +1,16 @@
 """The requests and responses of jobs that tune a user's own code."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from foldwise.search_spaces.free_space import parse_free_space
 from foldwise.search_spaces.space import Space
@@ -12,7 +20,8 @@ from .responses import MlflowLinks, Trial
 from .validation import DATASET_TAG, STUDY_TAG, Strict
 from .warnings import JobWarning
 
-MAX_OBJECTIVES, MAX_VALUES = 10, 100
+MAX_OBJECTIVES, MAX_VALUES, MAX_STEP, MAX_ERROR_LENGTH = 10, 100, 2**31 - 1, 10_000
+DEFAULT_LEASE_SECONDS = 600
 
 ValueName = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]+$")]
 # NaN and infinity are accepted, since they fail the trial and not the request. So does null.
@@ -43,8 +52,13 @@ class StudySpec(BaseSpec):
     )
     space: dict[str, Any] = Field(description="As for a job on a dataset, but with any names.")
     lease: LeaseSeconds = Field(
-        600, description="Seconds without a report after which a trial is handed out again."
+        DEFAULT_LEASE_SECONDS,
+        description="Seconds without a report after which a trial is handed out again.",
     )
+
+    @property
+    def first_objective(self) -> str:
+        return next(iter(self.objectives))
 
     def parsed_space(self) -> Space:
         return parse_free_space(self.space)
@@ -75,11 +89,15 @@ class LeasedTrial(BaseModel):
     config: dict[str, Any]
     attempt: int = Field(description="1, unless an earlier holder's lease ran out.")
 
+    def own(self, body: "Held") -> "Held":
+        """A report or a result, marked as coming from this attempt."""
+        return body.model_copy(update={"attempt": self.attempt})
+
 
 class Report(Strict):
     """With no values, it only renews the lease."""
 
-    step: int | None = Field(None, ge=0, lt=2**31, description="By default, the next.")
+    step: int | None = Field(None, ge=0, le=MAX_STEP, description="By default, the next.")
     values: Values = Field({})
     attempt: Attempt = None
 
@@ -99,11 +117,22 @@ class Tell(Strict):
     )
     attempt: Attempt = None
 
+    @field_validator("error", mode="before")
+    @classmethod
+    def _as_storable_text(cls, error: Any) -> Any:
+        if not isinstance(error, str):
+            return error
+        # The end of a traceback or of a program's output says the most.
+        return error[-MAX_ERROR_LENGTH:].replace("\0", "").encode(errors="replace").decode()
+
     @model_validator(mode="after")
     def _has_values_or_error(self) -> Self:
         if (self.values is None) == (self.error is None):
             raise ValueError("it should have either `values` or `error`")
         return self
+
+
+Held = TypeVar("Held", Report, Tell)
 
 
 class StudyResult(BaseModel):

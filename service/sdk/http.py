@@ -1,6 +1,7 @@
 """Calls to a running service."""
 
 import json
+import logging
 import math
 import os
 import time
@@ -17,12 +18,16 @@ from ..schemas.names import is_job_reference
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ERRORS = {kind.status: kind for kind in (Conflict, Invalid, LeaseLost, NotFound, Unavailable)}
-# 502 and 504 come from a proxy whose service is down.
-OUTAGE_STATUSES = (502, 503, 504)
+# 502 and 504 come from a proxy whose service is down, and 507 from one whose disk is full.
+OUTAGE_STATUSES = (502, 503, 504, 507)
 RETRY_SECONDS, MAX_OUTAGE_SECONDS = 0.5, 900
 # An event stream sends a keep-alive every 15 s.
 EVENTS_TIMEOUT = httpx.Timeout(60, connect=10)
+# A machine that has vanished closes no connection, so its answer would be awaited for ever.
+REPEATABLE_TIMEOUT = httpx.Timeout(300, connect=10)
 Json = dict[str, Any]
+
+logger = logging.getLogger(__name__)
 
 
 class HttpClient:
@@ -75,7 +80,7 @@ class HttpClient:
         """Retry through an outage. Only for calls that are safe to repeat."""
         while True:
             try:
-                return self.call(method, path, **options)
+                return self.call(method, path, timeout=REPEATABLE_TIMEOUT, **options)
             except FoldwiseError as error:
                 self._sleep_or_raise(error)
 
@@ -116,11 +121,14 @@ class HttpClient:
 
     def _sleep_or_raise(self, error: FoldwiseError) -> None:
         """Retry only an outage. A URL that has never answered is more likely just wrong."""
+        is_new = self._down_since == math.inf
         self._down_since = min(self._down_since, time.monotonic())
         is_brief = time.monotonic() < self._down_since + MAX_OUTAGE_SECONDS
         if not (error.status in OUTAGE_STATUSES and self._has_answered and is_brief):
             self._down_since = math.inf
             raise error
+        if is_new:
+            logger.warning("%s Trying again for %d minutes.", error, MAX_OUTAGE_SECONDS // 60)
         time.sleep(RETRY_SECONDS)
 
     @contextmanager

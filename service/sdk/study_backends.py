@@ -3,16 +3,27 @@
 import contextlib
 import secrets
 import threading
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 from pydantic import BaseModel
 
+from ..config import Settings
 from ..errors import FoldwiseError, LeaseLost
 from ..schemas.responses import Job, Trial
-from ..schemas.studies import Ask, LeasedTrial, Report, StudyResult, StudySpec, Tell
+from ..schemas.studies import (
+    DEFAULT_LEASE_SECONDS,
+    Ask,
+    LeasedTrial,
+    Report,
+    StudyResult,
+    StudySpec,
+    Tell,
+)
 from .http import HttpClient, job_path
 
-# This client renews its leases by itself, so they can be short, and a dead one is soon noticed.
+# This client renews its leases by itself, so unless the job sets their length they are short,
+# and a dead client is soon noticed.
 LEASE_SECONDS, RENEWALS_PER_LEASE = 30, 5
 
 
@@ -26,15 +37,29 @@ class Backend(Protocol):
     def tell(self, job: str, trial: int, told: Tell) -> Trial | None: ...
     def result(self, job: str) -> StudyResult: ...
     def trials(self, job: str) -> list[dict[str, Any]]: ...
+    def cancel(self, job: str) -> None: ...
+    def delete(self, job: str) -> None: ...
     def close(self) -> None: ...
 
 
-def open_backend(url: str | None, token: str | None) -> Backend:
-    if url:
-        return ServiceBackend(url, token)
-    from ..studies.home_backend import HomeBackend  # a client of a service needs no database
+@dataclass(frozen=True)
+class Location:
+    """A service's URL and token, or else a home."""
 
-    return HomeBackend()
+    url: str | None
+    token: str | None
+    settings: Settings | None
+
+    @classmethod
+    def of(cls, url: str | None, token: str | None) -> Self:
+        return cls(url, token, None if url else Settings.from_environment())
+
+    def open(self) -> Backend:
+        if not self.settings:
+            return ServiceBackend(self.url, self.token)
+        from ..studies.home_backend import HomeBackend  # a client of a service needs no database
+
+        return HomeBackend(self.settings)
 
 
 class ServiceBackend(Backend):
@@ -73,7 +98,9 @@ class ServiceBackend(Backend):
         stored = None
         with contextlib.suppress(LeaseLost):
             stored = Trial(**self._post(f"{job_path(job)}/trials/{trial}/tell", told))
-        self._held.pop((job, trial), None)
+        # If its lease was lost, another thread of this client may hold it by now.
+        if stored or self._held.get((job, trial)) == told.attempt:
+            self._held.pop((job, trial), None)
         return stored
 
     def result(self, job: str) -> StudyResult:
@@ -82,23 +109,34 @@ class ServiceBackend(Backend):
     def trials(self, job: str) -> list[dict[str, Any]]:
         return self._http.trials(job)
 
+    def cancel(self, job: str) -> None:
+        self._http.call_patiently("POST", f"{job_path(job)}/cancel")
+
+    def delete(self, job: str) -> None:
+        self._http.call("DELETE", job_path(job))
+
+    def release(self, job: str, trial: int) -> None:
+        """Give back an unfinished trial, so that the next `ask` gets it."""
+        if attempt := self._held.pop((job, trial), None):
+            self._try_once(f"{job_path(job)}/trials/{trial}/release", attempt)
+
     def close(self) -> None:
-        """Unfinished trials are released, so that the next `ask` gets them."""
         self._closed.set()
-        self._report_held(release=True)
+        for job, trial in list(self._held):
+            self.release(job, trial)
 
     def _renew_leases(self) -> None:
         while not self._closed.wait(self._lease_seconds / RENEWALS_PER_LEASE):
-            self._report_held(release=False)
+            for (job, trial), attempt in list(self._held.items()):
+                self._try_once(f"{job_path(job)}/trials/{trial}/report", attempt)
 
-    def _report_held(self, release: bool) -> None:
-        for (job, trial), attempt in list(self._held.items()):
-            path = f"{job_path(job)}/trials/{trial}/{'release' if release else 'report'}"
-            with contextlib.suppress(FoldwiseError):  # an outage; the service waits for us after it
-                self._http.call("POST", path, json={"attempt": attempt}, timeout=10)
+    def _try_once(self, path: str, attempt: int) -> None:
+        with contextlib.suppress(FoldwiseError):  # an outage; the service waits for us after it
+            self._http.call("POST", path, json={"attempt": attempt}, timeout=10)
 
     def _note_lease(self, job: Job) -> Job:
-        self._lease_seconds = min(LEASE_SECONDS, job.spec.get("lease", LEASE_SECONDS))
+        if (seconds := job.spec.get("lease", DEFAULT_LEASE_SECONDS)) != DEFAULT_LEASE_SECONDS:
+            self._lease_seconds = seconds
         return job
 
     def _post(self, path: str, body: BaseModel, **options: Any) -> dict[str, Any]:

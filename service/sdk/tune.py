@@ -1,5 +1,6 @@
 """`foldwise.tune`: run a function for each trial, in parallel on Ray Tune."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -31,7 +32,11 @@ def tune(
     function = Function(train, tuple(spec.objectives), trial_environment(settings))
     with tuning(settings, spec, function, is_tracked=False) as (local, job):
         updates = (update.model_dump(mode="json") for update in local.updates(job.id))
-        *_, ended = [follow(updates)] if progress else updates
+        try:
+            ended = follow(updates) if progress else deque(updates, maxlen=1).pop()
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"foldwise.Study(name={job.id!r}) has the trials so far.")
+            raise
     if ended["state"] == "failed":
         raise Invalid(ended["error"])
     return Study(name=job.id)

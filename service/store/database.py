@@ -1,5 +1,7 @@
 """Opening the database, and migrating it."""
 
+import os
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,23 @@ LATEST_REVISION = "0004"
 # Otherwise a call to a server that has vanished waits for many minutes.
 POSTGRES_TIMEOUTS = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "15"}
 
+_engines: weakref.WeakSet[sql.Engine] = weakref.WeakSet()
+
+
+def _close_idle_connections() -> None:
+    for engine in list(_engines):
+        engine.dispose()
+
+
+# A user's program may fork. A connection that its child inherits would share PostgreSQL's socket,
+# or make SQLite take the parent's file locks for its own, even on a connection opened later.
+os.register_at_fork(before=_close_idle_connections)
+
 
 def open_database(settings: Settings) -> sql.Engine:
     settings.make_private()
     engine = _connect(settings)
+    _engines.add(engine)
     try:
         with FileLock(settings.folder("locks") / "migration"), engine.begin() as connection:
             if _revision(connection) != LATEST_REVISION:

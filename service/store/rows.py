@@ -6,7 +6,6 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, model_validator
 
 from ..report.formatting import population
-from ..schemas.requests import Search
 from ..schemas.responses import Estimate, Job, JobState, Progress, Trial
 
 MAX_CURVE_POINTS = 1_000
@@ -75,7 +74,8 @@ class StudyRow(BaseModel):
     """What can change in a job without a dataset."""
 
     state: JobState
-    search: Search
+    engine: str
+    revision: int  # which every change to its spec raises
     progress: Progress
     steps: tuple[int, int] | None
     touched_at: float | None
@@ -83,6 +83,7 @@ class StudyRow(BaseModel):
 
 class Lease(BaseModel):
     attempt: int = 0  # how often the trial has been handed out
+    cancels: int = 0  # how many of those attempts a cancel ended
     key: str | None = None  # of the request that got it
     process_group: str | None = None  # if set, the lease lasts for as long as that does
     seconds: float = 0

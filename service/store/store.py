@@ -39,7 +39,7 @@ _TRIAL_PAGE = (
     .limit(sql.bindparam("max_rows", type_=sql.Integer))
 )
 _STUDY_ROW = sql.select(
-    jobs.c.spec["search"].label("search"), *jobs.c["state", "progress", "steps", "touched_at"]
+    *jobs.c["state", "engine", "revision", "progress", "steps", "touched_at"]
 ).where(jobs.c.id == sql.bindparam("job_id"))
 _CHANGED_TRIALS = (
     sql.select(
@@ -120,10 +120,8 @@ class Store:
             "revision": 0,
             "published_revision": 0,
         }
-        tags = plan.spec.get("tags", {}).items()
-        inserts = [sql.insert(jobs).values(to_jsonable_python(row))]
-        inserts += [sql.insert(job_tags).values(job=job, key=k, value=v) for k, v in tags]
-        return job if self._write(*inserts) else None
+        insert = sql.insert(jobs).values(to_jsonable_python(row))
+        return job if self._write(insert, *_tag_inserts(job, plan.spec)) else None
 
     def named_job(self, owner: str, name: str) -> StoredJob | None:
         return next(iter(self._jobs(jobs.c.owner == owner, jobs.c.name == name)), None)
@@ -264,6 +262,12 @@ class Store:
     ) -> None:
         """Trials, each with whether it is new, and their job's columns, in one transaction."""
         with self._engine.begin() as connection:
+            if "steps" in values:  # which moves the rungs
+                connection.execute(sql.update(trials).where(trials.c.job == job).values(rungs=[]))
+            if "spec" in values:
+                connection.execute(sql.delete(job_tags).where(job_tags.c.job == job))
+                for insert in _tag_inserts(job, values["spec"]):
+                    connection.execute(insert)
             for trial, is_new in changed:
                 _write_trial(connection, job, trial, is_new)
             change = _UPDATE_JOB.values(_state_change(state)) if state else _UPDATE_JOB
@@ -274,9 +278,10 @@ class Store:
         return [StoredTrial(**row | {"curve": row["curve"] or []}) for row in rows]
 
     def warm_start(self, job: str) -> list[tuple[dict[str, Any], list[float] | None]]:
-        (row,) = self._read(sql.select(jobs.c.warm_start).where(jobs.c.id == job))
+        rows = self._read(sql.select(jobs.c.warm_start).where(jobs.c.id == job))
         return [
             (config, losses and [math.nan if loss is None else loss for loss in losses])
+            for row in rows
             for config, losses in row["warm_start"] or ()
         ]
 
@@ -340,6 +345,11 @@ class Store:
         except sql.exc.IntegrityError:
             return False
         return True
+
+
+def _tag_inserts(job: str, spec: dict[str, Any]) -> list[sql.Insert]:
+    tags = spec.get("tags", {}).items()
+    return [sql.insert(job_tags).values(job=job, key=key, value=value) for key, value in tags]
 
 
 def _state_change(state: JobState) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from ..processes.group import ProcessGroup
 from ..schemas.requests import MAX_TRIALS
 from ..schemas.responses import Job, Trial
 from ..schemas.studies import Ask, LeasedTrial, Report, StudyResult, StudySpec, Tell
+from .outages import patiently
 
 
 class HomeBackend:
-    def __init__(self) -> None:
-        settings = Settings.from_environment()
+    def __init__(self, settings: Settings) -> None:
         # Its trials are held for as long as its lock is, so no lease needs renewing.
         self._holder = ProcessGroup(settings, runner=(), is_tracked=False).lock()
         self._local = LocalJobs(settings, self._holder)
@@ -24,26 +24,32 @@ class HomeBackend:
         return self._jobs.submit(spec, resume=True)
 
     def get(self, job: str) -> Job:
-        return self._jobs.get(job)
+        return patiently(self._jobs.get, job)
 
     def ask(self, job: str, request: Ask) -> LeasedTrial | None:
-        return self._studies[job].ask(request, self._holder.id)
+        return patiently(self._studies[job].ask, request, self._holder.id)
 
     def report(self, job: str, trial: int, report: Report) -> bool:
-        return self._studies[job].report(trial, report)
+        return patiently(self._studies[job].report, trial, report)
 
     def tell(self, job: str, trial: int, told: Tell) -> Trial | None:
         with contextlib.suppress(LeaseLost):
-            return self._studies[job].tell(trial, told)
+            return patiently(self._studies[job].tell, trial, told)
         return None
 
     def result(self, job: str) -> StudyResult:
-        result = self._jobs.result(job)
+        result = patiently(self._jobs.result, job)
         assert isinstance(result, StudyResult)
         return result
 
     def trials(self, job: str) -> list[dict[str, Any]]:
-        return [trial.model_dump() for trial in self._local.store.trial_page(job, 0, MAX_TRIALS)]
+        return [trial.model_dump() for trial in self._jobs.trials(job, 0, MAX_TRIALS).items]
+
+    def cancel(self, job: str) -> None:
+        self._jobs.cancel(job)
+
+    def delete(self, job: str) -> None:
+        self._jobs.delete(job)
 
     def close(self) -> None:
         self._holder.unlock()

@@ -10,8 +10,6 @@ from ..errors import Invalid
 from ..schemas.responses import Trial
 from ..schemas.studies import Tell
 
-MAX_ERROR_LENGTH = 10_000
-
 T = TypeVar("T", bound=Trial)
 
 
@@ -32,14 +30,17 @@ def require_values(values: Mapping[str, float | None], names: Iterable[str]) -> 
             )
 
 
+def require_an_objective(values: Mapping[str, float | None], objectives: Mapping[str, str]) -> None:
+    if not values.keys() & objectives.keys():
+        require_values(values, objectives)
+
+
 def outcome_of(
     told: Tell, objectives: list[str], is_stopped: bool
 ) -> tuple[dict[str, float] | None, str | None]:
     """A trial's values, or else its error. One that was stopped may lack the later objectives."""
     if told.values is None:
-        # The end of a traceback or of a program's output says the most.
-        error = (told.error or "It gave no reason.")[-MAX_ERROR_LENGTH:]
-        return None, error.replace("\0", "").encode(errors="replace").decode()
+        return None, told.error or "It gave no reason."
     require_values(told.values, objectives[:1] if is_stopped else objectives)
     values = finite(told.values)
     for name in objectives:

@@ -1,20 +1,21 @@
 """Planning, resuming and summing up the jobs that tune users' own code."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from foldwise.search_spaces.distributions import Choice, Value
 from foldwise.search_spaces.samplers import make_sampler
-from foldwise.search_spaces.space import MAX_GRID_POINTS
+from foldwise.search_spaces.space import MAX_GRID_POINTS, Space
 
 from ..config import Settings
 from ..errors import Conflict, Invalid
 from ..jobs.budget import planned_trials
 from ..resources.call_limits import as_invalid
-from ..schemas.requests import Search
 from ..schemas.responses import ENDED, Job, Plan, Trial
 from ..schemas.studies import StudyResult, StudySpec
 from ..schemas.warnings import JobWarning
 from ..store.store import Store
+from .outages import Uptime
 from .scores import front_of
 from .stored_study import StoredStudy
 
@@ -27,8 +28,9 @@ class Studies:
     """`studies[job]` is that job's `StoredStudy`."""
 
     def __init__(self, settings: Settings, store: Store) -> None:
+        self.uptime = Uptime()
         self._open = functools.lru_cache(MAX_CACHED_STUDIES)(
-            functools.partial(StoredStudy, settings, store)
+            functools.partial(StoredStudy, settings, store, self.uptime)
         )
 
     def __getitem__(self, job: str) -> StoredStudy:
@@ -41,6 +43,8 @@ def plan_study(spec: StudySpec) -> Plan:
         space = spec.parsed_space()
         if search.algorithm == "grid":
             make_sampler("grid", space, search.seed)  # which refuses a continuous range
+    if any(isinstance(text, str) and "\0" in text for text in _names_and_values(space)):
+        raise Invalid("space holds a NUL character, which no command or database takes. Remove it.")
     if search.algorithm != "grid" and not (search.trials or search.time):
         search.trials = DEFAULT_TRIALS
     trials = planned_trials(search, space)
@@ -59,22 +63,38 @@ def plan_study(spec: StudySpec) -> Plan:
     )
 
 
-def resumed_budget(job: Job, asked: StudySpec, search: Search) -> Search:
-    """The job's `search`, with any budget that `asked` gives. All else that it gives must match."""
-    given = plan_study(asked).spec
-    named = asked.model_fields_set & {"space", "objectives", "scheduler"}
-    differing = [name for name in sorted(named) if given[name] != job.spec[name]]
-    if next(iter(given["objectives"])) != next(iter(job.spec["objectives"])):
+def _names_and_values(space: Space) -> Iterator[Value]:
+    for name, entry in space.entries.items():
+        yield name
+        if isinstance(entry.distribution, Choice):
+            yield from entry.distribution.options
+
+
+def resumed_spec(stored: StudySpec, asked: StudySpec) -> StudySpec:
+    """What `asked` gives of budget, resources, lease and tags is taken. The rest must match."""
+    given = StudySpec.model_validate(plan_study(asked).spec)
+    named = asked.model_fields_set | asked.search.model_fields_set
+    pairs = {
+        "space": (given.space, stored.space),
+        "objectives": (given.objectives, stored.objectives),
+        "scheduler": (given.scheduler, stored.scheduler),
+        "algorithm": (given.search.algorithm, stored.search.algorithm),
+        "seed": (given.search.seed, stored.search.seed),
+    }
+    differing = [name for name, (new, old) in pairs.items() if name in named and new != old]
+    if given.first_objective != stored.first_objective:
         differing.append("first objective")
-    named = asked.search.model_fields_set & {"algorithm", "seed"}
-    differing += [name for name in named if given["search"][name] != getattr(search, name)]
+    if asked.warm_start and not stored.warm_start:
+        differing.append("warm_start")
     if differing:
         raise Conflict(
-            f"The study {job.name!r} exists with another {' and '.join(differing)}. Choose a new "
-            f"name; with warm_start={job.name!r}, it will learn from this one."
+            f"The study {stored.name!r} exists with another {' and '.join(differing)}. Choose a "
+            f"new name; with warm_start={stored.name!r}, it will learn from this one."
         )
-    budget = asked.search.model_dump(include={"trials", "time"})
-    return search.model_copy(update=budget) if any(budget.values()) else search
+    changes = {name: getattr(asked, name) for name in named & {"resources", "lease", "tags"}}
+    if any((budget := asked.search.model_dump(include={"trials", "time"})).values()):
+        changes["search"] = stored.search.model_copy(update=budget)
+    return stored.model_copy(update=changes)
 
 
 def study_result(job: Job, trials: Sequence[Trial]) -> StudyResult:

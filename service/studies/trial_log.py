@@ -1,5 +1,6 @@
 """The trials of a study on users' code, cached in one process and kept in step with the store."""
 
+import math
 import time
 from collections import Counter
 
@@ -24,7 +25,7 @@ class StudyTrialLog(TrialLog[StoredTrial]):
         self._trials: dict[int, StoredTrial] = {}
         self._states: dict[int, TrialState] = {}
         self._counts: Counter[str] = Counter()
-        self._best: tuple[float, int] | None = None  # its first loss, and its id
+        self._best: tuple[list[float], int] | None = None  # its losses, and its id
         self._changed: dict[int, StoredTrial] = {}
         self._revision = 0
         self.running: dict[int, StoredTrial] = {}
@@ -75,7 +76,7 @@ class StudyTrialLog(TrialLog[StoredTrial]):
     def progress(self, planned: int | None, seconds: float) -> Progress:
         progress = Progress(trials=planned, seconds=round(seconds, 4), **self._counts)
         if self._best:
-            progress.best = sign(next(iter(self._objectives.values()))) * self._best[0]
+            progress.best = sign(next(iter(self._objectives.values()))) * self._best[0][0]
             progress.best_trial = self._best[1]
         return progress
 
@@ -87,7 +88,6 @@ class StudyTrialLog(TrialLog[StoredTrial]):
         self.running.pop(trial.id, None)
         if trial.state == "running":
             self.running[trial.id] = trial
-        elif (losses := self.losses(trial)) and self._objectives.keys() <= (
-            trial.values or {}
-        ).keys():
-            self._best = min(self._best or (losses[0], trial.id), (losses[0], trial.id))
+        elif (losses := self.losses(trial)) and not any(map(math.isnan, losses)):
+            # In the order of `front_of`, so that the progress and the result name the same trial.
+            self._best = min(self._best or (losses, trial.id), (losses, trial.id))

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pytest
 import sqlalchemy as sql
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from foldwise.service.config import Settings
@@ -51,6 +53,31 @@ def test_migrations_build_exactly_the_declared_tables(settings):
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == LATEST_REVISION
+
+
+def test_migration_to_studies_keeps_every_row_and_constraint(settings):
+    engine = sql.create_engine(settings.database or f"sqlite:///{settings.folder().parent}/old.db")
+    with engine.begin() as connection:
+        alembic = Config(attributes={"connection": connection})
+        alembic.set_main_option("script_location", "foldwise.service.store:migrations")
+        command.upgrade(alembic, "0003")
+        old = sql.MetaData()
+        old.reflect(connection)
+        tables = [old.tables[name] for name in ("datasets", "jobs", "trials")]
+        samples = {str: "d", int: 7, float: 0.5, bool: True}
+        for table in tables:
+            kinds = {c.name: None if isinstance(c.type, sql.JSON) else c.type for c in table.c}
+            row = {n: samples[k.python_type] if k else [AWKWARD] for n, k in kinds.items()}
+            connection.execute(sql.insert(table).values(row))
+        before = [connection.execute(sql.select(table)).all() for table in tables]
+
+    upgraded = open_database(replace(settings, database=engine.url.render_as_string(False)))
+
+    with upgraded.begin() as connection:
+        assert [connection.execute(sql.select(table)).all() for table in tables] == before
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        connection.execute(sql.delete(old.tables["jobs"]))
+        assert connection.execute(sql.select(old.tables["trials"])).all() == []
 
 
 def test_database_from_a_later_release_is_refused_untouched(settings):

@@ -1,14 +1,17 @@
 """/v1/jobs/{id}: handing out the trials of a job that tunes a user's own code."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Body, Response
 
 from ...schemas.responses import Trial
 from ...schemas.studies import Ask, Decision, LeasedTrial, Release, Report, Tell
-from ..dependencies import JobsDep, ServiceDep
+from ..dependencies import JobsDep, Service, ServiceDep
 from ..errors import error_responses
+
+Returned = TypeVar("Returned")
 
 router = APIRouter(
     prefix="/v1/jobs/{id}",
@@ -26,18 +29,14 @@ async def ask(
     id: str, jobs: JobsDep, service: ServiceDep, request: Annotated[Ask | None, Body()] = None
 ) -> LeasedTrial | Response:
     """The next trial to run, held under a lease. If the lease runs out, it is handed out again."""
-    trial = await to_thread.run_sync(
-        lambda: jobs.study(id).ask(request or Ask()), limiter=service.sampling
-    )
+    trial = await _run(service, service.sampling, lambda: jobs.study(id).ask(request or Ask()))
     return trial or Response(status_code=204)
 
 
 @router.post("/trials/{trial}/report")
 async def report(id: str, trial: int, body: Report, jobs: JobsDep, service: ServiceDep) -> Decision:
     """Record values at a step, such as an epoch, and renew the lease."""
-    should_stop = await to_thread.run_sync(
-        lambda: jobs.study(id).report(trial, body), limiter=service.reporting
-    )
+    should_stop = await _run(service, service.reporting, lambda: jobs.study(id).report(trial, body))
     return Decision(stop=should_stop)
 
 
@@ -49,9 +48,7 @@ async def report(id: str, trial: int, body: Report, jobs: JobsDep, service: Serv
 )
 async def tell(id: str, trial: int, body: Tell, jobs: JobsDep, service: ServiceDep) -> Trial:
     """End a trial with its values, or with an error. Telling the same twice is harmless."""
-    return await to_thread.run_sync(
-        lambda: jobs.study(id).tell(trial, body), limiter=service.reporting
-    )
+    return await _run(service, service.reporting, lambda: jobs.study(id).tell(trial, body))
 
 
 @router.post("/trials/{trial}/release", status_code=204)
@@ -60,3 +57,10 @@ def release(
 ) -> None:
     """Give back an unfinished trial, so that the next `ask` gets it."""
     jobs.study(id).release(trial, body.attempt if body else None)
+
+
+async def _run(
+    service: Service, limiter: CapacityLimiter, call: Callable[[], Returned]
+) -> Returned:
+    with service.studies.uptime.watch():
+        return await to_thread.run_sync(call, limiter=limiter)

@@ -9,6 +9,7 @@ from ...processes.group import ProcessGroup
 from ...resources.cluster import Cluster
 from ...schemas.studies import StudySpec
 from ...store.store import Store
+from ...studies.outages import Uptime, patiently
 from ...studies.stored_study import StoredStudy
 from ..outages import Outages
 from ..ray.coordinator import JobObjectRefs, RayWorkers
@@ -28,7 +29,7 @@ class StudyPoller:
         # Written by the process that started this one, into a folder that only its user can open.
         self._job, objective = pickle.loads(Path(parent.arguments[0]).read_bytes())
         self._parent, self._store = parent, Store(parent.settings)
-        self._study = StoredStudy(parent.settings, self._store, self._job)
+        self._study = StoredStudy(parent.settings, self._store, Uptime(), self._job)
         # Its lock ends with this process, so a restarted runner gets its trials back at once.
         self._holder = ProcessGroup(parent.settings, runner=(), is_tracked=False).lock()
         self._objects = JobObjectRefs(workers.coordinator, self._job)
@@ -38,7 +39,7 @@ class StudyPoller:
 
     def poll(self) -> None:
         """Run again whenever the last run has ended, since another holder's lease may run out."""
-        if self._is_running or not (job := self._store.job(self._job)):
+        if self._is_running or not (job := patiently(self._store.job, self._job)):
             return
         asked, cluster = StudySpec.model_validate(job.spec).resources, self.slots.cluster
         resources = cluster.trial_resources(asked.cpus, asked.gpus)

@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from running import FOLDWISE, RunningService, problem_detail, until
 from samples import only
@@ -160,3 +161,81 @@ def test_agents_run_a_command_until_the_job_ends(service, tmp_path):
     assert "ZeroDivisionError" in failed["error"]
     assert 0.001 in service.job(job)["spec"]["space"]["x"]
     assert "with loss=-1\n  x=2\n" in service.command("watch", job).stdout
+
+
+def test_killed_agent_leaves_no_process_and_its_trial_is_run_again(service, tmp_path):
+    job = service.submit(**STUDY, search={"trials": 1}, lease=1)
+    command = [FOLDWISE, "agent", job, "--url", service.url, "--", "sh", "-c"]
+    first = subprocess.Popen([*command, "touch began; sleep 600", "{x}"], cwd=tmp_path)
+    until((tmp_path / "began").exists)
+
+    first.kill()
+    first.wait()
+
+    until(lambda: all(p.info["cwd"] != str(tmp_path) for p in psutil.process_iter(["cwd"])), 20)
+    subprocess.run([*command, "echo loss=2", "{x}"], check=True, timeout=120)
+    assert [(t["id"], t["values"]) for t in service.trials(job)] == [(1, {"loss": 2})]
+
+
+DEEP = "[" * 900 + "]" * 900
+ODD_VALUES = (DEEP, r'"\u0000"', r'"\ud800"', "NaN", "1e308", "9" * 400, "-1", "true", "null", "{}")
+ODD_BODIES = {
+    "/v1/jobs": [
+        '{"objectives": {"loss": "minimize"}, "space": {"x": [1, 2]}, ' + field + "}"
+        for field in ('"name": @', '"tags": {"a": @}', '"tags": @', '"warm_start": @', '"lease": @')
+    ]
+    + ['{"objectives": {"loss": "minimize"}, "space": ' + s + "}" for s in ('{"x": @}', "{@: 1}")]
+    + ['{"objectives": ' + each + ', "space": {"x": 1}}' for each in ("@", '{@: "minimize"}')],
+    "ask": ['{"key": @}', '{"lease": @}', "@"],
+    "report": ['{"step": @, "values": {"loss": 1}}', '{"values": {"loss": @}}', '{"attempt": @}'],
+    "tell": ['{"values": {"loss": @}}', '{"values": {"loss": 1, @: 2}}', '{"error": @}'],
+}
+
+
+def test_users_are_kept_apart_odd_input_is_no_server_error_and_leases_outlast_an_outage(
+    tmp_path, postgres
+):
+    variables = {"FOLDWISE_TOKENS": "ann:a,bob:b", "FOLDWISE_DATABASE_URL": postgres.new_database()}
+    with RunningService(tmp_path, token="a", **variables) as service:
+        job = service.submit(**STUDY, name="ours", tags={"team": "a"}, search={"trials": 500})
+        check_odd_input(service, job)
+        check_other_user(service, job)
+        check_outage(service, postgres)
+
+
+def check_odd_input(service, job):
+    headers = {"Content-Type": "application/json"}
+    for route, bodies in ODD_BODIES.items():
+        for body in (body.replace("@", value) for body in bodies for value in ODD_VALUES):
+            path = f"/v1/jobs/{job}/ask" if route == "ask" else route
+            if route in ("report", "tell"):
+                path = f"/v1/jobs/{job}/trials/{post(service, job, 'ask').json()['id']}/{route}"
+            response = service.http.post(path, content=body, headers=headers)
+            assert response.status_code < 500, (route, body[:200])
+    for path, methods in service.call("GET", "/openapi.json")["paths"].items():
+        for method in methods.keys() - {"delete"} if "{id}" in path else ():
+            for each in ("ours", "%00") if "cancel" not in path else ("%00",):
+                url = path.format(id=each, trial=10**30, other=each)
+                assert service.http.request(method, url, json={}).status_code < 500, url
+
+
+def check_other_user(service, job):
+    bob = {"headers": {"Authorization": "Bearer b"}}
+    for reference in (job, "ours"):
+        for tail in ("ask", "trials/1/report", "trials/1/release", "cancel"):
+            problem_detail(service.http.post(f"/v1/jobs/{reference}/{tail}", json={}, **bob), 404)
+        warm = service.http.post("/v1/jobs", json=STUDY | {"warm_start": reference}, **bob)
+        assert "There is no job" in problem_detail(warm, 422)
+    assert service.call("GET", "/v1/jobs?tag=team:a", **bob)["items"] == []
+    assert Study(**STUDY, name="ours", url=service.url, token="b").id != job
+
+
+def check_outage(service, postgres):
+    job = service.submit(**STUDY, search={"trials": 1}, lease=4)
+    post(service, job, "ask")
+    postgres.stop()
+    time.sleep(4)
+    refused = post(service, job, "trials/1/report", attempt=1)
+    postgres.start()
+
+    assert (refused.status_code, post(service, job, "ask").status_code) == (503, 204)

@@ -63,7 +63,7 @@ def test_function_runs_in_parallel_in_its_users_environment(tmp_path, monkeypatc
     assert not [each for each in processes_of(tmp_path / "home") if each.pid != os.getpid()]
 
 
-def test_command_is_interrupted_and_then_resumed_by_name(tmp_path):
+def test_command_is_resumed_by_name_after_an_interrupt_and_after_kills(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     (tmp_path / "job.yaml").write_text(
         "name: first\nobjectives: {loss: minimize}\nspace: {x: {int: [1, 6]}}\n"
@@ -87,8 +87,18 @@ def test_command_is_interrupted_and_then_resumed_by_name(tmp_path):
     assert first.returncode == 130
     assert processes_of(home) == []
 
+    second = subprocess.Popen(command, **options)
+    until(lambda: len(list(tmp_path.glob("held-*"))) == 4)
+    (runner,) = [p for p in psutil.Process(second.pid).children() if "runner" in str(p.cmdline())]
+    runner.kill()
+    until(lambda: len(list(tmp_path.glob("held-*"))) == 6)
+    second.kill()
+    second.communicate()
+
+    until(lambda: not processes_of(home), 30)
+
     (tmp_path / "hold").unlink()
-    result = json.loads(subprocess.run(command, **options, check=True).stdout)
+    result = json.loads(subprocess.run(command, **options, check=True, timeout=180).stdout)
 
     assert (result["best"]["config"], result["best"]["values"]) == ({"x": 4}, {"loss": 0})
     assert result["mlflow"]["run_id"]

@@ -5,12 +5,15 @@ import random
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 
 from foldwise import FoldwiseError, Study
+from foldwise.service.config import Settings
+from foldwise.service.schemas.requests import JobFilter
+from foldwise.service.store.store import Store
 
 SPACE = {"x": {"uniform": [-1, 1]}, "depth": [2, 4, 8], "kind": ["a", "b"]}
 LOSS = {"loss": "minimize"}
@@ -203,6 +206,7 @@ def test_warm_start_guides_the_search_and_its_scores_do_not_count():
         ({"objectives": {}}, "at least 1 item"),
         ({"space": {"x": {"uniform": [1, 0]}}}, "space.x.uniform=.* is an empty range"),
         ({"trails": 3}, "trails is not a known key"),
+        ({"space": {"x": ["a\0"]}}, "NUL character"),
         ({"algorithm": "grid"}, "continuous range"),
         ({"name": "a/b"}, "no slash"),
         ({"tags": {"a:b": "c"}}, "letters, digits"),
@@ -212,3 +216,133 @@ def test_warm_start_guides_the_search_and_its_scores_do_not_count():
 def test_bad_study_is_refused_with_its_cause(fields, message):
     with pytest.raises(FoldwiseError, match=message):
         Study(**{"space": SPACE, "objectives": LOSS} | fields)
+
+
+def test_rungs_follow_the_longest_trials_and_not_a_short_first_one():
+    study = Study({"x": range(12)}, LOSS, algorithm="grid")
+    while trial := study.ask():
+        for step in range(2 if trial.id == 1 else 4000 if trial.id == 2 else 9000):
+            if (step < 2 or step % 100 == 99) and trial.report(step, loss=abs(trial.id - 2)):
+                break
+        study.tell(trial)
+
+    frame = study.trials()
+    assert set(frame["state"][2:]) == {"stopped"}
+    assert set(frame["epochs"][2:]) == {499}
+
+
+def test_other_values_may_be_reported_apart_from_the_objective():
+    study = Study(SPACE, LOSS, trials=1)
+    trial = study.ask()
+
+    assert not trial.report(700, batch_loss=3)
+    assert not trial.report(step=0, value=2)
+    with pytest.raises(TypeError, match="step comes first"):
+        trial.report(0.5, 1)
+
+    assert study.tell(trial).values == {"batch_loss": 3, "loss": 2}
+
+
+@pytest.mark.parametrize("scheduler", ["asha", None])
+def test_only_a_scheduler_stops_a_diverged_trial_and_not_for_its_starting_value(scheduler):
+    trial = Study(SPACE, LOSS, scheduler=scheduler).ask()
+
+    stops = [trial.report(step, loss=loss) for step, loss in enumerate([math.inf, 1, math.nan])]
+
+    assert stops == [False, False, bool(scheduler)]
+
+
+def test_trial_stopped_at_its_last_step_may_lack_the_other_objectives():
+    study = Study(SPACE, LOSS | {"size": "minimize"}, trials=2)
+    for loss, rest in ((1, {"size": 1}), (2, {})):
+        trial = study.ask()
+        stops = [trial.report(step, loss=loss) for step in range(8)]
+        told = study.tell(trial, **rest)
+
+    assert (stops[0], told.state, told.values) == (True, "stopped", {"loss": 2})
+
+
+def test_trial_of_another_study_is_refused():
+    first, second = Study(SPACE, LOSS), Study(SPACE, LOSS)
+    second.ask()
+
+    with pytest.raises(FoldwiseError, match="belongs to the study"):
+        second.tell(first.ask(), loss=1)
+    assert second.tell(np.int64(1), loss=1).state == "completed"
+
+
+def test_resuming_takes_a_new_budget_resources_and_tags_and_reaches_other_holders():
+    first = finish(Study(SPACE, LOSS, trials=2, name="again", tags={"run": 1}))
+
+    spec = Study(name="again", trials=3, resources={"cpus": 2}, tags={"run": 2}).job().spec
+
+    assert (spec["resources"]["cpus"], spec["tags"]) == (2, {"run": "2"})
+    store = Store(Settings.from_environment())
+    for tag, count in (("run:1", 0), ("run:2", 1)):
+        assert len(store.job_page("local", None, 9, JobFilter(tag=[tag])).items) == count
+    assert len(finish(first).trials()) == 3
+
+
+def test_cancels_do_not_use_up_a_trials_attempts():
+    for _ in range(6):
+        study = Study(SPACE, LOSS, trials=1, name="patient")
+        assert study.ask().id == 1
+        study.cancel()
+
+
+def test_deleted_study_leaves_nothing_and_frees_its_name(home):
+    study = Study(SPACE, LOSS, name="gone")
+    trial = study.ask()
+
+    Study(name="gone").delete()
+
+    with pytest.raises(FoldwiseError, match="has been deleted"):
+        study.tell(trial, loss=1)
+    assert not list(home.rglob(f"*{study.id}*"))
+    assert Study({"other": [1]}, LOSS, name="gone").id != study.id
+
+
+def test_closed_study_holds_the_trials_that_it_asks_for_afterwards():
+    with Study(SPACE, LOSS) as study:
+        study.ask()
+
+    assert [study.ask().id, study.ask().id] == [1, 2]
+
+
+FORKING = f"""
+import foldwise, multiprocessing, os, sys
+study = foldwise.Study({SPACE}, {LOSS}, trials=41, name="forks", algorithm="random")
+held = study.ask()
+if not os.fork():
+    sys.exit()
+os.wait()
+
+def work(given):
+    own = given or study
+    return [own.tell(trial, loss=trial.id).id for trial in iter(own.ask, None)]
+
+with multiprocessing.get_context("fork").Pool(3) as pool:
+    print(*sum(pool.map(work, [None, None, study]), []), study.tell(held, loss=0).id)
+"""
+
+
+def test_study_works_in_forked_processes_which_leave_their_parents_trials_alone():
+    ran = python(FORKING).communicate()[0].split()
+
+    assert sorted(map(int, ran)) == list(range(1, 42))
+    assert Study(name="forks").job().progress.completed == 41
+
+
+def test_study_waits_for_its_database(postgres, monkeypatch):
+    monkeypatch.setenv("FOLDWISE_DATABASE_URL", postgres.new_database())
+    study = Study(SPACE, LOSS, trials=1)
+    trial = study.ask()
+
+    with ThreadPoolExecutor(1) as thread:
+        postgres.stop()
+        told = thread.submit(study.tell, trial, loss=1)
+        has_given_up = wait([told], 0.3).done
+        postgres.start()
+
+        assert not has_given_up
+        assert told.result().state == "completed"

@@ -1,11 +1,14 @@
 """Running a command or a function for one trial."""
 
+import contextlib
 import os
+import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from running import until
 
 from foldwise import FoldwiseError
 from foldwise.service.objectives.command import Command, fill, values_in
@@ -44,6 +47,8 @@ def script(code, *arguments, objectives=("loss",), names=("x",), pattern=None):
         ("--loss=3 dropout_loss=1 Namespace(loss='mse')", None),
         ('{"loss": "low"}', None),
         ('{"loss": 1', None),
+        ("{'loss': 0.5, 'epoch': 1}", 0.5),
+        ("{lr: 0.1} loss=0.5", 0.5),
     ],
 )
 def test_line_is_a_report_only_if_it_plainly_gives_the_objective(line, loss):
@@ -105,9 +110,7 @@ def test_stopped_command_is_ended_with_its_children():
 
     _, told = run(script(code), stop_after=1)
 
-    time.sleep(0.2)
-    pid = int(told.values["loss"])
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert until(lambda: is_gone(told.values["loss"]), 20)
 
 
 @pytest.mark.parametrize(
@@ -146,3 +149,108 @@ def test_function_keeps_its_process_and_fails_alone_with_its_output():
     assert run(function, how="pid")[1] == first
     assert "status 3. Its output ends:\nworking on crash" in run(function, how="crash")[1].error
     assert run(function, how="pid")[1] != first
+
+
+def is_gone(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_process_that_a_command_leaves_behind_is_ended():
+    code = "import subprocess; print('loss=', subprocess.Popen(['sleep', '600']).pid)"
+
+    pid = run(script(code))[1].values["loss"]
+
+    assert until(lambda: is_gone(pid), 20)
+
+
+def test_command_and_its_children_end_when_their_holder_is_killed():
+    holder = subprocess.run(
+        [sys.executable, "-c", HOLDER, "sh", "-c", "sleep 600 & echo a=$$ b=$!; wait"],
+        stdout=subprocess.PIPE,
+    )
+
+    first, second = holder.stdout.split()
+    assert until(lambda: is_gone(float(first)) and is_gone(float(second)), 20)
+
+
+HOLDER = """
+import os, sys
+from foldwise.service.objectives.command import Command
+from foldwise.service.schemas.studies import LeasedTrial
+command = Command(sys.argv[1:], (), ("a", "b"), None, ".", None)
+run = command.run(LeasedTrial(id=1, config={}, attempt=1), {})
+print(*next(filter(None, run))[0].values.values(), flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_command_that_ends_before_it_is_told_to_stop_is_judged_whole(tmp_path, status):
+    code = (
+        "import os, sys, time; print(f'loss={os.getpid()}')\n"
+        "while not os.path.exists(sys.argv[1]): time.sleep(0.01)\n"
+        f"print('loss=1'); print('size=2'); sys.exit({status})"
+    )
+    command = script(code, str(tmp_path / "go"), objectives=("loss", "size"))
+    steps = command.run(LeasedTrial(id=1, config={}, attempt=1), {})
+    (report,) = next(filter(None, steps))
+    (tmp_path / "go").touch()
+    until(lambda: is_gone(report.values["loss"]))
+
+    with pytest.raises(StopIteration) as end:  # noqa: PT012
+        while True:
+            steps.send(True)
+
+    assert end.value.value.values == (None if status else {"loss": 1, "size": 2})
+
+
+def test_function_may_report_from_threads_amid_a_long_progress_bar():
+    def train(trial):
+        def report(step):
+            sys.stderr.write("\r" + "#" * (2**16 - step))
+            trial.report(step, loss=1)
+
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(report, range(60)))
+
+    reports, told = run(Function(train, ("loss",), None))
+
+    assert (len(reports), told.values) == (60, {"loss": 1})
+
+
+SCRIPT = """
+import multiprocessing, sys
+import numpy as np
+from helper import OFFSET
+from foldwise.service.objectives.function import Function
+from foldwise.service.schemas.studies import LeasedTrial
+
+table = np.ones(10**6)
+
+def part(start):
+    import helper
+    return table[start::2].sum() + helper.OFFSET
+
+def train(trial):
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return sum(pool.map(part, [0, 1])) + int(sys.argv[1])
+
+for function in (train, lambda trial: OFFSET):
+    run = Function(function, ("loss",), None).run(LeasedTrial(id=1, config={}, attempt=1), {})
+    try:
+        while True:
+            next(run)
+    except StopIteration as end:
+        print(end.value.error or end.value.values["loss"])
+"""
+
+
+def test_function_from_a_plain_script_has_its_arrays_arguments_helpers_and_workers(tmp_path):
+    (tmp_path / "helper.py").write_text("OFFSET = 10")
+    (tmp_path / "script.py").write_text(SCRIPT)
+
+    printed = subprocess.check_output([sys.executable, tmp_path / "script.py", "3"], text=True)
+
+    assert printed == "1000023.0\n10.0\n"
