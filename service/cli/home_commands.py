@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
+from typing import Literal
 
 from ..config import LOCAL_USER, Settings
 from ..errors import Conflict, NotFound
@@ -67,6 +68,18 @@ class ForegroundSearch:
 def id_of_name(settings: Settings, name: str) -> str | None:
     job = Store(settings).named_job(LOCAL_USER, name)
     return job.id if job else None
+
+
+def end_study(settings: Settings, job: str, action: Literal["cancel", "delete"]) -> bool:
+    """False if the job is not a study of the local user's."""
+    local = LocalJobs(settings, ProcessGroup(settings, runner=(), is_tracked=False))
+    if not (stored := local.store.job(job)) or stored.dataset or stored.owner != LOCAL_USER:
+        return False
+    if action == "cancel":
+        display.follow([local.jobs.cancel(job).model_dump(mode="json")])
+    else:
+        local.jobs.delete(job)
+    return True
 
 
 def deliver(settings: Settings, job: str, trial: int) -> tuple[Json, Json]:

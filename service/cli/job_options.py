@@ -18,10 +18,13 @@ def job_body(
     time: float | None,
     trials: int | None,
     seed: int | None,
+    name: str | None = None,
     needs_target: bool = True,
 ) -> dict[str, Any]:
     """Options override the spec file. The dataset is added once it has been read."""
     body = _read_spec(spec) if spec else {}
+    if name is not None:
+        body["name"] = name
     if target:
         body["target"] = target[0] if len(target) == 1 else target
     if "target" not in body and needs_target:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -50,6 +50,7 @@ Spec = Annotated[
 Time = Annotated[float | None, Option(metavar="SECONDS", help="How long the search may take.")]
 Trials = Annotated[int | None, Option(metavar="N", help="The maximum number of trials.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Seeds folds, sampler and initial weights.")]
+Name = Annotated[str | None, Option("--name", metavar="NAME", help="The job's name.")]
 Read = Annotated[
     list[str] | None,
     Option(metavar="KEY=VALUE", help="How to read an ambiguous file, as in decimal=,"),
@@ -83,6 +84,7 @@ def run(
     time: Time = None,
     trials: Trials = None,
     seed: Seed = None,
+    name: Name = None,
     model: Model = None,
     read: Read = None,
     plan: PlanOnly = False,
@@ -91,7 +93,7 @@ def run(
     """Run a search on this machine. It needs no service."""
     from ..processes.group import ProcessGroup
 
-    body, read_options = job_body(spec, target, time, trials, seed), parse_read_options(read)
+    body, read_options = job_body(spec, target, time, trials, seed, name), parse_read_options(read)
     settings = Settings.from_environment()
     processes = ProcessGroup(settings, is_service=False)
     display.err.print(display.plain(f"Reading {file}" + ("" if plan else " and starting Ray")))
@@ -142,6 +144,7 @@ def submit(
     time: Time = None,
     trials: Trials = None,
     seed: Seed = None,
+    name: Name = None,
     model: Model = None,
     read: Read = None,
     plan: PlanOnly = False,
@@ -155,7 +158,9 @@ def submit(
             f"--model {model} is code, which is never sent to a service. Use `foldwise run`, or "
             "have the operator install the model and give its name."
         )
-    body = with_model(job_body(spec, target, time, trials, seed, needs_target=bool(file)), model)
+    body = with_model(
+        job_body(spec, target, time, trials, seed, name, needs_target=bool(file)), model
+    )
     http = HttpClient(url)
     if file:
         with as_one_file([file]) as table:
@@ -184,11 +189,12 @@ def tune(
     time: Time = None,
     trials: Trials = None,
     seed: Seed = None,
+    name: Name = None,
     pattern: Pattern = None,
     as_json: AsJson = False,
 ) -> None:
     """Tune your own program: run it for each trial, in parallel on Ray Tune."""
-    body = job_body(spec, None, time, trials, seed, needs_target=False)
+    body = job_body(spec, None, time, trials, seed, name, needs_target=False)
     display.err.print("Starting Ray")
     from . import study_commands
 
@@ -211,11 +217,13 @@ def jobs(
     limit: Annotated[int, Option(min=1, max=1000, help="How many to show.")] = 50,
     state: Annotated[list[str] | None, Option(help="Only jobs in this state.")] = None,
     tag: Annotated[list[str] | None, Option(metavar="KEY:VALUE", help="Only jobs with it.")] = None,
+    name: Name = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """List the service's jobs, newest first."""
     query = {"limit": limit, "state": state or [], "tag": tag or []}
+    query |= {"name": name} if name else {}
     items = HttpClient(url).call("GET", "/v1/jobs", params=query)["items"]
     _print(items, as_json, display.print_jobs)
 
@@ -230,7 +238,12 @@ def watch(job: JobId, as_json: AsJson = False, url: Url = None) -> None:
 
 @app.command()
 def cancel(job: JobId, url: Url = None) -> None:
-    """Stop a job. Its best model so far is kept."""
+    """Stop a job. Its best model so far is kept.
+
+    A study in the home folder needs no service.
+    """
+    if _done_in_home("cancel", job, url):
+        return
     http = HttpClient(url)
     http.call("POST", f"{job_path(job)}/cancel")
     display.follow(http.events(job))
@@ -270,8 +283,12 @@ def deliver(
 
 @app.command()
 def delete(job: JobId, url: Url = None) -> None:
-    """Delete a job that has ended, with its model and its MLflow runs."""
-    HttpClient(url).call("DELETE", job_path(job))
+    """Delete a job that has ended, with its model and its MLflow runs.
+
+    A study in the home folder needs no service.
+    """
+    if not _done_in_home("delete", job, url):
+        HttpClient(url).call("DELETE", job_path(job))
 
 
 @app.command()
@@ -371,6 +388,16 @@ def _id_in_home(settings: Settings, job: str, url: str | None) -> str | None:
     from . import home_commands
 
     return home_commands.id_of_name(settings, job)
+
+
+def _done_in_home(action: Literal["cancel", "delete"], job: str, url: str | None) -> bool:
+    """False if it is for a service to do."""
+    settings = Settings.from_environment()
+    if url or not (in_home := _id_in_home(settings, job, url)):
+        return False
+    from . import home_commands
+
+    return home_commands.end_study(settings, in_home, action)
 
 
 def _print(value: Any, as_json: bool, print_text: Callable[..., None], *context: Any) -> None:

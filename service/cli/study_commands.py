@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from foldwise.search_spaces.distributions import Choice
+
 from ..config import Settings
 from ..errors import Conflict, Invalid
-from ..objectives.command import Command
+from ..objectives.command import OPTION, Command
 from ..report.formatting import values_text
 from ..schemas.responses import ENDED, Trial
 from ..schemas.studies import Ask, LeasedTrial, Report, StudySpec, Tell
@@ -102,7 +104,14 @@ def _command(
     environment: Mapping[str, str] | None,
 ) -> Command:
     names, objectives = tuple(spec.space), tuple(spec.objectives)
-    command = Command(tuple(arguments), names, objectives, pattern, str(Path.cwd()), environment)
+    flags = tuple(
+        name
+        for name, entry in spec.parsed_space().entries.items()
+        if isinstance(choice := entry.distribution, Choice)
+        and any(isinstance(value, str) and OPTION.match(value) for value in choice.options)
+    )
+    cwd = str(Path.cwd())
+    command = Command(tuple(arguments), names, objectives, pattern, cwd, environment, flags)
     command.check()
     if unused := command.unused(spec.parsed_space().searched):
         message = (

@@ -94,6 +94,8 @@ class Jobs:
         check_text(spec.model_dump())
         digest = _request_digest(spec)
         if not self._earlier(spec, key) and (job := self._add(spec, key, digest)):
+            if isinstance(spec, StudySpec):
+                self._settings.folder("jobs", job)  # by which commands see that it is in this home
             self._processes.wake()
             return self.get(job)
         if not (earlier := self._earlier(spec, key)):

@@ -18,6 +18,7 @@ from .process import ChildProcess, TrialRun
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _LONE_PLACEHOLDER = re.compile(r"(?:[\w.-]+=)?\{([\w.-]+)\}")
+OPTION = re.compile(r"--?[^\W\d][\w.-]*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Not the start of 1,234 or 1.2M, which would be misread.
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?![.,]?\d|\.?\w)"
@@ -33,6 +34,7 @@ class Command:
     pattern: str | None  # with a named group for each objective, instead of the usual forms
     cwd: str
     environment: Mapping[str, str] | None  # None for that of the process that runs it
+    flags: tuple[str, ...] = ()  # the hyperparameters whose values are options, such as --nesterov
 
     def check(self) -> None:
         """Refuse what would fail every trial alike."""
@@ -64,7 +66,7 @@ class Command:
         own["PYTHONUNBUFFERED"] = "1"
         try:
             child = ChildProcess(
-                fill(self.arguments, self.names, trial.config),
+                fill(self.arguments, self.names, trial.config, self.flags),
                 lambda line: (line, values_in(line, self.objectives, self.pattern) or None),
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -100,7 +102,12 @@ class Command:
         return Tell(values=values)
 
 
-def fill(arguments: Sequence[str], names: Collection[str], config: Mapping[str, Any]) -> list[str]:
+def fill(
+    arguments: Sequence[str],
+    names: Collection[str],
+    config: Mapping[str, Any],
+    flags: Collection[str] = (),
+) -> list[str]:
     """An argument whose hyperparameter is absent or null is left out, with the option before it."""
 
     def text(match: re.Match[str]) -> str:
@@ -114,8 +121,7 @@ def fill(arguments: Sequence[str], names: Collection[str], config: Mapping[str, 
         used = [name for name in _PLACEHOLDER.findall(argument) if name in names]
         if all(config.get(name) is not None for name in used):
             filled.append(_PLACEHOLDER.sub(text, argument))
-        elif _PLACEHOLDER.fullmatch(argument) and re.fullmatch(r"--?\w[\w.-]*", before):
-            # A value such as --nesterov is a flag, and no value of the option before it.
+        elif _PLACEHOLDER.fullmatch(argument) and OPTION.fullmatch(before) and used[0] not in flags:
             filled.pop()
     return filled
 

@@ -5,6 +5,8 @@ user's own environment, and a crash costs neither the Ray worker nor the trial's
 """
 
 import contextlib
+import functools
+import io
 import os
 import pickle
 import subprocess
@@ -22,6 +24,8 @@ from ..schemas.studies import LeasedTrial, Report, Tell
 from ..schemas.validation import parse
 from . import function_main
 from .process import GRACE_SECONDS, ChildProcess, TrialRun
+
+_CACHE_WRAPPER: Any = type(functools.cache(print))
 
 
 class Function:
@@ -101,8 +105,20 @@ def _pickled(function: Callable[..., Any]) -> bytes:
         raise Invalid(f"{function!r} is not a function. Give one that takes a trial.")
     with own_module_by_value(function):
         try:
-            return cloudpickle.dumps(function)
+            _Pickler(file := io.BytesIO()).dump(function)
         except (pickle.PicklingError, TypeError, RuntimeError) as error:
             raise Invalid(
                 f"The function cannot be sent to a worker: {error}. Create such objects inside it."
             ) from None
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """cloudpickle sends a function under `functools.cache` by name, even from a script."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CACHE_WRAPPER):
+            copied = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+            if value.__module__ in copied:
+                return function_main.cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)

@@ -5,6 +5,7 @@ result it prints a marker, so that the parent knows when it has all of that tria
 """
 
 import contextlib
+import functools
 import json
 import os
 import pickle
@@ -73,6 +74,11 @@ def main() -> None:
                 parent.tell(error=f"{type(error).__name__}: {error}"[:300])
             else:
                 parent.tell(values=values)
+
+
+def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    """How a function under `functools.cache` is unpickled."""
+    return functools.lru_cache(**parameters)(function)
 
 
 def _load(pickled: bytes) -> Callable[[Trial], Any]:

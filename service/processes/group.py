@@ -1,7 +1,6 @@
 """The processes that run jobs, for one `foldwise serve` or one `foldwise run`."""
 
 import secrets
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,7 +24,7 @@ class ProcessGroup:
         settings: Settings,
         is_service: bool = False,
         is_tracked: bool = True,
-        runner: Sequence[str] = ("runner.main",),
+        runner: tuple[str, ...] = ("runner.main",),
     ) -> None:
         """`runner` is its module and any arguments. With no process, a group is only a lock."""
         self._commands = {"runner": runner, "tracker": ("tracking.main",) * is_tracked}

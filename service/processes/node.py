@@ -33,7 +33,7 @@ def run_node(settings: Settings, is_head: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     role = HEAD if is_head else WORKER
-    node = SupervisedProcess(role, __name__, settings, role, with_dashboards=is_head)
+    node = SupervisedProcess(role, ("processes.node",), settings, role, with_dashboards=is_head)
     was_ready = False
     while not stopping.wait(0.2):
         if node.is_ready and not was_ready:

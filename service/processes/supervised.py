@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ class SupervisedProcess:
     def __init__(
         self,
         name: str,
-        command: Sequence[str],
+        command: tuple[str, ...],
         settings: Settings,
         process_group: str,
         with_dashboards: bool,

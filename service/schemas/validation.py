@@ -12,6 +12,8 @@ from foldwise.search_spaces.entry_parser import shown, suggest
 from ..errors import Invalid
 
 MAX_ERRORS_SHOWN = 5
+# Far below where Pydantic and `json` give up.
+MAX_DEPTH = 20
 # Pydantic puts the kind of a job in the path of its errors, where a user would not expect it.
 DATASET_TAG, STUDY_TAG = "<dataset job>", "<study>"
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -46,12 +48,14 @@ def parse_json(model: type[Model], body: bytes) -> Model:
         raise Invalid(f"The body is not valid JSON: {error}.") from None
 
 
-def check_text(value: Any, path: str = "") -> None:
-    """Reject lone surrogates, which JSON and YAML can express but UTF-8 cannot store."""
+def check_text(value: Any, path: str = "", depth: int = 0) -> None:
+    """Reject what JSON and YAML can express but we cannot store: lone surrogates, deep nesting."""
+    if depth > MAX_DEPTH:
+        raise Invalid(f"{path} is nested more than {MAX_DEPTH} levels deep. No field is.")
     if isinstance(value, dict | list | tuple):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             check_text(key, path)
-            check_text(inner, f"{path}.{key}" if path else str(key))
+            check_text(inner, f"{path}.{key}" if path else str(key), depth + 1)
     elif isinstance(value, str) and _SURROGATE.search(value):
         raise Invalid(f"{path} holds {value[:50]!a}, which is not valid Unicode. Correct it.")
 

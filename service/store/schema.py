@@ -76,6 +76,7 @@ trials = sql.Table(
     sql.Column("lease", _Json),
     sql.Column("revision", sql.Integer, nullable=False, server_default="0"),
     sql.Index("changed_trials", "job", "revision"),
+    sql.Index("unpublished_trials", "job", "is_published"),
 )
 
 # A copy of the tags in each job's spec, for filtering.

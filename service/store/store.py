@@ -49,6 +49,7 @@ _CHANGED_TRIALS = (
     .where(trials.c.job == sql.bindparam("job_id"), trials.c.revision > sql.bindparam("after"))
     .order_by(trials.c.revision)
 )
+_IS_DUE_FOR_MLFLOW = (trials.c.state != "running") & ~trials.c.is_published
 _INSERT_TRIAL = sql.insert(trials)
 _UPDATE_TRIAL = sql.update(trials).where(
     trials.c.job == sql.bindparam("job_id"), trials.c.id == sql.bindparam("trial_id")
@@ -299,13 +300,16 @@ class Store:
         return [StoredTrial(**row) for row in self._read(query.order_by(trials.c.id))]
 
     def jobs_to_publish(self, process_group: str) -> list[StoredJob]:
-        is_behind = (jobs.c.published_revision < jobs.c.revision) | (jobs.c.state == "running")
+        # A study that its user has left stays `running`, and must then cost nothing.
+        has_news = jobs.c.dataset.is_not(None) | sql.exists().where(
+            trials.c.job == jobs.c.id, _IS_DUE_FOR_MLFLOW
+        )
+        is_running = jobs.c.state == "running"
+        is_behind = (jobs.c.published_revision < jobs.c.revision) | (is_running & has_news)
         return self._jobs(jobs.c.engine == process_group, is_behind)
 
     def trials_to_publish(self, job: str, limit: int) -> list[StoredTrial]:
-        query = sql.select(trials).where(
-            trials.c.job == job, trials.c.state != "running", ~trials.c.is_published
-        )
+        query = sql.select(trials).where(trials.c.job == job, _IS_DUE_FOR_MLFLOW)
         return [StoredTrial(**row) for row in self._read(query.order_by(trials.c.id).limit(limit))]
 
     def mark_trials_published(self, job: str, batch: Sequence[StoredTrial]) -> None:

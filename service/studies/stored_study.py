@@ -152,6 +152,7 @@ class StoredStudy:
         spec, values = self._cache.spec, finite(report.values)
         if spec.first_objective in values:
             add_point(trial, report.step, values)
+            self._cache.log.mark_changed(trial)
             return self._passes_rungs(trial)
         # Training has diverged, unless this is only a start such as `best_loss = inf`.
         is_start = not trial.curve and (report.step or 0) <= 1

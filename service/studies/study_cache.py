@@ -113,7 +113,8 @@ class StudyCache:
             n_trials=planned,
         )
         self.log = StudyTrialLog(self._store, self._job, spec)
-        stopper = EarlyStopper(spec.scheduler, spec.search.seed)
+        competes = self.log.competes if len(spec.objectives) > 1 else None
+        stopper = EarlyStopper(spec.scheduler, spec.search.seed, competes)
         self.study = Study(sampler, stopper, self.log, planned or MAX_TRIALS)
 
     def _seconds_worked_since(self, then: float) -> float:

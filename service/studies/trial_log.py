@@ -1,6 +1,7 @@
 """The trials of a study on users' code, cached in one process and kept in step with the store."""
 
 import math
+import operator
 import time
 from collections import Counter
 
@@ -11,6 +12,7 @@ from ..schemas.responses import Progress
 from ..schemas.studies import StudySpec
 from ..store.rows import StoredTrial
 from ..store.store import Store
+from .curves import values_at
 from .scores import losses_of, sign
 
 
@@ -26,6 +28,7 @@ class StudyTrialLog(TrialLog[StoredTrial]):
         self._states: dict[int, TrialState] = {}
         self._counts: Counter[str] = Counter()
         self._best: tuple[list[float], int] | None = None  # its losses, and its id
+        self._costs: dict[int, list[float]] = {}  # its latest losses on the later objectives
         self._changed: dict[int, StoredTrial] = {}
         self._revision = 0
         self.running: dict[int, StoredTrial] = {}
@@ -36,6 +39,11 @@ class StudyTrialLog(TrialLog[StoredTrial]):
 
     def losses(self, trial: StoredTrial) -> list[float] | None:
         return losses_of(trial, self._objectives)
+
+    def competes(self, trial: int, other: int) -> bool:
+        """Not if the other is worse on a later objective, as a larger model is on size."""
+        own, theirs = self._costs.get(trial), self._costs.get(other)
+        return not (own and theirs) or all(map(operator.le, theirs, own))
 
     def read_changes(self) -> list[StoredTrial]:
         """The trials that other processes have written since this one last read or wrote."""
@@ -85,6 +93,10 @@ class StudyTrialLog(TrialLog[StoredTrial]):
             self._counts[self._states[trial.id]] -= 1
         self._counts[trial.state] += 1
         self._trials[trial.id], self._states[trial.id] = trial, trial.state
+        latest = trial.values or (values_at(trial.curve[-1]) if trial.curve else {})
+        _, *later = self._objectives.items()
+        if later and all(name in latest for name, _ in later):
+            self._costs[trial.id] = [sign(direction) * latest[name] for name, direction in later]
         self.running.pop(trial.id, None)
         if trial.state == "running":
             self.running[trial.id] = trial

@@ -204,19 +204,20 @@ def test_users_are_kept_apart_odd_input_is_no_server_error_and_leases_outlast_an
 
 
 def check_odd_input(service, job):
-    headers = {"Content-Type": "application/json"}
+    headers, errors = {"Content-Type": "application/json"}, []
     for route, bodies in ODD_BODIES.items():
         for body in (body.replace("@", value) for body in bodies for value in ODD_VALUES):
             path = f"/v1/jobs/{job}/ask" if route == "ask" else route
             if route in ("report", "tell"):
                 path = f"/v1/jobs/{job}/trials/{post(service, job, 'ask').json()['id']}/{route}"
             response = service.http.post(path, content=body, headers=headers)
-            assert response.status_code < 500, (route, body[:200])
+            errors += [(route, body[:100])] * response.is_server_error
     for path, methods in service.call("GET", "/openapi.json")["paths"].items():
         for method in methods.keys() - {"delete"} if "{id}" in path else ():
-            for each in ("ours", "%00") if "cancel" not in path else ("%00",):
+            for each in ("ours", "%00") if not path.endswith(("cancel", "events")) else ("%00",):
                 url = path.format(id=each, trial=10**30, other=each)
-                assert service.http.request(method, url, json={}).status_code < 500, url
+                errors += [url] * service.http.request(method, url, json={}).is_server_error
+    assert errors == []
 
 
 def check_other_user(service, job):

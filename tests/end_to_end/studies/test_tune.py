@@ -66,11 +66,10 @@ def test_function_runs_in_parallel_in_its_users_environment(tmp_path, monkeypatc
 def test_command_is_resumed_by_name_after_an_interrupt_and_after_kills(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     (tmp_path / "job.yaml").write_text(
-        "name: first\nobjectives: {loss: minimize}\nspace: {x: {int: [1, 6]}}\n"
-        "search: {algorithm: grid}\n"
+        "objectives: {loss: minimize}\nspace: {x: {int: [1, 6]}}\nsearch: {algorithm: grid}\n"
     )
     (tmp_path / "hold").touch()
-    command = [FOLDWISE, "tune", "--spec", "job.yaml", "--json", "--"]
+    command = [FOLDWISE, "tune", "--spec", "job.yaml", "--name", "first", "--json", "--"]
     command += [sys.executable, "train.py", "--x", "{x}"]
     home = tmp_path / "home"
     options = {

@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from foldwise import FoldwiseError, Study
+from foldwise.service.cli.main import app
 from foldwise.service.config import Settings
 from foldwise.service.schemas.requests import JobFilter
 from foldwise.service.store.store import Store
@@ -346,3 +348,27 @@ def test_study_waits_for_its_database(postgres, monkeypatch):
 
         assert not has_given_up
         assert told.result().state == "completed"
+
+
+def test_scheduler_compares_a_trial_only_with_those_that_cost_no_more():
+    study = Study(SPACE, LOSS | {"speed": "maximize"}, trials=4)
+    for loss, speed in ((1, 1), (2, 5), (3, 4), (3, 6)):
+        trial = study.ask()
+        any(trial.report(step, loss=loss, speed=speed) for step in range(8))
+        study.tell(trial)
+
+    assert list(study.trials()["state"]) == ["completed", "completed", "stopped", "completed"]
+
+
+def test_study_that_was_left_is_not_polled_and_is_cancelled_and_deleted_with_no_service():
+    study, store = Study(SPACE, LOSS, name="left"), Store(Settings.from_environment())
+    study.tell(study.ask(), loss=1)
+    store.update_job(study.id, published_revision=store.job(study.id).revision)
+    assert [job.id for job in store.jobs_to_publish("serve")] == [study.id]
+
+    store.mark_trials_published(study.id, store.trials(study.id, [1]))
+
+    assert store.jobs_to_publish("serve") == []
+    for arguments in (["cancel", "left"], ["delete", study.id]):
+        assert CliRunner().invoke(app, arguments).exit_code == 0
+    assert store.job(study.id) is None

@@ -67,6 +67,10 @@ def test_arguments_are_filled_as_text(arguments, config, expected):
     assert fill(arguments.split(), ["a", "b"], config) == expected.split()
 
 
+def test_absent_flag_leaves_the_flag_before_it():
+    assert fill(["--amp", "{a}"], ["a"], {"a": None}, flags=["a"]) == ["--amp"]
+
+
 def test_last_report_is_the_result_and_objectives_may_have_lines_of_their_own():
     code = "import sys; print('size=7'); print('loss=2'); print('loss=' + sys.argv[1])"
     code += "; print('loss=99', file=sys.stderr)"
@@ -221,7 +225,7 @@ def test_function_may_report_from_threads_amid_a_long_progress_bar():
 
 
 SCRIPT = """
-import multiprocessing, sys
+import functools, multiprocessing, sys
 import numpy as np
 from helper import OFFSET
 from foldwise.service.objectives.function import Function
@@ -229,9 +233,13 @@ from foldwise.service.schemas.studies import LeasedTrial
 
 table = np.ones(10**6)
 
+@functools.cache
+def load():
+    return table
+
 def part(start):
     import helper
-    return table[start::2].sum() + helper.OFFSET
+    return load()[start::2].sum() + helper.OFFSET
 
 def train(trial):
     with multiprocessing.get_context("fork").Pool(2) as pool:

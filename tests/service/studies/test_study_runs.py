@@ -11,7 +11,6 @@ import pytest
 import foldwise
 from foldwise.service.config import LOCAL_USER, Settings
 from foldwise.service.store.store import Store
-from foldwise.service.studies.stored_study import StoredStudy
 from foldwise.service.tracking.backend import Backend
 from foldwise.service.tracking.keys import key_for
 from foldwise.service.tracking.publisher import Publisher
@@ -42,9 +41,6 @@ class Mlflow:
 
     def folder(self, run):
         return self.settings.run_artifacts(run.info.experiment_id, run.info.run_id)
-
-    def cancel(self, study):
-        StoredStudy(self.settings, self.store, study.id).cancel()
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +116,7 @@ def test_trial_that_runs_again_after_a_cancel_has_only_its_second_curve(mlflow):
     opened = partial(foldwise.Study, {"x": [1]}, LOSS, name="again")
     study = opened()
     study.ask().report(9, loss=5)
-    mlflow.cancel(study)
+    study.cancel()
     assert mlflow.publish(study)["trial 1"].info.status == "KILLED"
 
     study = opened()
@@ -136,7 +132,7 @@ def test_trial_that_runs_again_after_a_cancel_has_only_its_second_curve(mlflow):
 def test_trial_that_is_told_after_a_cancel_gives_the_study_its_result(mlflow):
     study = foldwise.Study({"x": [1, 2]}, LOSS)
     (trial := study.ask()).report(0, loss=5)
-    mlflow.cancel(study)
+    study.cancel()
     assert mlflow.publish(study)[study.id].data.metrics == {}
 
     study.tell(trial, loss=4)

@@ -18,6 +18,7 @@ def upgrade() -> None:
     op.add_column("trials", sql.Column("lease", sql.JSON))
     op.add_column("trials", sql.Column("revision", sql.Integer, nullable=False, server_default="0"))
     op.create_index("changed_trials", "trials", ["job", "revision"])
+    op.create_index("unpublished_trials", "trials", ["job", "is_published"])
     job = sql.ForeignKey("jobs.id", ondelete="CASCADE")
     op.create_table(
         "job_tags",
