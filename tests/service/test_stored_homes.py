@@ -11,6 +11,7 @@ from foldwise.service.cli.home_commands import predict, report
 from foldwise.service.config import LOCAL_USER, Settings
 from foldwise.service.datasets.service import Datasets
 from foldwise.service.jobs.planning.plan import job_examples, job_splits
+from foldwise.service.jobs.service import _request_digest
 from foldwise.service.schemas.requests import JobSpec
 from foldwise.service.store.store import Store
 from foldwise.trainers.data.npz import load_arrays
@@ -42,3 +43,9 @@ def test_home_of_an_earlier_release_opens_whole(archive, tmp_path):
         splits.folds[0].test.tolist()
         == load_arrays(settings.job_folder(job.id) / "folds.npz")["test/0"].tolist()
     )
+
+
+def test_a_request_keeps_the_digest_that_0_2_0_stored_with_its_idempotency_key():
+    spec = JobSpec(dataset="d", target="y", search={"time": 6})
+
+    assert _request_digest(spec).startswith("0794d17d3ea4792cfb25fe84ba5a886c")

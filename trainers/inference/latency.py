@@ -1,5 +1,6 @@
 """How long a trial's model takes to predict one row."""
 
+import itertools
 import time
 from dataclasses import replace
 
@@ -13,7 +14,8 @@ from ..learners.registry import learner_for
 
 # Several rows, since a text's time depends on its length. They are the same for every trial.
 ROWS = 4
-MIN_ROUNDS, MIN_SECONDS = 3, 0.02
+# A slow model gets fewer rounds, and a fast one more, which outlast a burst of other work.
+ROUNDS, MIN_SECONDS, MAX_SECONDS = 12, 0.02, 0.4
 
 
 def measure_latency(problem: Problem, schema: Schema, config: Config, artifacts: Arrays) -> float:
@@ -27,11 +29,14 @@ def measure_latency(problem: Problem, schema: Schema, config: Config, artifacts:
     predictor = learner.load(schema, *kept, problem.code)
     positions = np.linspace(0, len(problem.inputs) - 1, ROWS, dtype=int)
     rows = [problem.inputs.take(slice(at, at + 1)) for at in positions]
-    fastest, rounds, end = np.full(ROWS, np.inf), 0, time.perf_counter() + MIN_SECONDS
-    while rounds < MIN_ROUNDS or time.perf_counter() < end:
-        rounds += 1
+    fastest, began = np.full(ROWS, np.inf), time.perf_counter()
+    for rounds in itertools.count(1):
         for index, row in enumerate(rows):
             started = time.perf_counter()
             predictor.predict(row)
             fastest[index] = min(fastest[index], time.perf_counter() - started)
+        # The first round only warms up.
+        limit = MAX_SECONDS if rounds < ROUNDS else MIN_SECONDS
+        if rounds > 1 and time.perf_counter() - began > limit:
+            break
     return float(f"{fastest.mean():.2g}")
