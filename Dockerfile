@@ -9,7 +9,8 @@ COPY src /source/src
 COPY search_spaces /source/search_spaces
 COPY service /source/service
 COPY trainers /source/trainers
-RUN pip install --no-cache-dir "/source[postgres]" && rm -r /source
+ARG EXTRAS=postgres
+RUN pip install --no-cache-dir "/source[$EXTRAS]" && rm -r /source
 
 RUN useradd --create-home --uid 1000 foldwise && install -d -o foldwise -m 700 /data /data/mlflow
 USER foldwise

@@ -1,7 +1,11 @@
 # scripts/compose-env && docker compose up --build --scale worker=3
 
 x-foldwise: &foldwise
-  build: .
+  build:
+    context: .
+    args:
+      # Pretrained models need postgres,embeddings.
+      EXTRAS: ${EXTRAS:-postgres}
   init: true
   restart: unless-stopped
   # Ray's object store lives here.
@@ -28,6 +32,10 @@ services:
       # MLflow runs inside this service, at /mlflow, so that it has the same login and no port.
       FOLDWISE_MLFLOW_DATABASE_URL: postgresql://foldwise:${POSTGRES_PASSWORD:?run scripts/compose-env}@postgres/mlflow
       FOLDWISE_DASHBOARD_LINK: http://127.0.0.1:8265
+      FOLDWISE_TEXT_MODELS: ${FOLDWISE_TEXT_MODELS:-}
+      FOLDWISE_IMAGE_MODELS: ${FOLDWISE_IMAGE_MODELS:-}
+      # In the volume, so that a new container does not download them again.
+      HF_HOME: /data/huggingface
     ports: ["127.0.0.1:8000:8000"]
     volumes: [home:/data, artifacts:/data/mlflow]
     depends_on:

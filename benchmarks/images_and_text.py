@@ -1,11 +1,15 @@
-"""Digits and sentences, scored on a fifth of the rows that the job never had.
+"""Digits, photos and sentences, scored on rows that the job never trained on.
 
-DATA holds images/mnist_10k.npz and text/sentiment_sentences.csv.
+DATA holds images/mnist_10k.npz, text/sentiment_sentences.csv, and zips of photos in images/, each
+with train/ and either test/ or val/.
 """
 
 import argparse
+import base64
 import io
+import statistics
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,7 @@ import pandas as pd
 from common import RunningService, hardware, upload_frame, warm_service
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+IMAGE_MODEL = "facebook/dinov2-small"
 AUGMENTED = {"rotate": 10, "crop": 0.1, "brightness": 0.1}
 FEW_DIGITS_SPACE = {"model": "cnn", "channels": 16, "layers": 1, "learning_rate": 0.006}
 FEW_DIGITS_SPACE |= {"schedule": "cosine", "epochs": 40, "patience": None}
@@ -48,6 +53,28 @@ def digits(
     return accuracy(service, name, rows, y[test], dataset=dataset, target="y", **spec)
 
 
+def photos(service: RunningService, data: Path, seed: int, **spec: Any) -> None:
+    """Only the first seed's time includes embedding, which is then cached."""
+    for file in sorted((data / "images").glob("*.zip")):
+        with zipfile.ZipFile(file) as archive:
+            names = [n for n in archive.namelist() if n[-1] != "/" and not n.startswith("train/")]
+            rows = [{"image": base64.b64encode(archive.read(name)).decode()} for name in names]
+        began = time.perf_counter()
+        dataset, search = service.upload(file), {"time": 55, "seed": seed}
+        job = service.search(dataset=dataset, target="label", search=search, **spec)
+        seconds, predicted, latencies = time.perf_counter() - began, [], []
+        for row in rows:
+            began = time.perf_counter()
+            predicted += service.predict(job, [row])["predictions"]
+            latencies.append(1000 * (time.perf_counter() - began))
+        right = np.mean(np.array(predicted) == [name.split("/")[1] for name in names])
+        print(
+            f"{file.stem}: {right:.2%} of {len(names)} in {seconds:.1f} s with the upload; one "
+            f"image in {statistics.median(latencies):.0f} ms, the first in {latencies[0]:.0f} ms",
+            flush=True,
+        )
+
+
 def sentences(service: RunningService, data: Path, seed: int, embedding: str | None) -> float:
     table = pd.read_csv(data / "text" / "sentiment_sentences.csv")
     train, test = (table.iloc[part] for part in parts(len(table), seed))
@@ -74,6 +101,8 @@ def augmentation(service: RunningService, data: Path, seed: int) -> None:
 def main() -> None:
     studies = {
         "digits": lambda s, d, seed: digits(s, d, "digits", seed, None, search={"time": 120}),
+        "photos": photos,
+        "pixels": lambda s, d, seed: photos(s, d, seed, columns={"image": {"embedding": "none"}}),
         "sentences": lambda s, d, seed: sentences(s, d, seed, None),
         "embeddings": lambda s, d, seed: sentences(s, d, seed, TEXT_MODEL),
         "augmentation": augmentation,
@@ -84,7 +113,9 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="*", type=int, default=[0], help="of the split")
     options = parser.parse_args()
     print(hardware())
-    with warm_service(FOLDWISE_TEXT_MODELS=TEXT_MODEL) as service:
+    with warm_service(
+        FOLDWISE_TEXT_MODELS=TEXT_MODEL, FOLDWISE_IMAGE_MODELS=IMAGE_MODEL
+    ) as service:
         for name in options.only:
             for seed in options.seeds:
                 studies[name](service, options.data, seed)

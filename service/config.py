@@ -37,6 +37,10 @@ def _with_absolute_path(url: str) -> str:
     return url if path == url else f"sqlite:///{Path(path).absolute()}"
 
 
+def _listed(variable: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, os.environ.get(variable, "").split(","))))
+
+
 def _parse_memory(given: str | None) -> int | None:
     if not given:
         return None
@@ -60,7 +64,9 @@ class Settings:
     # The URLs for browsers, if they differ from those that the service uses.
     mlflow_link: str | None = None
     dashboard_link: str | None = None
-    text_models: tuple[str, ...] = ()  # the pretrained models that jobs may use
+    # The pretrained models that jobs may use.
+    text_models: tuple[str, ...] = ()
+    image_models: tuple[str, ...] = ()
     users: tuple[str, ...] = ()  # those with a token; set only in a service and its children
 
     @classmethod
@@ -69,7 +75,6 @@ class Settings:
         cpus = os.environ.get("FOLDWISE_CPUS")
         if cpus and not cpus.isdecimal():
             raise Invalid(f"FOLDWISE_CPUS={cpus!r} must be a whole number of cores.")
-        text_models = os.environ.get("FOLDWISE_TEXT_MODELS", "")
         return cls(
             home=Path(home).expanduser().resolve(),
             database=_with_absolute_path(os.environ.get("FOLDWISE_DATABASE_URL", "")) or None,
@@ -81,7 +86,8 @@ class Settings:
             memory=_parse_memory(os.environ.get("FOLDWISE_MEMORY")),
             mlflow_link=os.environ.get("FOLDWISE_MLFLOW_LINK") or None,
             dashboard_link=os.environ.get("FOLDWISE_DASHBOARD_LINK") or None,
-            text_models=tuple(filter(None, map(str.strip, text_models.split(",")))),
+            text_models=_listed("FOLDWISE_TEXT_MODELS"),
+            image_models=_listed("FOLDWISE_IMAGE_MODELS"),
             users=tuple(os.environ.get("_FOLDWISE_USERS", "").split()),
         )
 
@@ -95,6 +101,7 @@ class Settings:
             "FOLDWISE_MEMORY": str(self.memory or ""),
             "FOLDWISE_CPUS": "" if self.cpus is None else str(self.cpus),
             "FOLDWISE_TEXT_MODELS": ",".join(self.text_models),
+            "FOLDWISE_IMAGE_MODELS": ",".join(self.image_models),
             "_FOLDWISE_USERS": " ".join(self.users),
         }
 

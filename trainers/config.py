@@ -30,6 +30,7 @@ class EncodingConfig(NamedTuple):
     bins: int = 0
     cuts: int = 0
     ngrams: int = 0
+    model: str = "mlp"  # which decides between an image's pixels and its embedding
 
 
 class AugmentConfig(NamedTuple):
@@ -119,7 +120,7 @@ class TrainConfig:
 
     @property
     def encoding(self) -> EncodingConfig:
-        return EncodingConfig(self.number_encoding, self.bins, self.cuts, self.ngrams)
+        return EncodingConfig(self.number_encoding, self.bins, self.cuts, self.ngrams, self.model)
 
     @property
     def augmentation(self) -> AugmentConfig:

@@ -12,6 +12,7 @@ from ..space import Space
 from .base import Strategy
 from .cost_model import DatasetProfile as DatasetProfile
 from .custom import CustomModelStrategy
+from .embedded_image import EmbeddedImageStrategy
 from .image import ImageStrategy
 from .tabular import TableStrategy
 from .text import TextStrategy
@@ -63,6 +64,8 @@ def auto_initial_configs(
 def _strategy(profile: DatasetProfile) -> Strategy:
     if profile.custom_models:
         return CustomModelStrategy(profile)
+    if profile.image_embedding:
+        return EmbeddedImageStrategy(profile)
     if profile.image:
         return ImageStrategy(profile)
     return TextStrategy(profile) if profile.texts else TableStrategy(profile)

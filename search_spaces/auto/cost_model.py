@@ -40,6 +40,7 @@ class DatasetProfile:
     texts: int = 0  # columns of free text
     characters: float = 0  # in a row, on average
     embedded: int = 0  # inputs from sentence embeddings
+    image_embedding: int = 0  # inputs from the images' embedding, which an MLP reads for the pixels
     models: tuple[str, ...] = ()  # if the user chose them
     custom_models: Mapping[str, CustomModel] = field(default_factory=dict)  # among those
     wants_small_models: bool = False  # size or latency is an objective

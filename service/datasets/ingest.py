@@ -21,8 +21,17 @@ from .readers.image_zip import LABEL, holdout_of, stored_images
 from .readers.options import ReadOptions
 
 # Part of a dataset's id. Raise it whenever a file may read differently than before.
-RULES_VERSION = 3
+RULES_VERSION = 4
 _ROW_GROUP_CELLS = 250_000  # small, since each of the writer's threads holds a few groups
+_ROW_GROUP_IMAGES, _ROW_GROUP_BYTES = 1_000, 32 * 2**20
+
+
+class Originals(BaseModel):
+    """A column's images as they were uploaded, for pretrained models."""
+
+    position: int = Field(description="Of the column that holds them, which may be unlisted.")
+    height: int = Field(description="The median, as is the width.")
+    width: int
 
 
 class TableInfo(BaseModel):
@@ -36,6 +45,9 @@ class TableInfo(BaseModel):
     )
     has_holdout: bool = Field(
         False, description="Whether one after that marks the rows of a zip's test folder."
+    )
+    originals: dict[str, Originals] = Field(
+        default_factory=dict, description="By column of images. Older datasets have none."
     )
 
 
@@ -69,10 +81,13 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
             )
         conventions = Conventions(table, options)
         info = TableInfo(rows=rows, columns=[], warnings=table.warnings + table.layout.warnings)
-        stored = {}
+        stored, originals = {}, {}
         for name, cells in zip(names, table.columns(names), strict=True):
             if name in table.image_formats:
                 column, stored[name], warnings = _image_column(name, cells, table, options)
+                # Arrays that kept their size are their own originals.
+                if table.files or column.frame != table.image_formats[name]:
+                    originals[name] = cells
             elif table.files and name == LABEL:  # a class, even if it is spelt as a number
                 column = Column(name, "category", cells.null_count())
                 stored[name], warnings = cells, []
@@ -85,8 +100,16 @@ def ingest(source: Path, destination: Path, options: ReadOptions) -> TableInfo:
         info.has_files, stored["file"] = True, pl.Series(table.files)
         if any(is_held_out := holdout_of(table.files, stored[LABEL].to_list())):
             info.has_holdout, stored["holdout"] = True, pl.Series(is_held_out)
+    for name, found in table.image_formats.items():
+        position = len(stored) if name in originals else names.index(name)
+        info.originals[name] = Originals(position=position, height=found.height, width=found.width)
+        if name in originals:
+            stored[max(stored, key=len) + " original"] = originals[name]  # a name not yet taken
+    group = max(1_000, _ROW_GROUP_CELLS // len(names))
+    if table.image_formats:
+        size = 1 + sum(int(cells.estimated_size()) for cells in originals.values())
+        group = min(_ROW_GROUP_IMAGES, 1 + _ROW_GROUP_BYTES * rows // size)
     with destination.open("wb") as file:
-        group = 1_000 if table.image_formats else max(1_000, _ROW_GROUP_CELLS // len(names))
         pl.DataFrame(stored).write_parquet(file, compression="lz4", row_group_size=group)
     return info
 

@@ -1,4 +1,4 @@
-"""Features of images and text for scikit-learn models: a thumbnail, and a bag of n-grams."""
+"""Features of images and text for scikit-learn models: thumbnails, n-grams and embeddings."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,12 +23,16 @@ Transform = Callable[[Rows], Any]
 class MediaFeatures:
     def __init__(self, inputs: Inputs, targets: Targets) -> None:
         self._inputs, self._targets = inputs, targets
-        self.width = MAX_PIXELS * (inputs.images is not None) + TREE_NGRAMS * len(inputs.texts)
+        pixels, vectors = MAX_PIXELS * (inputs.images is not None), inputs.image_vectors
+        self.width = pixels if vectors is None else vectors.shape[1]
+        self.width += TREE_NGRAMS * len(inputs.texts)
 
     def fit(self, train: Rows, for_trees: bool) -> list[Transform]:
         """Functions from rows to blocks of features. Those for trees are dense."""
         transforms: list[Transform] = []
-        if self._inputs.images is not None:
+        if self._inputs.image_vectors is not None:
+            transforms.append(partial(_scaled, self._inputs.image_vectors))
+        elif self._inputs.images is not None:
             seen = self._thumbnails(train[:: 1 + len(train) // MAX_FITTED_IMAGES])
             mean, std = seen.mean(), seen.std() or 1
             transforms.append(lambda rows: (self._thumbnails(rows) - mean) / std)

@@ -10,6 +10,7 @@ from foldwise.search_spaces.entry_parser import shown
 from foldwise.search_spaces.parsing import models_named
 
 from ..config import Settings
+from ..datasets.embeddings.cache_keys import PretrainedModels
 from ..datasets.service import Datasets
 from ..errors import Conflict, Invalid, NotFound, Unavailable
 from ..evaluation.comparison import compare
@@ -85,7 +86,8 @@ class Jobs:
         cluster.check(cluster.trial_resources(spec.resources.cpus, spec.resources.gpus))
         spec = spec.model_copy(update={"models": self._models.find(models_named(spec.space or {}))})
         limits = planning_limits(self._settings, table.info.rows, len(table.info.columns))
-        return self._run_call(limits, MAKE_PLAN, spec, table, cluster, self._settings.text_models)
+        allowed = PretrainedModels.of(self._settings, table.id)
+        return self._run_call(limits, MAKE_PLAN, spec, table, cluster, allowed)
 
     def submit(
         self, spec: JobSpec | StudySpec, key: str | None = None, resume: bool = False

@@ -21,6 +21,7 @@ REMEDIES = {
     "leak": "If {column} is not known when you need a prediction, drop it and search again.",
     "precision_missed": "Ask for a higher precision than you need, or gather more rows.",
     "rare_class": "Gather more rows of the rare classes, or merge them.",
+    "pretrained_model": "Use a pretrained model for the photos in {column}, as the warning says.",
     "edge_of_range": "Widen the ranges whose best value lies at an end.",
 }
 WIDE_INTERVAL = 0.2  # as a fraction of the estimate

@@ -73,7 +73,8 @@ def _save_model(run: JobRun, selection: Selection, folder: Path) -> None:
     models = {config["model"] for config in configs.values()}
     code = {name: archive for name, archive in problem.code.items() if name in models}
     schema, threshold = run.context.schema, selection.threshold
-    SavedModel(schema, selection.ensemble, threshold, configs, artifacts, code).save(folder)
+    ensemble, pretrained = selection.ensemble, run.context.pretrained
+    SavedModel(schema, ensemble, threshold, configs, artifacts, code, pretrained).save(folder)
 
 
 def _threshold(context: JobContext, selection: Selection) -> Threshold | None:

@@ -17,9 +17,10 @@ from foldwise.trainers.evaluation.splits import Splits
 
 from ..config import Settings
 from ..datasets.embeddings.cache import prepare, supplied
-from ..datasets.embeddings.cache_keys import requests_of
+from ..datasets.embeddings.cache_keys import PretrainedModels, requests_of
 from ..datasets.load import Examples
 from ..datasets.service import Datasets
+from ..jobs.planning.image_embedding import counted_seconds
 from ..jobs.planning.plan import job_examples, job_splits, profile_of
 from ..jobs.planning.trial_cost import trial_resources
 from ..resources.cluster import Cluster, ResourceSpec
@@ -41,6 +42,7 @@ class JobContext:
     problem: Problem
     source_rows: Rows
     files: list[str]  # by row of the source, if that was a zip of images
+    pretrained: Path | None  # the folder of the model that embedded the images
     profile: DatasetProfile
     space: Space
     sampler: Sampler
@@ -74,6 +76,7 @@ class LoadedRows:
     splits: Splits
     files: list[str]
     started_at: float  # when the job's clock started
+    pretrained: Path | None
 
 
 def load_rows(job: StoredJob, store: Store, settings: Settings) -> LoadedRows:
@@ -85,18 +88,24 @@ def load_rows(job: StoredJob, store: Store, settings: Settings) -> LoadedRows:
     if not (splits := load_folds(folder, examples, spec.validation)):
         splits = job_splits(spec, examples)
         save_folds(folder, examples, splits)
-    requests = requests_of(examples.schema, spec.parsed_space(), settings.text_models)
+    allowed = PretrainedModels.of(settings, table.id)
+    requests = requests_of(examples.schema, spec.parsed_space(), allowed)
+    cache, pretrained = settings.embeddings_folder(table.id), None
 
     # Importing the sampler, and what a pretrained model computes, do not count as the job's time.
     paused = time.time()
     make_sampler(spec.search.algorithm or "auto", spec.parsed_space(), 0)
     for request in requests:
+        began = time.time()
         prepare(
             request, table, settings, lambda: not (now := store.job(job.id)) or now.is_cancelled
         )
+        if request.kind == "images":  # which `auto` may have chosen, so part of it does count
+            paused += counted_seconds(time.time() - began, spec.search.time)
+            pretrained = request.model_folder(cache)
     started_at += time.time() - paused
-    prepared = {request: request.file(settings, spec.dataset) for request in requests}
-    return LoadedRows(supplied(examples, prepared), splits, table.files(), started_at)
+    examples = supplied(examples, requests, cache)
+    return LoadedRows(examples, splits, table.files(), started_at, pretrained)
 
 
 def load_context(
@@ -135,6 +144,7 @@ def load_context(
         problem=get_object(objects.coordinator, key),  # shared memory, and not a copy
         source_rows=examples.source_rows,
         files=loaded.files,
+        pretrained=loaded.pretrained,
         profile=profile,
         space=space,
         sampler=make_sampler(

@@ -91,7 +91,11 @@ class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
             file, env = Path(home) / "table", Settings.from_environment()
             file.write_bytes(to_file(pd.concat([frame, targets], axis=1)))
             settings = Settings(
-                Path(home), cpus=env.cpus, memory=env.memory, text_models=env.text_models
+                Path(home),
+                cpus=env.cpus,
+                memory=env.memory,
+                text_models=env.text_models,
+                image_models=env.image_models,
             )
             models = ModelRegistry(settings)
             try:

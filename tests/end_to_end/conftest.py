@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from running import RunningService
-from samples import TEXT_MODEL, loans
+from samples import TEXT_MODEL, loans, save_image_model
 
 from foldwise.service.processes.environment import QUIET_MLFLOW
 
@@ -33,10 +33,16 @@ def plugins(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory, plugins):
+def image_model(tmp_path_factory):
+    return save_image_model(tmp_path_factory.mktemp("image-model"))
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, plugins, image_model):
     variables = {
         "FOLDWISE_CPUS": "2",
         "FOLDWISE_TEXT_MODELS": TEXT_MODEL,
+        "FOLDWISE_IMAGE_MODELS": str(image_model),
         "PYTHONPATH": str(plugins),
     }
     with RunningService(tmp_path_factory.mktemp("home"), **variables) as running:

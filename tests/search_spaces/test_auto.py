@@ -33,6 +33,10 @@ MEDIA = {
     "text": {"numbers": 0, "levels": 0, "texts": 1, "characters": 80},
     "text and columns": {"texts": 2, "characters": 900, "embedded": 384},
 }
+EMBEDDED = {
+    "embedded images": {"numbers": 0, "levels": 0, "image": (48, 64, 3), "image_embedding": 2048},
+    "embedded images and columns": {"image": (64, 64, 1), "image_embedding": 2048},
+}
 # These mean nothing where there are no numbers.
 OF_NUMBERS = {"number_encoding"}
 
@@ -64,7 +68,7 @@ def test_the_space_holds_every_recipe_unchanged(shape, core_seconds):
 
 @pytest.mark.parametrize("core_seconds", [0.1, 240, 100_000, None])
 @pytest.mark.parametrize("rows", [12, 3_000, 500_000])
-@pytest.mark.parametrize("media", MEDIA.values(), ids=MEDIA)
+@pytest.mark.parametrize("media", (MEDIA | EMBEDDED).values(), ids=MEDIA | EMBEDDED)
 def test_images_and_text_get_their_recipes_unchanged(media, rows, core_seconds):
     profile = replace(TABLE, rows=rows, core_seconds=core_seconds, **media)
 

@@ -70,6 +70,37 @@ def bars(rows=120, seed=0, side=12):
     return images, labels
 
 
+def photos(rows=60, seed=0, size=(90, 120)):
+    """Smooth colour images, (height, width), that are mostly red (0) or mostly blue (1)."""
+    random, labels = np.random.default_rng(seed), np.arange(rows) % 2
+    coarse = random.integers(0, 150, (rows, 6, 6, 3), dtype=np.uint8)
+    coarse[np.arange(rows), :, :, 2 * labels] += 100
+    return np.stack([Image.fromarray(each).resize(size[::-1]) for each in coarse]), labels
+
+
+def save_image_model(folder, architecture="ResNet"):
+    """A tiny vision model with seeded random weights, saved as a pretrained one is."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    small |= {"intermediate_size": 16}
+    vision = small | {"image_size": 32, "patch_size": 8}
+    if architecture == "ResNet":
+        config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[32], depths=[1])
+        network = transformers.ResNetModel(config)
+    elif architecture == "CLIP":
+        config = transformers.CLIPConfig(text_config=small, vision_config=vision)
+        network = transformers.CLIPModel(config)
+    else:
+        network = transformers.ViTForImageClassification(transformers.ViTConfig(**vision))
+    network.save_pretrained(folder)
+    sizes = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+    transformers.BitImageProcessorPil(**sizes).save_pretrained(folder)
+    return folder
+
+
 def image_file(pixels, kind="PNG", size=None, **options):
     image, file = Image.fromarray(pixels), io.BytesIO()
     (image.resize(size) if size else image).save(file, kind, **options)

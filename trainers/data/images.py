@@ -25,6 +25,8 @@ MAX_PIXELS = 80_000_000
 NPY = b"\x93NUMPY"
 WHITE = 255
 MAX_STRETCH = 4  # past this, an array is more likely a part of an image, or a flattened one
+# Far more than a pretrained model reads. It bounds the memory and time that a large photo takes.
+MAX_FULL_SIDE = 1_024
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Pillow lets other threads run only while it decodes, which is brief for a small file.
 THREADS, MIN_THREADED_BYTES = 4, 8_000
@@ -70,6 +72,24 @@ class ImageFormat:
                 return np.stack(list(threads.map(one, range(len(cells)))))
         return np.stack([one(row) for row in range(len(cells))])
 
+    def read_full_size(self, cell: Any) -> "Image":
+        """One image in RGB, at its own size and proportions as far as those are reasonable."""
+        from PIL import Image
+
+        source = self._source(cell)
+        if isinstance(source, bytes):
+            image = self._decoded(source, MAX_FULL_SIDE)
+        else:
+            scaled = (source - np.float32(self.black)) * (WHITE / (self.white - self.black))
+            pixels = scaled.round().clip(0, WHITE).astype(np.uint8)
+            image = Image.fromarray(pixels[..., 0] if self.channels == 1 else pixels)
+        # Models enlarge the shorter side to their own size, which would make a thin strip huge.
+        shorter = min(image.size)
+        width, height = (min(side, MAX_STRETCH * shorter) for side in image.size)
+        left, top = (image.width - width) // 2, (image.height - height) // 2
+        box = (left, top, left + width, top + height)
+        return image.reduce(max(1, shorter // MAX_FULL_SIDE), box).convert("RGB")
+
     def _read_stored(self, cells: Sequence[Any]) -> Pixels | None:
         """All at once, if they are .npy bytes that need nothing done, as stored ones are."""
         if not len(cells):
@@ -86,27 +106,41 @@ class ImageFormat:
         return None
 
     def _read_one(self, cell: Any) -> Pixels:
+        source = self._source(cell)
+        if not isinstance(source, bytes):
+            return self._resized(source)
+        pixels = self._from_file(source)
+        if (self.black, self.white) == (0, WHITE):
+            return pixels
+        return self.black + pixels * np.float32((self.white - self.black) / WHITE)
+
+    def _source(self, cell: Any) -> bytes | Pixels:
+        """An image file's bytes, or else an array of any size with this format's channels."""
         if cell is None or isinstance(cell, int | float):
             raise ValueError("is missing. Give an image in every row.")
         if isinstance(cell, str):
             cell = _from_base64(cell)
         if isinstance(cell, bytes) and not cell.startswith(NPY):
-            pixels = self._from_file(cell)
-            if (self.black, self.white) == (0, WHITE):
-                return pixels
-            return self.black + pixels * np.float32((self.white - self.black) / WHITE)
+            return cell
         pixels = self._reshaped(_as_array(cell))
         if error := self._range_error(pixels):
             raise ValueError(error)
-        return self._resized(self._convert_channels(pixels))
+        return self._convert_channels(pixels)
 
     def _from_file(self, content: bytes) -> Pixels:
+        from PIL import Image
+
+        image = self._decoded(content, 2 * max(self.height, self.width))
+        image = image.resize((self.width, self.height), Image.Resampling.BILINEAR)
+        return self._convert_channels(np.atleast_3d(np.asarray(image)))
+
+    def _decoded(self, content: bytes, side: int) -> "Image":
+        """Upright, and no smaller than `side` unless the file is."""
         from PIL import Image, ImageOps
 
         with open_image(content) as file:
             try:
                 # A JPEG can be decoded at a fraction of its size, which is much faster.
-                side = 2 * max(self.height, self.width)
                 file.draft(None, (side, side))
                 image = ImageOps.exif_transpose(file)
                 if image.mode.startswith("I"):  # 16 bits
@@ -114,11 +148,9 @@ class ImageFormat:
                 if image.has_transparency_data and self.channels != 4:
                     background = Image.new("RGBA", image.size, "white")
                     image = Image.alpha_composite(background, image.convert("RGBA"))
-                image = image.convert({1: "L", 4: "RGBA"}.get(self.channels, "RGB"))
+                return image.convert({1: "L", 4: "RGBA"}.get(self.channels, "RGB"))
             except Exception as error:  # each decoder has errors of its own
                 raise ValueError(f"is damaged ({error}). Replace it, or remove it.") from None
-        image = image.resize((self.width, self.height), Image.Resampling.BILINEAR)
-        return self._convert_channels(np.atleast_3d(np.asarray(image)))
 
     def _reshaped(self, pixels: Pixels) -> Pixels:
         if pixels.shape == self.shape or pixels.shape == (math.prod(self.shape),):

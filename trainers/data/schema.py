@@ -4,7 +4,7 @@ Nothing statistical is fitted here: scaling, imputation and one-hot coding belon
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,8 @@ from .column_names import match_names
 from .columns import Cells, Column, Label, Values, as_strings, map_cells
 from .images import ImageFormat, Pixels
 from .messages import listed, suggestion
-from .sentence_embeddings import embed
+from .pretrained.image_embeddings import ImageEmbedder
+from .pretrained.sentence_embeddings import embed
 from .text import Texts
 from .types import DataError, Inputs, TaskType, count_outputs
 from .words import read_characters
@@ -35,7 +36,7 @@ class Feature:
     ordered: bool = False
     offset: float = 0.0  # subtracted first, as float32 cannot tell 1700000001 from 1700000002
     cycles: tuple[float, ...] = ()  # periods in days; a date gives a sine and a cosine for each
-    embedding: str | None = None  # the pretrained model that embeds its texts
+    embedding: str | None = None  # the pretrained model that embeds its texts or images
     revision: str | None = None  # of that model
     scale: float = 1.0  # divides next, to bring 1e40 or 1e-60 within the range of float32
 
@@ -65,6 +66,13 @@ class Feature:
         assert self.column.frame
         return self.column.frame.read(list(cells), first_row)
 
+    def image_vectors(
+        self, cells: Cells, first_row: int, embedder: ImageEmbedder | None
+    ) -> NDArray[np.float32]:
+        assert self.column.frame
+        assert embedder, "only a predictor's schema embeds images"
+        return embedder.embed(list(cells), self.column.frame, first_row)
+
     def codes(self, cells: Cells) -> NDArray[np.int32]:
         if self.column.kind in ("number", "date"):
             values, _ = self.column.read(cells)  # a word here is only an unseen category
@@ -87,6 +95,8 @@ class Schema:
     labels: tuple[Label, ...]  # by class position; for a binary task the positive class is last
     features: tuple[Feature, ...]
     table_width: int = 0  # columns in the training file, to place those of a file with no header
+    # Loaded from a delivered model's folder, if its images have an embedding. It is not saved.
+    image_embedder: ImageEmbedder | None = field(default=None, compare=False)
 
     @property
     def number_names(self) -> tuple[str, ...]:
@@ -111,11 +121,22 @@ class Schema:
         return tuple(each for each in self.features if each.column.kind == "text")
 
     @property
+    def image_feature(self) -> Feature | None:
+        return next((each for each in self.features if each.column.frame), None)
+
+    @property
     def image_name(self) -> str | None:
-        return next((each.column.name for each in self.features if each.column.frame), None)
+        return self.image_feature.column.name if self.image_feature else None
+
+    @property
+    def embedded_image(self) -> Feature | None:
+        """The column of images, if a pretrained model embeds it."""
+        return self.image_feature if self.image_feature and self.image_feature.embedding else None
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        fields = asdict(replace(self, image_embedder=None))
+        del fields["image_embedder"]
+        return fields
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
@@ -143,7 +164,7 @@ class Schema:
     ) -> Inputs:
         """`columns` are in the features' order, and only one need be in memory at a time.
 
-        Without `embeds`, texts lack their embeddings.
+        Without `embeds`, texts and images lack their embeddings.
         """
         ordered = tuple(each.ordered for each in self.features if each.vocabulary is not None)
         inputs = Inputs(
@@ -159,6 +180,9 @@ class Schema:
                 inputs = replace(inputs, texts=(*inputs.texts, feature.texts(cells, embeds)))
             elif feature.column.kind == "image":
                 inputs = replace(inputs, images=feature.images(cells, first_row))
+                if feature.embedding and embeds:
+                    vectors = feature.image_vectors(cells, first_row, self.image_embedder)
+                    inputs = replace(inputs, image_vectors=vectors)
             else:
                 for values in feature.numbers(feature.column.values(cells, first_row)):
                     next(numbers)[:] = values

@@ -29,6 +29,7 @@ class Inputs:
     ordered: tuple[bool, ...]  # for each category feature, whether its codes are ranks
     images: NDArray[Any] | None = None  # (rows, height, width, channels)
     texts: tuple[Texts, ...] = ()
+    image_vectors: NDArray[np.float32] | None = None  # (rows, width): the images' embeddings
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -36,7 +37,9 @@ class Inputs:
     def take(self, rows: Rows | slice) -> "Inputs":
         images = None if self.images is None else self.images[rows]
         texts = tuple(each.take(rows) for each in self.texts)
-        return Inputs(self.numbers[rows], self.categories[rows], self.ordered, images, texts)
+        vectors = None if self.image_vectors is None else self.image_vectors[rows]
+        numbers, categories = self.numbers[rows], self.categories[rows]
+        return Inputs(numbers, categories, self.ordered, images, texts, vectors)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """From raw features to network inputs, fitted for each fold on its own training rows.
 
-A row's inputs are its pixels, then each text's n-grams and embedding, then its other columns.
-Each of those blocks has a `width`, and can `fill` its slice `x`, (models, rows, width).
+A row's inputs are its image's pixels and embedding, then each text's n-grams and embedding, then
+its other columns. Each of those blocks has a `width`, and can `fill` its slice `x`, which has the
+shape (models, rows, width).
 """
 
 from collections.abc import Sequence
@@ -96,9 +97,10 @@ class NgramBlock:
 
 
 class EmbeddingBlock:
-    """A text column's pretrained sentence embeddings, centred and scaled."""
+    """A pretrained model's embeddings, centred and scaled."""
 
-    def __init__(self, state: Arrays, column: int) -> None:
+    def __init__(self, state: Arrays, column: int | None) -> None:
+        """`column` is a text's position among the texts, or None for the images."""
         self._state, self._column, self.width = state, column, state["mean"].shape[2]
 
     @staticmethod
@@ -110,7 +112,8 @@ class EmbeddingBlock:
     def fill(
         self, x: Tensor, inputs: Inputs, rows: Rows, folds: Rows, augment: Augmentation | None
     ) -> None:
-        vectors, state = inputs.texts[self._column].vectors, self._state
+        column, state = self._column, self._state
+        vectors = inputs.image_vectors if column is None else inputs.texts[column].vectors
         assert vectors is not None
         x.copy_(torch.from_numpy((vectors[rows] - state["mean"][folds]) * state["gain"][folds]))
 
@@ -126,6 +129,8 @@ class Encoder:
         if fitted := section(state, "pixels"):
             pixels = PixelBlock(fitted, device)
             self.image, self._blocks = pixels.shape, [pixels]
+        if fitted := section(state, "image"):
+            self._blocks.append(EmbeddingBlock(fitted, None))
         column = 0
         while text := section(state, f"text{column}"):
             if text["keys"].size:
@@ -171,8 +176,12 @@ def fit_encoder(
     def add(block: str, fitted: Arrays) -> None:
         state.update({f"{block}/{name}": array for name, array in fitted.items()})
 
-    if inputs.images is not None:
+    # Given an embedding, an MLP reads that, a CNN the pixels, and a custom model both.
+    vectors = None if encoding.model == "cnn" else inputs.image_vectors
+    if inputs.images is not None and (vectors is None or encoding.model != "mlp"):
         add("pixels", stack_arrays([PixelBlock.fit(inputs.images, rows) for rows in train_rows]))
+    if vectors is not None:
+        add("image", stack_arrays([EmbeddingBlock.fit(vectors, rows) for rows in train_rows]))
     for column, texts in enumerate(inputs.texts):
         limit = encoding.ngrams // len(inputs.texts)
         add(f"text{column}", Vocabulary.fit(texts.characters, targets, train_rows, limit))

@@ -1,7 +1,9 @@
 """Predicting with a delivered model. REST, the command line and the export all come here."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from ..data.pretrained.image_embeddings import ImageEmbedder
 from ..data.types import Inputs
 from ..evaluation.metrics import predicted_classes
 from ..learners.registry import learner_for
@@ -13,6 +15,8 @@ class EnsemblePredictor:
     def __init__(self, source: Path | SavedModel) -> None:
         saved = source if isinstance(source, SavedModel) else SavedModel.load(source)
         self.schema, self._ensemble, self._threshold = saved.schema, saved.ensemble, saved.threshold
+        if saved.pretrained:
+            self.schema = replace(self.schema, image_embedder=ImageEmbedder(saved.pretrained))
         self._trials = {
             trial: learner_for(config).load(
                 saved.schema, config, saved.artifacts[trial], saved.code

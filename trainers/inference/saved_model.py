@@ -1,6 +1,7 @@
 """The delivered model on disk: a JSON description and arrays, with no pickle."""
 
 import json
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.npz import Arrays, load_arrays
+from ..data.pretrained.image_embeddings import MODEL_FILES
 from ..data.schema import Schema
 from ..data.types import DataError
 from .ensemble import Ensemble
@@ -23,6 +25,7 @@ class SavedModel:
     configs: dict[int, dict[str, Any]]  # by trial id
     artifacts: dict[int, Arrays]  # which only the trial's learner reads
     code: dict[str, bytes] = field(default_factory=dict)  # custom models' archives, by name
+    pretrained: Path | None = None  # the folder of the model that embeds its images
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -39,6 +42,9 @@ class SavedModel:
             np.savez(folder / f"trial-{trial}.npz", allow_pickle=False, **arrays)
         for position, archive in enumerate(self.code.values()):
             (folder / f"code-{position}.zip").write_bytes(archive)
+        if self.pretrained:
+            for name in MODEL_FILES:
+                shutil.copyfile(self.pretrained / name, folder / name)
 
     @classmethod
     def load(cls, folder: Path) -> "SavedModel":
@@ -46,8 +52,9 @@ class SavedModel:
         if description["format"] > FORMAT:
             raise DataError("The model is from a newer Foldwise. Upgrade to use it.")
         shares = {int(trial): share for trial, share in description["blend"]["shares"].items()}
+        schema = Schema.from_json(description["schema"])
         return cls(
-            schema=Schema.from_json(description["schema"]),
+            schema=schema,
             ensemble=Ensemble(**description["blend"] | {"shares": shares}),
             threshold=description["threshold"],
             configs={trial: description["configs"][str(trial)] for trial in shares},
@@ -56,4 +63,5 @@ class SavedModel:
                 name: (folder / f"code-{position}.zip").read_bytes()
                 for position, name in enumerate(description.get("code", []))
             },
+            pretrained=folder if schema.embedded_image else None,
         )

@@ -49,7 +49,8 @@ class ColumnOverride(BaseModel):
     embedding: str | None = Field(
         default=None,
         exclude_if=lambda model: model is None,  # so that stored idempotency keys still match
-        description="For free text, a pretrained model that the operator allows.",
+        description="For free text or images, a pretrained model that the operator allows. With "
+        "`none`, the `auto` preset chooses none for photos.",
     )
 
 
@@ -63,20 +64,24 @@ def choose_feature(
             f"columns.{name} has an `order` and kind={override.kind}, but only a category has an "
             "order. Remove one of the two."
         )
-    chosen = "category" if override.order else override.kind or (override.embedding and "text")
+    embedding = None if override.embedding == "none" else override.embedding or None
+    is_text = embedding and column.kind != "image"
+    chosen = "category" if override.order else override.kind or ("text" if is_text else None)
     kind = chosen or column.kind
-    if (kind == "image") != (column.kind == "image") or (override.embedding and kind != "text"):
+    if (kind == "image") != (column.kind == "image") or (
+        embedding and kind not in ("text", "image")
+    ):
         raise DataError(
-            f"columns.{name} asks for {'an embedding and ' * bool(override.embedding)}kind={kind}, "
+            f"columns.{name} asks for {'an embedding and ' * bool(embedding)}kind={kind}, "
             f"but the column's kind is {column.kind}. Images come only from a zip or .npz file, "
-            "and only text has embeddings. Remove that entry."
+            "and only they and text have embeddings. Remove that entry."
         )
     if kind == "image":
-        return Feature(column), []
+        return Feature(column, embedding=embedding), []
     if column.missing == len(cells) and not override.order:
         return _left_out(name, "empty")
     if kind == "text":
-        return Feature(Column(name, "text"), embedding=override.embedding), []
+        return Feature(Column(name, "text"), embedding=embedding), []
     if kind == "category":
         return _category_feature(as_category(column, cells), cells, override.order, bool(chosen))
     if column.kind != "date":  # a date is a number too

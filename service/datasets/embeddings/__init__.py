@@ -1,1 +1,1 @@
-"""What a pretrained model adds to a column of text: its embeddings, and similar words."""
+"""What a pretrained model adds to a column: embeddings of texts or images, and similar words."""

@@ -29,6 +29,9 @@ class ChunkedTable:
     def rows(self, start: int, count: int) -> pl.DataFrame:
         return self.scan.slice(start, count).collect()
 
+    def cells(self, position: int, start: int, count: int) -> pl.Series:
+        return self.scan.select(pl.nth(position)).slice(start, count).collect().to_series()
+
     def take(self, is_taken: NDArray[np.bool_]) -> pl.DataFrame:
         is_wanted = pl.first().is_in(np.flatnonzero(is_taken).tolist())
         rows = self.scan.with_row_index("row of the grid").filter(is_wanted)

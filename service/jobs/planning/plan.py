@@ -11,7 +11,7 @@ from foldwise.trainers.data.types import DataError
 from foldwise.trainers.evaluation.metrics import TASKS_OF_METRIC, Metric
 from foldwise.trainers.evaluation.splits import Splits
 
-from ...datasets.embeddings.cache_keys import requests_of
+from ...datasets.embeddings.cache_keys import PretrainedModels, requests_of
 from ...datasets.ingest import Table
 from ...datasets.leakage import find_leaks
 from ...datasets.load import Examples, load_examples
@@ -21,6 +21,7 @@ from ...schemas.requests import Direction, JobSpec, Validation, metric_of
 from ...schemas.responses import Plan
 from ...schemas.warnings import JobWarning
 from ..budget import planned_trials
+from .image_embedding import check_embedding, choose_embedding, upload_warnings, with_embedding_time
 from .space import default_seconds, resolve_budget, resolve_space, space_warnings
 from .split_choice import stricter_splits
 from .splits import Splitter
@@ -28,12 +29,14 @@ from .trial_cost import check_size, estimate_trial_seconds, trial_resources
 
 DEFAULT_FOLDS = 10
 MAX_LEVELS_COUNTED = 256
-DEFAULT_EMBEDDING_WIDTH = 384
+# Planning downloads nothing, so it cannot know a model's width. The second is ResNet-50's.
+TEXT_EMBEDDING_WIDTH, IMAGE_EMBEDDING_WIDTH = 384, 2_048
+NO_PRETRAINED_MODELS = PretrainedModels()
 SHARE_TRAINED_WITH_SCHEDULER = 0.4
 
 
 def make_plan(
-    asked: JobSpec, table: Table, cluster: Cluster, text_models: tuple[str, ...] = ()
+    asked: JobSpec, table: Table, cluster: Cluster, allowed: PretrainedModels = NO_PRETRAINED_MODELS
 ) -> Plan:
     """`asked.models` must already describe the custom models that its space names."""
     examples = job_examples(asked, table)
@@ -54,12 +57,18 @@ def make_plan(
     per_trial = cluster.trial_resources(asked.resources.cpus, asked.resources.gpus)
     slots = max(1, cluster.slots(per_trial))
     seconds = search.time or (None if search.trials else default_seconds(rows))
+    suggestions: list[JobWarning] = []
+    if is_auto:
+        chosen, suggestions = choose_embedding(asked, table, examples, allowed, seconds or 0)
+        if chosen is not asked:
+            asked, examples = chosen, job_examples(chosen, table)
     folds = auto_folds(profile_of(asked, examples, seconds, slots)) if is_auto else DEFAULT_FOLDS
     splitter, validation, splits, refusals = _choose_split(asked, table, examples, metric, folds)
     examples = splitter.examples
     profile = replace(profile_of(asked, examples, seconds, slots), folds=len(splits.folds))
     space = resolve_space(preset, given, profile, search)
-    requests_of(examples.schema, space, text_models)
+    requests_of(examples.schema, space, allowed)
+    check_embedding(asked, table, examples.schema)
     size = space.size()
     search = resolve_budget(search, size, is_auto, rows)
     check_size(space, profile, splits)
@@ -73,6 +82,8 @@ def make_plan(
         share = 1 if asked.scheduler == "none" else SHARE_TRAINED_WITH_SCHEDULER
         rounds = max(1, share * trials / slots)
         expected = min(expected, rounds * estimate_trial_seconds(space, profile, splits))
+    if feature := examples.schema.embedded_image:
+        expected = with_embedding_time(expected, search.time, feature, table, allowed)
     resolved = {
         "task": task,
         "metric": choice,
@@ -90,8 +101,9 @@ def make_plan(
         warnings=[
             *refusals,
             *find_leaks(examples),
-            *table.info.warnings,
+            *upload_warnings(table, examples.schema),
             *examples.warnings,
+            *suggestions,
             *splitter.warnings(validation, splits),
             *space_warnings(space, given, profile, search, size),
         ],
@@ -153,7 +165,9 @@ def profile_of(
         image=None if inputs.images is None else inputs.images.shape[1:],
         texts=len(inputs.texts),
         characters=sum(len(each.characters.values) for each in inputs.texts) / len(inputs),
-        embedded=DEFAULT_EMBEDDING_WIDTH * sum(bool(f.embedding) for f in examples.schema.features),
+        embedded=TEXT_EMBEDDING_WIDTH
+        * sum(bool(f.embedding) for f in examples.schema.text_features),
+        image_embedding=IMAGE_EMBEDDING_WIDTH * bool(examples.schema.embedded_image),
         models=tuple(models_named(spec.space or {})),
         custom_models=spec.models,
         wants_small_models=bool(spec.costs),

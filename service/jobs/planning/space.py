@@ -3,6 +3,7 @@
 from typing import Any
 
 from foldwise.search_spaces.auto import DatasetProfile
+from foldwise.search_spaces.auto.image import AUGMENTATIONS
 from foldwise.search_spaces.distributions import Choice
 from foldwise.search_spaces.entry_parser import shown
 from foldwise.search_spaces.parsing import parse_space
@@ -76,6 +77,8 @@ def space_warnings(
         and name in space.entries
         and not space.is_ever_used(name)
     } | _inapplicable(given, profile)
+    if profile.image_embedding and set(space.extremes("model")) == {"mlp"}:
+        ignored |= {name: "a model reads the pixels" for name in given if name in AUGMENTATIONS}
     warnings = [
         JobWarning(
             code="ignored_setting",

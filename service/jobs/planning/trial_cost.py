@@ -152,7 +152,7 @@ def _memory_parts(config: TrainConfig, profile: DatasetProfile, splits: Splits) 
         "Most of it is for one batch, so lower batch_size or units": BYTES_PER_ACTIVATION
         * _activations(config, profile, models, rows),
         "Most of it is for the table, so use fewer rows, columns or classes": (
-            BYTES_PER_INPUT * profile.rows * profile.numbers
+            BYTES_PER_INPUT * profile.rows * (profile.numbers + profile.image_embedding)
             + min(encoded, MAX_CACHED_BYTES)
             + BYTES_PER_PREDICTION * predictions
         ),
@@ -228,4 +228,5 @@ def _weights(config: TrainConfig, profile: DatasetProfile) -> int:
 def _trunk(config: TrainConfig, profile: DatasetProfile) -> CnnSize:
     if config.model == "cnn" and profile.image:
         return cnn_size(profile.image, config.depth, config.channels)
-    return CnnSize(0, 0, 0, profile.pixels)
+    pixels = 0 if profile.image_embedding and config.model == "mlp" else profile.pixels
+    return CnnSize(0, 0, 0, pixels + profile.image_embedding)

@@ -75,7 +75,9 @@ def _requirements(saved: SavedModel) -> list[str]:
     names = set(REQUIREMENTS)
     if saved.schema.image_name:
         names.add("pillow")
-    if any(feature.embedding for feature in saved.schema.features):
+    if saved.pretrained:
+        names.add("transformers")
+    if any(feature.embedding for feature in saved.schema.text_features):
         names.add("sentence-transformers")
     for archive in saved.code.values():
         names.update(read_manifest(archive)["requirements"])

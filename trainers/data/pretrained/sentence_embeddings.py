@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .types import DataError
+from ..types import DataError
 
 BATCH = 64
 
@@ -20,13 +19,6 @@ def embed(texts: Sequence[str], model: str, revision: str | None) -> NDArray[np.
         list(distinct), batch_size=BATCH, normalize_embeddings=True, show_progress_bar=False
     )
     return vectors[[distinct[text] for text in texts]].astype(np.float32)
-
-
-def revision_of(model: str) -> str | None:
-    """The commit that the hub has under that name now. None for a folder."""
-    from huggingface_hub import hf_hub_download
-
-    return None if Path(model).is_dir() else Path(hf_hub_download(model, "config.json")).parent.name
 
 
 @functools.lru_cache(maxsize=2)

@@ -1,0 +1,1 @@
+"""Frozen pretrained models, which turn a text or an image into a vector."""
