@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from foldwise.trainers.hyperparameter import Hyperparameter, when_one_of
-from foldwise.trainers.learners.registry import BUILT_IN_MODELS, HYPERPARAMETERS
+from foldwise.trainers.learners.network_hyperparameters import HYPERPARAMETERS
+from foldwise.trainers.learners.registry import BUILT_IN_MODELS, MODEL
 
 from .distributions import Value
 
@@ -68,9 +69,8 @@ def declarations(
 def hyperparameters_with(
     models: Mapping[str, CustomModel], declared: Mapping[str, Mapping[str, Hyperparameter]]
 ) -> dict[str, Hyperparameter]:
-    known = HYPERPARAMETERS | {
-        "model": replace(HYPERPARAMETERS["model"], choices=(*BUILT_IN_MODELS, *models))
-    }
+    """The networks' hyperparameters, with those of these custom models."""
+    known = HYPERPARAMETERS | {"model": replace(MODEL, choices=(*BUILT_IN_MODELS, *models))}
     for name, by_model in declared.items():
         first = next(iter(by_model.values()))
         known[name] = replace(first, condition=when_one_of("model", *by_model))

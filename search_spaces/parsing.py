@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from foldwise.trainers.hyperparameter import Hyperparameter
-from foldwise.trainers.learners.registry import BUILT_IN_MODELS, OPTIONAL
+from foldwise.trainers.learners.boosting.hyperparameters import ALIASES
+from foldwise.trainers.learners.registry import is_network
 
-from .custom_models import CustomModel, declarations, hyperparameters_with
+from .custom_models import CustomModel
 from .distributions import Choice, SpaceError, Value
 from .entry_parser import EntryParser, number_in, shown, suggest
+from .families import Families
 from .space import Entry, Space
 
 
@@ -17,12 +19,13 @@ def parse_space(
     entries: Mapping[str, Any], models: Mapping[str, CustomModel] | None = None
 ) -> Space:
     """What has no entry is fixed at its default. `models` are the custom ones that it names."""
-    built_in = [name for name in models_named(entries) if name in BUILT_IN_MODELS]
-    declared = declarations(models or {}, built_in)
-    known = hyperparameters_with(models or {}, declared)
+    families = Families(models_named(entries), models or {})
+    declared = families.declared
+    known, entries = families.hyperparameters, families.by_entry(entries)
     for name in entries:
         if name not in known:
-            raise SpaceError(f"space.{name} is not a hyperparameter. {suggest(name, known)}")
+            hint = f"Write it as {ALIASES[name]}." if name in ALIASES else suggest(name, known)
+            raise SpaceError(f"space.{name} is not a hyperparameter. {hint}")
     for name, by_model in declared.items():
         is_given = name in entries and not (
             isinstance(entries[name], dict) and "when" in entries[name]
@@ -37,12 +40,17 @@ def parse_space(
             parser.entry(name, entries.get(name, parameter.default))
     parser = _DeclaredEntryParser(known)
     given = {name: parser.entry(name, raw) for name, raw in entries.items()}
+    if "model" in given and given["model"].when and not all(map(is_network, models_named(entries))):
+        raise SpaceError(
+            "space.model cannot have a `when` beside lightgbm or linear, since it decides which "
+            "other hyperparameters apply. Put the `when` on those."
+        )
     named = {*given, *declared, *(other for entry in given.values() for other in entry.when)}
     space = Space(
         {
             name: given.get(name) or Entry(Choice((parameter.default,)), {})
             for name, parameter in known.items()
-            if name in named or name not in OPTIONAL
+            if name in named or name in families.always_present
         },
         known,
     )

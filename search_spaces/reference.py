@@ -3,7 +3,7 @@
 import json
 
 from foldwise.trainers.hyperparameter import Hyperparameter
-from foldwise.trainers.learners.registry import GROUPS
+from foldwise.trainers.learners.registry import GROUPS, MODEL
 
 _INTRODUCTION = """\
 # Hyperparameters
@@ -11,9 +11,13 @@ _INTRODUCTION = """\
 Any of these can be fixed or searched in a [job's](jobs.md#spaces) `space`, as in
 `space: {layers: 3, learning_rate: {log_uniform: [0.0001, 0.01]}}`. Those that you leave out take
 the defaults below, which make up the `plain` preset. A hyperparameter is sampled only in trials to
-which it applies; one that never applies is ignored, with a warning. A *fold model* is the network
+which it applies; one that never applies is ignored, with a warning. A *fold model* is the model
 that a trial trains on one cross-validation fold. [Techniques](techniques.md) explains the methods,
 and `GET /v1/hyperparameters` gives the same list.
+
+The last two sections are for [LightGBM](#lightgbm) and [the linear model](#the-linear-model), and
+all the others for neural networks. [Models](models.md#names-that-families-share) says how to set a
+name that several of them have.
 
 This page is written by `python -m foldwise.search_spaces.reference > docs/hyperparameters.md`.
 """
@@ -28,6 +32,7 @@ def page() -> str:
 
 
 def _row(parameter: Hyperparameter) -> str:
+    parameter = MODEL if parameter.name == MODEL.name else parameter
     default = json.dumps(parameter.default).strip('"')
     meaning = f"{parameter.meaning} {parameter.reason}".strip()
     condition = parameter.condition.text if parameter.condition else ""

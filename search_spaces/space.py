@@ -60,6 +60,12 @@ class Space:
             for name, entry in entries.items()
         }
         self.order = self._dependency_order()
+        # Entries such as lightgbm.learning_rate, with the names that configurations have for them.
+        self._qualified = {
+            name: each.name
+            for name, each in hyperparameters.items()
+            if name != each.name and name in entries
+        }
 
     def to_json(self) -> dict[str, Any]:
         return {name: entry.to_json() for name, entry in self.entries.items()}
@@ -74,7 +80,20 @@ class Space:
         for name in self.order:
             if (distribution := self.distribution(name, config)) is not None:
                 config[name] = pick(name, distribution)
-        return config
+        return self._with_plain_names(config)
+
+    def by_entry(self, config: Config) -> Config:
+        """The configuration with each value under the name of the entry that it comes from."""
+        if not self._qualified:
+            return config
+        model = config.get("model")
+        return {
+            entry if (entry := f"{model}.{name}") in self._qualified else name: value
+            for name, value in config.items()
+        }
+
+    def _with_plain_names(self, config: Config) -> Config:
+        return {self._qualified.get(name, name): value for name, value in config.items()}
 
     def distribution(self, name: str, config: Config) -> Distribution | None:
         """What `name` is drawn from, given the hyperparameters that it depends on."""
@@ -145,7 +164,7 @@ class Space:
                     yield from self._extend(config | {name: value}, position + 1, pick)
                 return
             config[name] = values[0]
-        yield config
+        yield self._with_plain_names(config)
 
     def size(self) -> int | None:
         """The number of configurations, or None if they are more than a grid may have."""

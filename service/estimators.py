@@ -52,6 +52,8 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
         files[f"trial-{trial}.npz"] = file.getvalue()
     result = json.loads(json.dumps(state["result_"], default=vars))
     add_population(result, {"validation": state["validation"] or {}})
+    for each in result["ensemble"]:
+        each["model"] = model["configs"][each["trial"]].get("model", "mlp")
     if "classes_" in state:  # the model's labels were positions in it
         state["_class_positions"] = np.array(model["schema"].labels)
     return state | {"_model_files": files, "result_": result}

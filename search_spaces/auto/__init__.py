@@ -6,20 +6,29 @@ from functools import partial
 from math import isfinite
 from typing import Any
 
+from foldwise.trainers.learners.registry import is_network
+
 from ..distributions import Choice, Config, Distribution, Value
 from ..samplers.base import EarlierTrial, InitialConfig
 from ..space import Space
 from .base import Strategy
+from .boosting import BoostingStrategy
 from .cost_model import DatasetProfile as DatasetProfile
 from .custom import CustomModelStrategy
 from .embedded_image import EmbeddedImageStrategy
 from .image import ImageStrategy
+from .linear import LinearStrategy
+from .mixed import MixedStrategy
 from .tabular import TableStrategy
 from .text import TextStrategy
 
 # The first trials differ on purpose and are all wanted for the ensemble, so none is stopped early.
 PROTECTED_TRIALS = 8
 EARLIER_TRIALS = 2
+_STRATEGY_OF_MODEL: dict[str, type[Strategy]] = {
+    "lightgbm": BoostingStrategy,
+    "linear": LinearStrategy,
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ def auto_initial_configs(
     """
 
     def initial_config(wanted: Config, ranked: list[Config]) -> Config:
-        wanted = {"flip": _best_flip(ranked)} | wanted
+        wanted = space.by_entry({"flip": _best_flip(ranked)} | wanted)
         return space.build(lambda name, distribution: _nearest(wanted.get(name), distribution))
 
     scored = [(losses[0], config) for config, losses in earlier if losses and isfinite(losses[0])]
@@ -62,6 +71,10 @@ def auto_initial_configs(
 
 
 def _strategy(profile: DatasetProfile) -> Strategy:
+    if not all(map(is_network, profile.models)):
+        if len(set(profile.models)) > 1:
+            return MixedStrategy(profile, _strategy)
+        return _STRATEGY_OF_MODEL[profile.models[0]](profile)
     if profile.custom_models:
         return CustomModelStrategy(profile)
     if profile.image_embedding:

@@ -57,8 +57,8 @@ class Strategy(ABC):
         return self.seconds / self.min_trial_seconds(folds)
 
 
-def alternate(first: list[Config], second: list[Config]) -> list[Config]:
-    return [config for pair in itertools.zip_longest(first, second) for config in pair if config]
+def alternate(*lists: list[Config]) -> list[Config]:
+    return [config for turn in itertools.zip_longest(*lists) for config in turn if config]
 
 
 def decay_range(configs: list[Config]) -> dict[str, list[float]]:

@@ -23,6 +23,8 @@ MAX_CACHED_INPUTS = MAX_CACHED_BYTES // 2
 SECONDS_PER_ENCODED_INPUT, SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM = 4e-9, 5e-8, 6e-10
 SECONDS_PER_TRIAL, SECONDS_PER_CUT_COLUMN, SECONDS_PER_ABLATED_VALUE = 0.02, 5e-4, 2e-9
 MAX_DECAY_PER_STEP = 0.03
+# A small corpus has about one repeated n-gram for this many characters.
+CHARACTERS_PER_NGRAM = 12
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class DatasetProfile:
     models: tuple[str, ...] = ()  # if the user chose them
     custom_models: Mapping[str, CustomModel] = field(default_factory=dict)  # among those
     wants_small_models: bool = False  # size or latency is an objective
+    categories: int = 0  # categorical features
+
+    @property
+    def columns(self) -> int:
+        """Features before any coding, apart from images and n-grams."""
+        return self.numbers + self.categories + self.embedded
+
+    def ngrams(self, limit: int) -> int:
+        """About how many n-grams a vocabulary with that limit will have."""
+        return min(limit, int(self.rows * self.characters / CHARACTERS_PER_NGRAM))
 
     @property
     def pixels(self) -> int:

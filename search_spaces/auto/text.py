@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 from ..distributions import Config
 from .base import Strategy, alternate, decay_range, int_range
-from .cost_model import SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM, CostModel
+from .cost_model import CHARACTERS_PER_NGRAM, SECONDS_PER_CHARACTER, SECONDS_PER_NGRAM, CostModel
 from .tabular import TableStrategy
 
 NGRAMS_OF_TABLE_RECIPES = (0, 1024)
-# A small corpus has about one repeated n-gram for this many characters.
-CHARACTERS_PER_NGRAM = 12
 WANTED_STEPS, MIN_EPOCHS, MAX_EPOCHS = 300, 4, 40
 FRACTION_PER_TRIAL = 1 / 8
 

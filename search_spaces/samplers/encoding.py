@@ -138,12 +138,13 @@ class Encoding:
                 axis.coordinate(config[name]) if name in config else None
                 for name, axis in zip(self.names, self.axes, strict=True)
             ]
-            for config in configs
+            for config in map(self._space.by_entry, configs)
         ]
         return np.array(rows, float).reshape(len(configs), len(self.names))
 
     def holds(self, config: Config) -> bool:
         """Whether none of the configuration's values lies outside what is searched here."""
+        config = self._space.by_entry(config)
         return all(
             self._space.entries[name].distribution.position(config[name]) is not None
             for name in self.names

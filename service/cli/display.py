@@ -14,6 +14,7 @@ from rich.text import Text
 
 from ..report.formatting import (
     METHODS,
+    ensemble_text,
     metric_name,
     number,
     population_text,
@@ -106,9 +107,11 @@ def _print_best_trial(result: Json, job: Json) -> None:
 
 
 def _searched(trial: Json, job: Json) -> str:
-    space = job["spec"]["space"]
+    space, model = job["spec"]["space"], trial["config"].get("model")
     values = {
-        name: v for name, v in trial["config"].items() if isinstance(space[name], list | dict)
+        name: value
+        for name, value in trial["config"].items()
+        if isinstance(space.get(f"{model}.{name}", space.get(name)), list | dict)
     }
     return values_text(values) or "Every hyperparameter was fixed."
 
@@ -129,8 +132,7 @@ def _print_model(result: Json, job: Json) -> None:
         label, cutoff = plain(threshold["label"]), number(threshold["value"])
         out.print(f"  Predicts {label} from a probability of {cutoff} ({reached})")
     if len(result["ensemble"]) > 1:
-        trials = ", ".join(str(each["trial"]) for each in result["ensemble"])
-        out.print(f"  The model is an ensemble of trials {trials}")
+        out.print(plain(f"  {ensemble_text(result['ensemble'])}"))
 
     label = "Best" if best["id"] == job["progress"]["best_trial"] else "Delivered"
     out.print(f"\n{label} trial: {best['id']} of {_finished(job)}", style="bold")

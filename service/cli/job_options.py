@@ -33,11 +33,13 @@ def job_body(
     return body | with_search(fields)
 
 
-def with_model(body: dict[str, Any], model: str | None) -> dict[str, Any]:
-    """Put `--model` in the space. If the spec has no space, the preset stays `auto`."""
+def with_model(body: dict[str, Any], model: str | list[str] | None) -> dict[str, Any]:
+    """Put `--model`, one name or several, in the space. With no other space, `auto` stays."""
     space = body.get("space")
     if not model or not isinstance(space, dict | None):
         return body
+    if isinstance(model, str) and "," in model:
+        model = [name.strip() for name in model.split(",")]
     preset = body.get("preset") or ("auto" if space is None else None)
     return body | {"preset": preset, "space": (space or {}) | {"model": model}}
 

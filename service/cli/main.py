@@ -33,7 +33,9 @@ File = Annotated[Path, Argument(exists=True, help=f"{FILE_FORMATS} A folder is r
 Model = Annotated[
     str | None,
     Option(
-        metavar="NAME", help="mlp, cnn or an installed model. `run` also takes FILE.py:FACTORY."
+        metavar="NAME",
+        help="mlp, cnn, lightgbm, linear or an installed model, or several with commas. `run` also "
+        "takes FILE.py:FACTORY.",
     ),
 ]
 Files = Annotated[

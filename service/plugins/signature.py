@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from foldwise.search_spaces.custom_models import SHARED_NAMES, CustomModel, FactoryParameter
 from foldwise.search_spaces.distributions import SpaceError, Value
 from foldwise.search_spaces.parsing import parse_space
-from foldwise.trainers.learners.registry import HYPERPARAMETERS
+from foldwise.trainers.learners.network_hyperparameters import HYPERPARAMETERS
 
 SIZES = ("inputs", "image", "outputs")
 

@@ -65,6 +65,10 @@ class SearchAnalysis:
     def best_trials(self, count: int) -> list[StoredTrial]:
         return [self.scored[position] for position in self.order[:count]]
 
+    def values_of(self, trial: Trial) -> dict[str, Any]:
+        """Its configuration, by the names of the axes."""
+        return self._space.by_entry(trial.config)
+
     def is_tied(self, trial: Trial) -> bool:
         """Whether a paired t-test over the folds fails to tell it from the best."""
         best, own = (np.array(validation(t).folds, dtype=float) for t in (self.best, trial))
@@ -89,7 +93,7 @@ class SearchAnalysis:
         return [axis for axis in self.axes if axis.name in names]
 
     def _axis(self, name: str, distribution: Distribution) -> Axis:
-        configs = [trial.config for trial in self.scored]
+        configs = [self.values_of(trial) for trial in self.scored]
         values = [config.get(name) for config in configs]
         positions = [distribution.position(c[name]) if name in c else None for c in configs]
         if isinstance(distribution, Range):

@@ -57,6 +57,13 @@ def split_text(spec: dict[str, Any]) -> str:
     return f"{how}. For later dates or new groups, set validation.time or validation.group."
 
 
+def ensemble_text(ensemble: list[dict[str, Any]]) -> str:
+    """Names each trial's family only if they differ."""
+    is_mixed = len({each.get("model") for each in ensemble}) > 1
+    trials = (f"{e['trial']} ({e['model']})" if is_mixed else str(e["trial"]) for e in ensemble)
+    return f"The model is an ensemble of trials {', '.join(trials)}"
+
+
 def value_text(value: Any) -> str:
     return number(value) if isinstance(value, float) else "null" if value is None else str(value)
 

@@ -6,7 +6,7 @@ from ..schemas.requests import JobSpec, metric_of
 from ..schemas.responses import Result
 from .analysis import SearchAnalysis
 from .baselines import compare_with_baselines
-from .formatting import METHODS, number, split_text
+from .formatting import METHODS, ensemble_text, number, split_text
 
 METRIC_DESCRIPTIONS = {
     "log_loss": "Log loss measures the probability given to the truth; lower is better.",
@@ -38,6 +38,8 @@ def summary(result: Result, spec: JobSpec) -> Iterator[str]:
     if baselines := compare_with_baselines(estimate, result.baselines, metric_of(spec.metric).sign):
         *others, last = (f"{b.verdict} {b.name} ({number(b.score)})" for b in baselines.values())
         yield f"The model is {', '.join(others)}, and {last}."
+    if len(result.ensemble) > 1:
+        yield f"{ensemble_text([each.model_dump() for each in result.ensemble])}."
     if (threshold := result.threshold) and threshold.ppv is not None:
         yield (
             f"It predicts {threshold.label} from a probability of {number(threshold.value)}, "
@@ -60,7 +62,7 @@ def advice(result: Result, spec: JobSpec, analysis: SearchAnalysis) -> Iterator[
     if analysis.best.id > 0.75 * max(trial.id for trial in analysis.scored):
         yield "The best trial came late, so extending the search may still pay."
     elif spec.preset == "auto":
-        yield "The best trial came early. A job with much more time would try larger networks."
+        yield "The best trial came early. A job with much more time would try larger models."
     if spec.preset != "auto":
         yield "Try the auto preset, which usually does better in the same time."
     if estimate.of == "later_rows":

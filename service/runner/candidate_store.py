@@ -1,6 +1,6 @@
 """The artifacts and predictions of the trials that could still be chosen, kept on disk."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,10 +30,12 @@ class CandidateStore:
         ensemble: bool,
         finished: Mapping[int, FoldScores],
         costs: Mapping[int, Costs],
+        families: Mapping[int, Hashable],
     ) -> None:
-        """The caller keeps `costs` up to date for the trials that it adds."""
+        """The caller keeps `costs` and `families` up to date for the trials that it adds."""
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._problem, self._ensemble, self._costs = folder, problem, ensemble, costs
+        self._families = families
         self._scores = {trial: s for trial, s in finished.items() if self._file(trial).exists()}
         self.refitted = {trial for trial in finished if self._file(trial, is_refit=True).exists()}
         self.with_weights = self._deliverable(self._scores)
@@ -43,7 +45,9 @@ class CandidateStore:
 
     def add_if_shortlisted(self, trial: int, result: TrialResult) -> None:
         scores = self._scores | {trial: result.validation}
-        if trial not in shortlist(self._problem, scores, self._ensemble, self._costs):
+        if trial not in shortlist(
+            self._problem, scores, self._ensemble, self._costs, self._families
+        ):
             return
         is_deliverable = trial in self._deliverable(scores)
         kept = result if is_deliverable else replace(result, artifacts={})
@@ -63,7 +67,7 @@ class CandidateStore:
         """
         if not self._scores:
             return
-        kept = shortlist(self._problem, self._scores, self._ensemble, self._costs)
+        kept = shortlist(self._problem, self._scores, self._ensemble, self._costs, self._families)
         for trial in self._scores.keys() - kept:
             del self._scores[trial]
             self._file(trial).unlink()
@@ -73,7 +77,7 @@ class CandidateStore:
 
     def load(self) -> dict[int, Candidate]:
         return {
-            trial: Candidate(scores, _predictions(self._file(trial)), self._costs[trial])
+            trial: self._candidate(trial, scores, _predictions(self._file(trial)))
             for trial, scores in self._scores.items()
         }
 
@@ -82,7 +86,7 @@ class CandidateStore:
         wanted = self.refitted if only is None else self.refitted & {only}
         each = {trial: _predictions(self._file(trial, is_refit=True)) for trial in sorted(wanted)}
         return {
-            trial: Candidate(score_folds(self._problem, p)[0], p, self._costs[trial])
+            trial: self._candidate(trial, score_folds(self._problem, p)[0], p)
             for trial, p in each.items()
         }
 
@@ -90,8 +94,15 @@ class CandidateStore:
         """Those of its refit, if it has had one."""
         return section(load_arrays(self._file(trial, trial in self.refitted)), "networks")
 
+    def _candidate(self, trial: int, scores: FoldScores, predictions: Predictions) -> Candidate:
+        return Candidate(scores, predictions, self._costs[trial], self._families.get(trial))
+
     def _deliverable(self, scores: Mapping[int, FoldScores]) -> set[int]:
-        return deliverable(self._problem, scores, self._ensemble, self._costs) if scores else set()
+        return (
+            deliverable(self._problem, scores, self._ensemble, self._costs, self._families)
+            if scores
+            else set()
+        )
 
     def _file(self, trial: int, is_refit: bool = False) -> Path:
         return self._folder / f"{trial}{'-last' * is_refit}.npz"

@@ -55,7 +55,8 @@ def finalize_job(run: JobRun, folder: Path) -> Result | None:
         baselines=baselines
         and {name: b.model_copy(update=described) for name, b in baselines.items()},
         ensemble=[
-            EnsembleWeight(trial=t, weight=share) for t, share in selection.ensemble.shares.items()
+            EnsembleWeight(trial=t, weight=share, model=log.trials[t].config.get("model", "mlp"))
+            for t, share in selection.ensemble.shares.items()
         ],
         threshold=threshold,
         weights=Weights(total=best.weights, remaining=best.remaining_weights or 0),

@@ -72,8 +72,9 @@ def _edge_warnings(context: JobContext, best: Trial) -> Iterator[JobWarning]:
     """Only for the best trial, and for ranges that the user chose and could move."""
     is_exempt = context.spec.preset == "auto" or context.delivering
     searched = {} if is_exempt else context.space.searched
+    config = context.space.by_entry(best.config)
     for name, distribution in searched.items():
-        value, allowed = best.config.get(name), context.space.hyperparameters[name]
+        value, allowed = config.get(name), context.space.hyperparameters[name]
         if not isinstance(value, int | float):
             continue
         if isinstance(distribution, Range):

@@ -118,6 +118,11 @@ class Threshold(BaseModel):
 class EnsembleWeight(BaseModel):
     trial: int
     weight: float
+    model: str | None = Field(
+        None,
+        description="The trial's family: mlp, cnn, lightgbm, linear or a custom model's name. "
+        "null only in a result of 0.2.0 whose job searched several.",
+    )
 
 
 class MlflowLinks(BaseModel):

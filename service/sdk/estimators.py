@@ -41,13 +41,14 @@ if TYPE_CHECKING:
 class _SearchEstimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are a job's fields. After `fit`, `result_` holds the estimate and warnings.
 
-    `model` is a model's name, FILE.py:FACTORY, or a function that returns a `torch.nn.Module`.
+    `model` is a model's name, a list of names, FILE.py:FACTORY, or a function that returns a
+    `torch.nn.Module`.
     """
 
     def __init__(
         self,
         *,
-        model: str | Callable[..., Any] | None = None,
+        model: str | list[str] | Callable[..., Any] | None = None,
         time: float | None = None,
         trials: int | None = None,
         algorithm: str | None = None,
@@ -194,8 +195,10 @@ class Regressor(RegressorMixin, _SearchEstimator):  # type: ignore[misc]
         return predictions[:, 0] if self._is_flat else predictions
 
 
-def _register(model: Any, models: ModelRegistry) -> str | None:
+def _register(model: Any, models: ModelRegistry) -> str | list[str] | None:
     """Return the name by which a job's space selects the model."""
+    if isinstance(model, list | tuple):
+        return list(model)
     if model is None or isinstance(model, str):
         return models.add_file(model) if model and ":" in model else model
     factory = ArchivedFactory.of(model)

@@ -20,6 +20,13 @@ def add_population(result: dict[str, Any], spec: dict[str, Any]) -> None:
             estimate["of"] = population(spec)
 
 
+def add_models(result: dict[str, Any], spec: dict[str, Any]) -> None:
+    """Fill in the ensemble's `model`, which those results lack too, if the job had just one."""
+    model = (spec.get("space") or {}).get("model", "mlp")
+    for each in result["ensemble"]:
+        each.setdefault("model", model if isinstance(model, str) else None)
+
+
 class StoredDataset(BaseModel):
     id: str
     owner: str
@@ -62,6 +69,7 @@ class StoredJob(Job):
     def _upgrade_result(self) -> Self:
         if self.result:
             add_population(self.result, self.spec)
+            add_models(self.result, self.spec)
         return self
 
     @property

@@ -172,5 +172,6 @@ def test_every_call_is_documented(service):
 
 @pytest.mark.parametrize("module", ["api.server", "cli.main", "sdk.client", "cli.home_commands"])
 def test_interfaces_load_neither_torch_nor_ray(module):
-    code = f"import sys, foldwise.service.{module}; print({{'torch', 'ray'}} & set(sys.modules))"
+    heavy = {"torch", "ray", "lightgbm"}
+    code = f"import sys, foldwise.service.{module}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -6,7 +6,7 @@ import pytest
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.reference import page
 from foldwise.trainers.config import TrainConfig
-from foldwise.trainers.learners.registry import HYPERPARAMETERS
+from foldwise.trainers.learners.network_hyperparameters import HYPERPARAMETERS
 
 
 def test_the_page_of_settings_is_current():

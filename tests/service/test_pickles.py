@@ -43,6 +43,7 @@ def test_estimators_of_0_2_0_predict_the_same(load):
     images = np.array(EXPECTED["images"], np.uint8)
     np.testing.assert_allclose(regressor.predict(images), EXPECTED["numbers"], rtol=1e-6)
     assert classifier.result_.estimate.value == EXPECTED["estimate"]
+    assert {each.model for each in classifier.result_.ensemble} == {"mlp"}
     assert clone(classifier).metric == {"tpr_at_ppv": 0.8}
 
 

@@ -1,7 +1,8 @@
 """Model selection: choosing the final trial or ensemble, on validation rows alone."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from .trial_result import FoldScores, PooledPredictions, Predictions, pool_test_
 
 # An ensemble is picked from this many of the best trials.
 POOL_SIZE = 12
+# And from this many of each family's best: a weaker family still helps, since it errs elsewhere.
+POOL_SIZE_PER_FAMILY = 3
 # A handful of weights converge long before this many predicted values.
 MAX_FITTED_VALUES = 200_000
 # Each out-of-fold prediction comes from one fold model. The mean of several is less confident
@@ -31,6 +34,7 @@ class Candidate:
     validation: FoldScores
     predictions: Predictions
     costs: Costs = ()
+    family: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -49,19 +53,25 @@ def shortlist(
     scores: Mapping[int, FoldScores],
     ensemble: bool,
     costs: Mapping[int, Costs] | None = None,
+    families: Mapping[int, Hashable] | None = None,
 ) -> set[int]:
     """Return the trials that `select` could still choose, whatever trials come later."""
     subsets: list[Sequence[int]] = [range(len(problem.splits.folds))]
     if not len(problem.splits.holdout):
         subsets += _nested_subsets(problem)
-    return _shortlist(problem, scores, ensemble, costs or {}, subsets)
+    return _shortlist(problem, scores, ensemble, costs or {}, families or {}, subsets)
 
 
 def deliverable(
-    problem: Problem, scores: Mapping[int, FoldScores], ensemble: bool, costs: Mapping[int, Costs]
+    problem: Problem,
+    scores: Mapping[int, FoldScores],
+    ensemble: bool,
+    costs: Mapping[int, Costs],
+    families: Mapping[int, Hashable],
 ) -> set[int]:
     """Return the part of the shortlist that could be in the model, and not only in its estimate."""
-    return _shortlist(problem, scores, ensemble, costs, [range(len(problem.splits.folds))])
+    all_folds = [range(len(problem.splits.folds))]
+    return _shortlist(problem, scores, ensemble, costs, families, all_folds)
 
 
 def select(
@@ -142,10 +152,20 @@ def _choose(
     rankings = _rank_candidates(problem, candidates, subsets)
     if not ensemble:
         return [Ensemble({ranking[0]: 1.0}) for ranking in rankings]
+    families = {trial: each.family for trial, each in candidates.items()}
     return [
-        _fit(problem, {trial: candidates[trial] for trial in ranking[:POOL_SIZE]}, folds)
+        _fit(problem, {trial: candidates[trial] for trial in _pool(ranking, families)}, folds)
         for ranking, folds in zip(rankings, subsets, strict=True)
     ]
+
+
+def _pool(ranking: list[int], families: Mapping[int, Hashable]) -> list[int]:
+    pool, ranks = [], Counter[Hashable]()
+    for position, trial in enumerate(ranking):
+        ranks[family := families.get(trial)] += 1
+        if position < POOL_SIZE or ranks[family] <= POOL_SIZE_PER_FAMILY:
+            pool.append(trial)
+    return pool
 
 
 def _fit(problem: Problem, pool: Mapping[int, Candidate], folds: Sequence[int]) -> Ensemble:
@@ -168,11 +188,12 @@ def _shortlist(
     scores: Mapping[int, FoldScores],
     ensemble: bool,
     costs: Mapping[int, Costs],
+    families: Mapping[int, Hashable],
     subsets: FoldSubsets,
 ) -> set[int]:
     kept = set()
     for ranking in _rankings(problem, scores, costs, subsets):
-        kept.update(ranking[: POOL_SIZE if ensemble else 1])
+        kept.update(_pool(ranking, families) if ensemble else ranking[:1])
         if costs.get(ranking[0]):
             # A trial wins under some limit on the costs unless a better one costs no more.
             table = np.array([costs[trial] for trial in ranking])

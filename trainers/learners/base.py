@@ -64,6 +64,7 @@ class Predictor(Protocol):
 class Learner(Hashable, Protocol):
     models: tuple[str, ...]  # the values of `space.model` that it trains
     hyperparameters: Mapping[str, tuple[Hyperparameter, ...]]  # by their heading in the manual
+    requirements: tuple[str, ...]  # the packages that `load` needs, beside NumPy and Polars
 
     def rung_epochs(self, config: Config) -> list[int]:
         """The epochs after which a scheduler may stop the trial, in ascending order."""

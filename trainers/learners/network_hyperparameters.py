@@ -98,7 +98,8 @@ _INPUTS_AND_OUTPUTS = (
 _NETWORK = (
     _choice(
         "model",
-        "A multilayer perceptron, a convolutional network for images, or a custom model's name.",
+        "A multilayer perceptron, a convolutional network for images, boosted trees, a linear "
+        "model, or a custom model's name.",
         *NETWORK_MODELS,
     ),
     Hyperparameter(
@@ -447,4 +448,5 @@ GROUPS = {
     "Images": IMAGE_HYPERPARAMETERS,
     "Text": TEXT_HYPERPARAMETERS,
 }
-DEFAULTS = {each.name: each.default for group in GROUPS.values() for each in group}
+HYPERPARAMETERS = {each.name: each for group in GROUPS.values() for each in group}
+DEFAULTS = {name: each.default for name, each in HYPERPARAMETERS.items()}

@@ -18,6 +18,7 @@ from .network_hyperparameters import DEFAULTS, GROUPS, NETWORK_MODELS
 class NetworkLearner:
     models: tuple[str, ...] = NETWORK_MODELS
     hyperparameters: Mapping[str, tuple[Hyperparameter, ...]] = GROUPS
+    requirements: tuple[str, ...] = ("torch",)
 
     def rung_epochs(self, config: Config) -> list[int]:
         return rung_epochs(TrainConfig.of(config))

@@ -15,5 +15,9 @@ def rung_epochs(config: TrainConfig) -> list[int]:
     """
     if config.growth or (config.schedule != "constant" and not config.averaging_fraction):
         return []
-    epochs = {max(1, round(config.epochs * fraction)) for fraction in RUNG_FRACTIONS}
-    return sorted(epochs - {config.epochs})
+    return rungs_before(config.epochs)
+
+
+def rungs_before(last_epoch: int) -> list[int]:
+    epochs = {max(1, round(last_epoch * fraction)) for fraction in RUNG_FRACTIONS}
+    return sorted(epochs - {last_epoch})

@@ -1,6 +1,7 @@
 """/health, /metrics and /v1/hyperparameters"""
 
 import contextlib
+from dataclasses import replace
 
 import sqlalchemy.exc
 from anyio import fail_after, to_thread
@@ -8,7 +9,9 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from foldwise.search_spaces.custom_models import CustomModel, hyperparameters_with
+from foldwise.search_spaces.custom_models import CustomModel
+from foldwise.search_spaces.families import Families
+from foldwise.trainers.learners.registry import BUILT_IN_MODELS
 
 from ...errors import Invalid, Unavailable
 from ...resources.disk import has_free_space
@@ -62,14 +65,17 @@ def list_hyperparameters(service: ServiceDep) -> list[HyperparameterInfo]:
         # Skip a broken plugin here; a job that names it gets the error.
         with contextlib.suppress(Invalid):
             models |= service.models.find([name])
+    # With no parameters, since each model's are listed below with their own defaults.
+    named = {name: replace(model, settings=()) for name, model in models.items()}
+    built_in = Families(BUILT_IN_MODELS, named).hyperparameters
     declared = [each.for_model(name) for name, model in models.items() for each in model.settings]
     return [
         HyperparameterInfo(
-            name=each.name,
+            name=name,
             meaning=each.meaning,
             default=each.default,
             range=each.allowed,
             applies_when=each.condition.text if each.condition else None,
         )
-        for each in [*hyperparameters_with(models, {}).values(), *declared]
+        for name, each in [*built_in.items(), *((each.name, each) for each in declared)]
     ]

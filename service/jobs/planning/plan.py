@@ -171,6 +171,7 @@ def profile_of(
         models=tuple(models_named(spec.space or {})),
         custom_models=spec.models,
         wants_small_models=bool(spec.costs),
+        categories=len(inputs.ordered),
     )
 
 

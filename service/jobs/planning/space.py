@@ -6,6 +6,7 @@ from foldwise.search_spaces.auto import DatasetProfile
 from foldwise.search_spaces.auto.image import AUGMENTATIONS
 from foldwise.search_spaces.distributions import Choice
 from foldwise.search_spaces.entry_parser import shown
+from foldwise.search_spaces.families import Families, plain_name
 from foldwise.search_spaces.parsing import parse_space
 from foldwise.search_spaces.presets import Preset, preset_entries
 from foldwise.search_spaces.space import MAX_GRID_POINTS, Space
@@ -13,6 +14,7 @@ from foldwise.trainers.learners.network_hyperparameters import (
     IMAGE_HYPERPARAMETERS,
     TEXT_HYPERPARAMETERS,
 )
+from foldwise.trainers.learners.registry import is_network
 
 from ...errors import Invalid
 from ...schemas.requests import Search
@@ -23,6 +25,7 @@ MAX_EXHAUSTIVE_CONFIGS = 100
 GRID_POSITIONS = (1 / 6, 1 / 2, 5 / 6)
 # The values in effect where these are ignored. Asking for those deserves no warning.
 _IN_EFFECT = {"batch_size": "full", "loss": "squared_error"}
+_OF_REGRESSION = ("target_encoding", "target_bins", "objective")
 
 
 def default_seconds(rows: int) -> float:
@@ -33,9 +36,12 @@ def default_seconds(rows: int) -> float:
 def resolve_space(
     preset: Preset, given: dict[str, Any], profile: DatasetProfile, search: Search
 ) -> Space:
-    _check_models(profile)
+    _check_models(preset, profile)
     models = profile.custom_models
-    entries = _data_defaults(profile) | preset_entries(preset, profile) | given
+    by_entry = Families(profile.models, models).by_entry
+    # Separately, so that a plain name that is given overrides the preset for every family.
+    given = by_entry(given)
+    entries = by_entry(_data_defaults(profile) | preset_entries(preset, profile)) | given
     if inapplicable := _inapplicable(given, profile):
         parse_space(entries, models)  # an entry that is ignored must still be valid
         entries = {name: entries[name] for name in entries if name not in inapplicable}
@@ -70,6 +76,7 @@ def resolve_budget(search: Search, size: int | None, is_auto: bool, rows: int) -
 def space_warnings(
     space: Space, given: dict[str, Any], profile: DatasetProfile, search: Search, size: int | None
 ) -> list[JobWarning]:
+    given = Families(profile.models, profile.custom_models).by_entry(given)
     ignored = {
         name: condition.text
         for name in given
@@ -96,8 +103,18 @@ def space_warnings(
     return warnings
 
 
-def _check_models(profile: DatasetProfile) -> None:
+def _check_models(preset: Preset, profile: DatasetProfile) -> None:
     for name in profile.models:
+        if not is_network(name) and profile.image:
+            raise Invalid(
+                f"space.model={shown(name)} does not read images, and the dataset has them. Use "
+                "cnn or mlp, or set `drop` for the images under `columns`."
+            )
+        if not is_network(name) and preset not in ("auto", "plain"):
+            raise Invalid(
+                f"preset={preset} is for neural networks, and space.model names {name}. Use the "
+                "preset auto, or none."
+            )
         custom = profile.custom_models.get(name)
         if (name == "cnn" or (custom and custom.reads_image)) and not profile.image:
             raise Invalid(
@@ -116,7 +133,14 @@ def _data_defaults(profile: DatasetProfile) -> dict[str, Any]:
     """Return the defaults of the image and text hyperparameters, if the data has those."""
     used = IMAGE_HYPERPARAMETERS * bool(profile.image) + TEXT_HYPERPARAMETERS * bool(profile.texts)
     entries = {each.name: each.default for each in used if each.name not in _declared(profile)}
+    if profile.texts:
+        others = (model for model in profile.models if not is_network(model))
+        entries |= {f"{model}.ngrams": _default_ngrams(model) for model in others}
     return entries | ({"model": "mlp"} if profile.image else {})
+
+
+def _default_ngrams(model: str) -> Any:
+    return Families([model], {}).hyperparameters["ngrams"].default
 
 
 def _inapplicable(given: dict[str, Any], profile: DatasetProfile) -> dict[str, str]:
@@ -124,12 +148,16 @@ def _inapplicable(given: dict[str, Any], profile: DatasetProfile) -> dict[str, s
     if profile.is_regression:
         conditions = {"loss": "the target is a class"}
     else:
-        conditions = dict.fromkeys(["target_encoding", "target_bins"], "the task is regression")
+        conditions = dict.fromkeys(_OF_REGRESSION, "the task is regression")
     if not profile.image:
         conditions |= {each.name: "a column holds images" for each in IMAGE_HYPERPARAMETERS}
     if not profile.texts:
         conditions |= {each.name: "a column holds free text" for each in TEXT_HYPERPARAMETERS}
-    return {n: conditions[n] for n in given if n in conditions and n not in _declared(profile)}
+    return {
+        name: conditions[plain_name(name)]
+        for name in given
+        if plain_name(name) in conditions and name not in _declared(profile)
+    }
 
 
 def _declared(profile: DatasetProfile) -> set[str]:

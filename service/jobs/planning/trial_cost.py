@@ -14,7 +14,8 @@ from foldwise.search_spaces.auto.cost_model import (
     CostModel,
     cnn_size,
 )
-from foldwise.search_spaces.distributions import Choice, Distribution, Value
+from foldwise.search_spaces.distributions import Choice, Config, Distribution, Value
+from foldwise.search_spaces.families import plain_name
 from foldwise.search_spaces.samplers.base import RandomSampler
 from foldwise.search_spaces.space import Space
 from foldwise.trainers.config import (
@@ -27,11 +28,12 @@ from foldwise.trainers.config import (
 )
 from foldwise.trainers.evaluation.splits import Splits
 from foldwise.trainers.learners.network_hyperparameters import BINNED_ENCODINGS
-from foldwise.trainers.learners.registry import BUILT_IN_MODELS
+from foldwise.trainers.learners.registry import BUILT_IN_MODELS, is_network
 
 from ...errors import Invalid
 from ...resources.cluster import WORKER_BYTES, Cluster, ResourceSpec
 from ...schemas.requests import Resources
+from . import family_cost
 
 MAX_VALUES_PER_BATCH = 1_000_000_000
 # Over all fold models, in values and in values times rows: a step cannot be interrupted.
@@ -52,12 +54,15 @@ _WIDE_CHOICES = {
     "category_encoding": ("embedding",),
     "target_encoding": ("bins",),
     "batch_size": ("full",),
+    "early_stopping_round": (None,),
 }
+# LightGBM then grows more trees, or more leaves.
+_LARGER_WHEN_LOW = ("learning_rate", "min_data_in_leaf")
 
 
 def check_size(space: Space, profile: DatasetProfile, splits: Splits) -> None:
     """Refuse a space whose largest network is over a limit."""
-    for config in _largest_configs(space):
+    for config in _largest_networks(space):
         models, rows = _models_and_rows(config, splits)
         if config.optimizer == "newton":
             _check_newton(config, models, _weights(config, profile), rows)
@@ -68,7 +73,12 @@ def trial_resources(
     resources: Resources, space: Space, profile: DatasetProfile, splits: Splits, cluster: Cluster
 ) -> tuple[ResourceSpec, str]:
     """Return what to reserve so that the largest trial fits, and advice on needing less memory."""
-    by_config = [_memory_parts(config, profile, splits) for config in _largest_configs(space)]
+    by_config = [_memory_parts(config, profile, splits) for config in _largest_networks(space)]
+    by_config += [
+        family_cost.memory_parts(config, profile, splits)
+        for config in _largest_configs(space)
+        if not is_network(config.get("model"))
+    ]
     parts = max(by_config, key=lambda parts: sum(parts.values()))
     memory, advice = WORKER_BYTES + sum(parts.values()), max(parts, key=parts.__getitem__)
     return cluster.trial_resources(resources.cpus, resources.gpus, memory), advice
@@ -77,7 +87,12 @@ def trial_resources(
 def estimate_trial_seconds(space: Space, profile: DatasetProfile, splits: Splits) -> float:
     """Return the mean time of a trial that is not stopped early."""
     drawn = itertools.islice(iter(RandomSampler(space, 0).ask, None), SAMPLED_CONFIGS)
-    return statistics.fmean(_seconds(_train_config(config), profile, splits) for config in drawn)
+    return statistics.fmean(
+        _seconds(_train_config(config), profile, splits)
+        if is_network(config.get("model"))
+        else family_cost.trial_seconds(config, profile, splits)
+        for config in drawn
+    )
 
 
 def _seconds(config: TrainConfig, profile: DatasetProfile, splits: Splits) -> float:
@@ -151,7 +166,7 @@ def _memory_parts(config: TrainConfig, profile: DatasetProfile, splits: Splits) 
         "validation.folds": weights * (LBFGS_MEMORY // 4 if config.optimizer == "lbfgs" else 1),
         "Most of it is for one batch, so lower batch_size or units": BYTES_PER_ACTIVATION
         * _activations(config, profile, models, rows),
-        "Most of it is for the table, so use fewer rows, columns or classes": (
+        family_cost.TABLE_ADVICE: (
             BYTES_PER_INPUT * profile.rows * (profile.numbers + profile.image_embedding)
             + min(encoded, MAX_CACHED_BYTES)
             + BYTES_PER_PREDICTION * predictions
@@ -165,12 +180,17 @@ def _activations(config: TrainConfig, profile: DatasetProfile, models: int, rows
     return min(config.batch_rows or rows, rows) * per_row
 
 
-def _largest_configs(space: Space) -> list[TrainConfig]:
+def _largest_networks(space: Space) -> list[TrainConfig]:
+    configs = _largest_configs(space)
+    return [_train_config(config) for config in configs if is_network(config.get("model"))]
+
+
+def _largest_configs(space: Space) -> list[Config]:
     """Return the largest configuration for each optimizer, with each model and each `when`."""
 
-    def largest(when: Mapping[str, Sequence[Value]], optimizer: Value) -> TrainConfig:
+    def largest(when: Mapping[str, Sequence[Value]], optimizer: Value) -> Config:
         pinned = {name: values[-1] for name, values in when.items()} | {"optimizer": optimizer}
-        return _train_config(space.build(lambda name, each: pinned.get(name, _largest(name, each))))
+        return space.build(lambda name, each: pinned.get(name, _largest(name, each)))
 
     conditions = [entry.when for entry in space.entries.values() if entry.when]
     conditions += [{"model": (model,)} for model in space.extremes("model")]
@@ -178,10 +198,12 @@ def _largest_configs(space: Space) -> list[TrainConfig]:
 
 
 def _largest(name: str, distribution: Distribution) -> Value:
+    name = plain_name(name)
     if not isinstance(distribution, Choice):
-        return distribution.high
+        return distribution.low if name in _LARGER_WHEN_LOW else distribution.high
     wide = [value for value in distribution.options if value in _WIDE_CHOICES.get(name, ())]
-    return max(wide or distribution.options, key=lambda v: v if isinstance(v, int | float) else 0)
+    end = min if name in _LARGER_WHEN_LOW else max
+    return end(wide or distribution.options, key=lambda v: v if isinstance(v, int | float) else 0)
 
 
 def _train_config(config: dict[str, Any]) -> TrainConfig:

@@ -27,14 +27,19 @@ class SearchPhase(JobPhase[TrainTask]):
         spec, self._is_over = context.spec, False
         # Of running trials too, from their first rung.
         self._costs = {t.id: log.costs(t) for t in log.trials.values() if t.validation}
-        competes = self._is_no_cheaper if spec.costs else None
-        stopper = EarlyStopper(spec.scheduler, spec.search.seed, competes)
+        self._families = {t.id: learner_for(t.config) for t in log.trials.values()}
+        stopper = EarlyStopper(spec.scheduler, spec.search.seed, self._competes)
         self._study = Study(context.sampler, stopper, log, spec.search.trials)
         scores = {
             t.id: FoldScores(**dict(t.validation)) for t in log.trials.values() if t.validation
         }
         self.candidates = CandidateStore(
-            context.folder / "trials", context.problem, bool(spec.ensemble), scores, self._costs
+            context.folder / "trials",
+            context.problem,
+            bool(spec.ensemble),
+            scores,
+            self._costs,
+            self._families,
         )
 
     @property
@@ -46,6 +51,11 @@ class SearchPhase(JobPhase[TrainTask]):
 
     def reopen(self) -> None:
         self._is_over = False
+
+    def _competes(self, trial: int, other: int) -> bool:
+        """Families learn at different paces, so a rung of one says little about another."""
+        is_alike = self._families[trial] is self._families[other]
+        return is_alike and (not self._context.spec.costs or self._is_no_cheaper(trial, other))
 
     def _is_no_cheaper(self, trial: int, other: int) -> bool:
         """Larger or slower trials usually score better, and must not get a small one stopped."""
@@ -66,11 +76,12 @@ class SearchPhase(JobPhase[TrainTask]):
     def next_task(self) -> TrainTask | None:
         if not (trial := self._study.ask()):
             return None
+        self._families[trial.id] = learner = learner_for(trial.config)
         task = self._context.train_task(f"trial {trial.id}", trial, self._budget.search_end)
         task = replace(task, schema=self._context.schema_key)
         if self._context.spec.scheduler == "none" or trial.id <= self._context.n_protected_trials:
             return task
-        return replace(task, rungs=tuple(learner_for(trial.config).rung_epochs(trial.config)))
+        return replace(task, rungs=tuple(learner.rung_epochs(trial.config)))
 
     def requeue(self, task: TrainTask) -> None:
         self._study.interrupted.append(self._log.trials[task.trial])

@@ -108,7 +108,7 @@ class TaskExecutor:
         )
         start_fit = self._prepared(task.problem, learner_for(task.config))
         fit, update = start_fit(task.config, task.deadline, refit_from, checkpoint), TaskUpdate()
-        # By the number of weights: it changes only when a network is pruned or grown.
+        # By the number of weights: it changes only when a model is pruned or grows.
         latencies: dict[int, float] = {}
         for epoch in fit.run():
             if epoch:
@@ -166,7 +166,7 @@ def _explain(error: BaseException) -> str:
         return str(error)
     # torch raises a RuntimeError, with the first phrase on a CPU and the second on a GPU.
     if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
-        return f"The trial ran out of memory. Lower units or batch_size. ({error})"
+        return f"The trial ran out of memory. Lower units, batch_size or num_leaves. ({error})"
     return traceback.format_exc()
 
 

@@ -13,9 +13,10 @@ from mlflow.types.schema import AnyType
 from foldwise import trainers
 from foldwise.trainers.data.schema import Feature
 from foldwise.trainers.inference.saved_model import SavedModel
+from foldwise.trainers.learners.registry import learner_for
 from foldwise.trainers.models.custom_loader import read_manifest
 
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "polars", "torch")
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "polars")
 
 
 def export_model(model_folder: Path, destination: Path) -> None:
@@ -73,12 +74,14 @@ def _needs_text(feature: Feature) -> bool:
 
 def _requirements(saved: SavedModel) -> list[str]:
     names = set(REQUIREMENTS)
+    for config in saved.configs.values():
+        names.update(learner_for(config).requirements)
     if saved.schema.image_name:
         names.add("pillow")
     if saved.pretrained:
-        names.add("transformers")
+        names.update(("transformers", "torch"))
     if any(feature.embedding for feature in saved.schema.text_features):
-        names.add("sentence-transformers")
+        names.update(("sentence-transformers", "torch"))
     for archive in saved.code.values():
         names.update(read_manifest(archive)["requirements"])
     return sorted(names)

@@ -25,7 +25,7 @@ def search(problem, folder, trials, n_costs):
     """Trials that guess at random. Returns the store, and every trial as a candidate."""
     random, splits = np.random.default_rng(problem.seed), problem.splits
     costs, every = {}, {}
-    store = CandidateStore(folder, problem, False, {}, costs)
+    store = CandidateStore(folder, problem, False, {}, costs, {})
     for trial in range(1, trials + 1):
         guess = random.dirichlet([1, 1], ROWS)
         predictions = Predictions(

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -183,3 +184,17 @@ def test_choosing_needs_no_torch():
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_weaker_familys_best_trials_stay_in_the_ensembles_pool(make_problem):
+    problem = make_problem("regression", 400, folds=4, holdout=0.2)
+    strong, weak = guesses(problem, 2, noise=1.0)
+    weak = problem.targets.values + 1.3 * (weak - problem.targets.values)
+    made = candidates_of(problem, [strong] * 20 + [weak] * 5)
+    families = {trial: "trees" if trial < 20 else "networks" for trial in made}
+    made = {trial: replace(each, family=families[trial]) for trial, each in made.items()}
+
+    kept = shortlist(problem, {t: each.validation for t, each in made.items()}, True, {}, families)
+
+    assert kept == {*range(12), 20, 21, 22}
+    assert select(problem, made, True).ensemble.shares.keys() == {0, 20}
