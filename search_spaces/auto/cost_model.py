@@ -51,7 +51,7 @@ class DatasetProfile:
     @property
     def columns(self) -> int:
         """Features before any coding, apart from images and n-grams."""
-        return self.numbers + self.categories + self.embedded
+        return self.numbers + self.categories + self.embedded + self.image_embedding
 
     def ngrams(self, limit: int) -> int:
         """About how many n-grams a vocabulary with that limit will have."""

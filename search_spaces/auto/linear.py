@@ -27,7 +27,8 @@ MIN_PENALTY, MAX_PENALTY = 0.01, 1_000
 def linear_inputs(profile: DatasetProfile, config: Mapping[str, Any]) -> tuple[int, int]:
     """Return about how many dense inputs there are, and how many sparse ones."""
     bins = config["bins"] * (config["number_encoding"] in BINNED_ENCODINGS)
-    dense = profile.numbers * (1 + 0.8 * bins + 0.3 * config["cuts"]) + profile.embedded
+    dense = profile.numbers * (1 + 0.8 * bins + 0.3 * config["cuts"])
+    dense += profile.embedded + profile.image_embedding
     return round(dense), profile.levels + profile.ngrams(config["ngrams"])
 
 

@@ -33,11 +33,13 @@ def test_auto_embeds_photos_once_and_every_route_gives_the_same_answer(
     (cached,) = service.home.glob(f"datasets/{dataset}-embeddings/*.npz")
     computed = cached.stat().st_mtime_ns
     explicit = {"columns": {"image": {"embedding": str(image_model)}}, "baselines": False}
-    service.search(**fields, **explicit, space=HEAD)
+    families = {"model": ["linear", "lightgbm"], "lightgbm.min_data_in_leaf": 5}
+    others = service.search(**fields, **explicit, space=families, validation={"folds": 4})
 
     assert cached.stat().st_mtime_ns == computed
     assert service.job(job)["spec"]["columns"]["image"]["embedding"] == str(image_model)
     assert [each["config"]["model"] for each in service.trials(job)] == ["mlp"] * 4 + ["cnn"]
+    assert [each["validation"]["mean"] < 0.5 for each in service.trials(others)] == [True] * 2
     result = service.result(job)
     assert result["estimate"]["method"] == "holdout"
     assert result["baselines"]["linear"]["value"] < result["baselines"]["constant"]["value"]

@@ -176,9 +176,9 @@ def fit_encoder(
     def add(block: str, fitted: Arrays) -> None:
         state.update({f"{block}/{name}": array for name, array in fitted.items()})
 
-    # Given an embedding, an MLP reads that, a CNN the pixels, and a custom model both.
+    # Given an embedding, a CNN reads the pixels, a custom model both, and the others the embedding.
     vectors = None if encoding.model == "cnn" else inputs.image_vectors
-    if inputs.images is not None and (vectors is None or encoding.model != "mlp"):
+    if inputs.images is not None and (vectors is None or encoding.model not in ("mlp", "linear")):
         add("pixels", stack_arrays([PixelBlock.fit(inputs.images, rows) for rows in train_rows]))
     if vectors is not None:
         add("image", stack_arrays([EmbeddingBlock.fit(vectors, rows) for rows in train_rows]))

@@ -105,10 +105,10 @@ def space_warnings(
 
 def _check_models(preset: Preset, profile: DatasetProfile) -> None:
     for name in profile.models:
-        if not is_network(name) and profile.image:
+        if not is_network(name) and profile.image and not profile.image_embedding:
             raise Invalid(
                 f"space.model={shown(name)} does not read images, and the dataset has them. Use "
-                "cnn or mlp, or set `drop` for the images under `columns`."
+                "cnn or mlp, or give the images an `embedding` or `drop` under `columns`."
             )
         if not is_network(name) and preset not in ("auto", "plain"):
             raise Invalid(
@@ -131,7 +131,9 @@ def _check_models(preset: Preset, profile: DatasetProfile) -> None:
 
 def _data_defaults(profile: DatasetProfile) -> dict[str, Any]:
     """Return the defaults of the image and text hyperparameters, if the data has those."""
-    used = IMAGE_HYPERPARAMETERS * bool(profile.image) + TEXT_HYPERPARAMETERS * bool(profile.texts)
+    has_network = not profile.models or any(map(is_network, profile.models))
+    used = IMAGE_HYPERPARAMETERS * bool(profile.image and has_network)
+    used += TEXT_HYPERPARAMETERS * bool(profile.texts)
     entries = {each.name: each.default for each in used if each.name not in _declared(profile)}
     if profile.texts:
         others = (model for model in profile.models if not is_network(model))

@@ -85,6 +85,8 @@ def test_auto_takes_the_first_allowed_model_for_photos_only(upload, images, is_p
         ({"columns": {"X": {"kind": "image"}}}, "first"),
         ({"preset": "auto", "space": {"model": "mlp"}}, "first"),
         ({"preset": "auto", "space": {"model": "cnn"}}, None),
+        ({"preset": "auto", "space": {"model": "lightgbm"}}, "first"),
+        ({"preset": "auto", "space": {"model": ["linear", "mlp", "cnn"]}}, "first"),
         ({"preset": "plain"}, None),
         ({"objectives": {"metric": "minimize", "size": "minimize"}}, None),
     ],

@@ -52,7 +52,8 @@ def categorical_columns(inputs: Inputs) -> list[int]:
 
 
 def _blocks(inputs: Inputs) -> list[np.ndarray]:
-    vectors = [each.vectors for each in inputs.texts if each.vectors is not None]
+    embeddings = [*(each.vectors for each in inputs.texts), inputs.image_vectors]
+    vectors = [each for each in embeddings if each is not None]
     blocks = [inputs.numbers, inputs.categories, *vectors]
     # LightGBM refuses a table with no columns, as text alone gives when no n-gram is repeated.
     return blocks if any(b.shape[1] for b in blocks) else [np.zeros((len(inputs), 1), np.float32)]
