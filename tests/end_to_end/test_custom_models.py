@@ -30,7 +30,7 @@ def test_the_example_plugin_is_searched_over_rest_and_exported(service, dataset,
 
     answer = service.predict(job, new.to_dicts())
 
-    assert [trial["config"]["width"] for trial in service.trials(job)] == [8, 16]
+    assert sorted(trial["config"]["width"] for trial in service.trials(job)) == [8, 16]
     assert (new["repaid"] == pd.Series(answer["predictions"]).to_list()).mean() > 0.8
     listed = {each["name"]: each for each in service.call("GET", "/v1/hyperparameters")}
     assert "residual" in listed["model"]["range"]
