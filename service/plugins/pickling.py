@@ -1,6 +1,7 @@
 """Pickling a user's function for a process that cannot, or must not, import its module."""
 
 import dis
+import functools
 import inspect
 import io
 import re
@@ -12,6 +13,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+
+_CachedFunction: type[Any] = type(functools.cache(len))
 
 
 @contextmanager
@@ -44,6 +47,11 @@ class _FactoryPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.modules: set[str] = set()
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CachedFunction):
+            if value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
+                # cloudpickle would only name it, in a module that the worker lacks.
+                return functools.lru_cache, (value.__wrapped__,)
+            self.modules.add(value.__module__)
         reduced = super().reducer_override(value)
         is_copied = reduced is not NotImplemented
         if isinstance(value, ModuleType):

@@ -1,3 +1,4 @@
+import functools
 import importlib
 import io
 import sys
@@ -175,6 +176,19 @@ def test_loading_a_class_changes_neither_the_users_own_nor_an_earlier_copy():
     built = [make(inputs=1, outputs=1) for make in (first, second, Net)]
 
     assert [each.forward() for each in built] == [1, 2, 3]
+
+
+@functools.cache
+def widths(depth):
+    return (*widths(depth - 1), 2**depth) if depth else ()
+
+
+def test_a_cached_function_of_the_factorys_module_is_copied(monkeypatch):
+    archived = ArchivedFactory.of(lambda inputs, outputs: widths(inputs))
+    monkeypatch.delitem(globals(), "widths")
+
+    assert archived(inputs=3, outputs=1) == (2, 4, 8)
+    assert "test_plugins.py" not in zipfile.ZipFile(io.BytesIO(archived.archive)).namelist()
 
 
 def test_an_object_that_is_no_factory_or_cannot_travel_is_refused():
