@@ -48,8 +48,8 @@ class Kernel:
 
     def fit(
         self, inputs: Inputs, targets: np.ndarray, extra_noise: np.ndarray, start: np.ndarray | None
-    ) -> np.ndarray:
-        """The most probable parameters, or those that a few steps from `start` reach."""
+    ) -> tuple[np.ndarray, float]:
+        """The most probable parameters within a few steps of `start`, and their log density."""
         mean, factor = self._prior_mean, self._prior_factor
 
         # A line search may overshoot to where the covariance cannot be factorised.
@@ -67,7 +67,7 @@ class Kernel:
             "ftol": 1e-3,
         }
         found = minimize(objective, begin, jac=True, method="L-BFGS-B", options=options)
-        return (mean + factor @ found.x).clip(lowest, mean + 6)
+        return (mean + factor @ found.x).clip(lowest, mean + 6), -found.fun
 
     def negative_log_likelihood(
         self, parameters: np.ndarray, inputs: Inputs, targets: np.ndarray, extra_noise: np.ndarray
@@ -104,13 +104,14 @@ class Posterior:
         parameters: np.ndarray,
         inputs: Inputs,
         targets: np.ndarray,
-        extra_noise: np.ndarray,
+        noise: np.ndarray,
     ) -> None:
+        """`noise` is each target's whole noise variance."""
         self._kernel, self._parameters = kernel, parameters
-        self._signal, noise = np.exp(parameters[-2:])
+        self._signal = math.exp(parameters[-2])
         self._inputs = kernel.scaled(inputs, parameters)
         covariance = self._covariance(self._inputs)
-        self._whitener = _inverse_cholesky(covariance, noise + extra_noise)
+        self._whitener = _inverse_cholesky(covariance, noise)
         self._weights = self._whitener.T @ (self._whitener @ targets)
 
     def mean(self, inputs: Inputs) -> np.ndarray:

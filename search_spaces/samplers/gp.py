@@ -19,7 +19,9 @@ from .warping import warp
 LOCAL_SEARCH_STARTS = 5
 # Which of an earlier job's good trials was the very best seldom carries over, so its losses are
 # warped less than this job's.
-WARP_QUANTILE, EARLIER_WARP_QUANTILE = 0.25, 0.5
+WARP_QUANTILE, EARLIER_WARP_QUANTILE = 0.25, 0.4
+# A model that builds on the earlier job's is used until one that ignores it fits this much better.
+WARM_LOG_ODDS = 2.0
 # On matrices this small, BLAS threads wait for each other longer than they work, the more so beside
 # running trials. Their number is the whole process's, so one sampler at a time may change it.
 _THREAD_POOLS, _THREAD_POOLS_LOCK = ThreadpoolController(), threading.Lock()
@@ -58,11 +60,13 @@ class GpSampler(ModelBasedSampler):
             np.r_[history.points[history.failed], running],
         )
         models, reached = [], []
-        for model, losses in zip(self._models, scored.losses.T, strict=True):
+        for rivals, losses in zip(self._models, scored.losses.T, strict=True):
             rows = np.flatnonzero(~np.isnan(losses))
             if len(rows) >= MIN_RESULTS:
                 targets = warp(losses[rows], WARP_QUANTILE)
-                model.fit(scored.points[rows], targets, scored.is_rough[rows], explored)
+                for model in rivals:
+                    model.fit(scored.points[rows], targets, scored.is_rough[rows], explored)
+                model = max(rivals, key=lambda each: each.evidence + WARM_LOG_ODDS * each.is_warm)
                 models.append(model)
                 reached.append(model.mean(tried))
                 reached[-1][rows] = targets
@@ -82,9 +86,13 @@ class GpSampler(ModelBasedSampler):
         return chance_of_success
 
     @cached_property
-    def _models(self) -> list[Surrogate]:
-        objectives = range(self._n_objectives)
-        return [Surrogate(self._encoding, self._earlier_model(each)) for each in objectives]
+    def _models(self) -> list[list[Surrogate]]:
+        """For each objective, one model of this job alone and perhaps one on the earlier job's."""
+        models = [[Surrogate(self._encoding)] for _ in range(self._n_objectives)]
+        for objective, rivals in enumerate(models):
+            if earlier := self._earlier_model(objective):
+                rivals.append(Surrogate(self._encoding, earlier))
+        return models
 
     @cached_property
     def _failure_model(self) -> Surrogate:

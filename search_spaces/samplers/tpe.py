@@ -12,7 +12,8 @@ from .model_based import MAX_MODELLED, ModelBasedSampler
 
 ATTEMPTS = 3
 # Of n trials, hyperopt takes the best GAMMA * sqrt(n) as the good ones.
-GAMMA = 0.25
+# Its default, 0.25, leaves two in the first 64 trials, and the search stalls beside them.
+GAMMA = 0.75
 
 
 class TpeSampler(ModelBasedSampler):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .base import Observation
-from .encoding import Encoding
+from .encoding import ABSENT, Encoding
 from .history import History
 
 
@@ -27,7 +27,9 @@ class EarlierJob:
         if history.failed.all() or not is_shared.any():
             return None
         is_moved = np.array([not encoding.holds(trial.config) for trial in trials])
-        return cls(history._replace(is_rough=is_moved), is_shared, encoding)
+        # An option that is gone must not be taken for another.
+        points = np.where(np.isnan(coordinates), ABSENT, history.points)
+        return cls(History(points, history.losses, is_moved), is_shared, encoding)
 
     def best_point(self, random: np.random.Generator) -> np.ndarray:
         """With the hyperparameters that are new drawn at random."""
