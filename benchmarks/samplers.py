@@ -64,7 +64,9 @@ class Benchmark:
         longer = [math.ceil(1.3 * budget) for budget in budgets]
         eight = functools.partial(self._search, "auto", trials=longer[-1], parallel=8)
         for family in ("hpolib", "nasbench"):
-            heading(f"{family}, rank", [f"{a} or {b}" for a, b in zip(budgets, longer, strict=True)])
+            heading(
+                f"{family}, rank", [f"{a} or {b}" for a, b in zip(budgets, longer, strict=True)]
+            )
             row("one at a time", self._plain_scores("auto", FAMILIES[family], budgets))
             row("eight, 1.3 times the trials", self._scores(eight, FAMILIES[family], longer))
 

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 # The priors are normal in the logarithms. Variances have the median 1, but for the noise's.
 LOG_NOISE = -4.0
-LENGTH_SPREAD, SHARED_LENGTH_SPREAD = 0.7, 0.7
+LENGTH_SPREAD, SHARED_LENGTH_SPREAD = 1.0, 0.7
 BASIS_SPREAD, SIGNAL_SPREAD, NOISE_SPREAD = 1.5, 1.0, 1.5
 # Each trial changes the best parameters little, so a fit that starts from the last needs few steps.
 FIRST_EVALUATIONS, LATER_EVALUATIONS = 36, 12

@@ -51,14 +51,17 @@ class GpSampler(ModelBasedSampler):
     ) -> tuple[list[Surrogate], np.ndarray, list[np.ndarray]]:
         """A model for each objective that enough trials have reported.
 
-        Also returns the points that have not failed, and for each model their warped losses:
-        observed where there is one, and otherwise predicted.
+        Also returns the points that have not failed, and for each model the warped losses
+        there that a new trial should improve on.
         """
         scored = history.take(~history.failed)
         tried, explored = (
             np.r_[scored.points, running],
             np.r_[history.points[history.failed], running],
         )
+        # Trying to beat the observed losses, lucky ones included, explores; trying to beat their
+        # predictions refines what is known to be good. Each wins on some problems, so take turns.
+        trust = self._random.integers(2)
         models, reached = [], []
         for rivals, losses in zip(self._models, scored.losses.T, strict=True):
             rows = np.flatnonzero(~np.isnan(losses))
@@ -69,7 +72,7 @@ class GpSampler(ModelBasedSampler):
                 model = max(rivals, key=lambda each: each.evidence + WARM_LOG_ODDS * each.is_warm)
                 models.append(model)
                 reached.append(model.mean(tried))
-                reached[-1][rows] = targets
+                reached[-1][rows] += trust * (targets - reached[-1][rows])
         return models, tried, reached
 
     def _fit_failures(self, history: History) -> Callable[[np.ndarray], np.ndarray | float]:

@@ -13,7 +13,7 @@ from .encoding import Encoding
 from .history import History
 from .warm_start import EarlierJob
 
-INITIAL_TRIALS, MIN_RESULTS = 8, 3
+MIN_INITIAL_TRIALS, MAX_INITIAL_TRIALS, MIN_RESULTS = 5, 10, 3
 MAX_MODELLED, MAX_MODELLED_RUNNING = 200, 64
 
 
@@ -34,7 +34,9 @@ class ModelBasedSampler(RandomSampler):
             # One point shows what the earlier job found, and the others whether it applies here.
             others = latin_hypercube(MIN_RESULTS - 1, self._encoding, self._random)
             return np.r_[self._earlier_job.best_point(self._random), others]
-        count = INITIAL_TRIALS
+        # A few points show every value of a short list. Ranges and long lists need more.
+        long_axes = int((self._encoding.sizes > 7).sum())
+        count = min(MIN_INITIAL_TRIALS + long_axes, MAX_INITIAL_TRIALS)
         if self._n_trials:
             count = min(count, max(MIN_RESULTS, self._n_trials // 3))
         return latin_hypercube(count, self._encoding, self._random)

@@ -57,7 +57,9 @@ class Surrogate:
         inputs, trend = self._inputs(points, is_rough)
         self._offset = -trend.mean()
         residuals, noise = targets - trend - self._offset, ROUGH_NOISE * is_rough
-        self._parameters, self.evidence = self._kernel.fit(inputs, residuals, noise, self._parameters)
+        self._parameters, self.evidence = self._kernel.fit(
+            inputs, residuals, noise, self._parameters
+        )
         noise += math.exp(self._parameters[-1])
         self._posterior = Posterior(self._kernel, self._parameters, inputs, residuals, noise)
         if len(explored):
@@ -80,7 +82,9 @@ class Surrogate:
         mean, std = self._posterior.predict(inputs)
         return mean + trend + self._offset, std
 
-    def _inputs(self, points: np.ndarray, is_rough: np.ndarray | bool = False) -> tuple[Inputs, np.ndarray]:
+    def _inputs(
+        self, points: np.ndarray, is_rough: np.ndarray | bool = False
+    ) -> tuple[Inputs, np.ndarray]:
         """And the prior mean, up to a constant."""
         features = self._encoding.features(points) * self._mask
         basis = [np.ones(len(points)), np.broadcast_to(is_rough, len(points))]
