@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..schemas.requests import metric_of
+from foldwise.trainers.evaluation.metrics import Metric
+
 from ..schemas.responses import Trial
 from ..studies.curves import VALUE_PREFIX
 from ..studies.scores import sign
 from .charts import MAX_TITLE_LENGTH, label
+from .formatting import metric_name
 
 COST_TITLES = {"size": "size (parameters)", "latency": "latency (s)"}
 
@@ -42,6 +44,6 @@ def objectives_of(spec: dict[str, Any]) -> list[Objective]:
     directions = spec.get("objectives") or {}
     if "dataset" not in spec:
         return [Objective(name, name, sign(way)) for name, way in directions.items()]
-    metric = metric_of(spec["metric"])
+    metric = Metric(metric_name(spec))
     costs = [Objective(name, COST_TITLES[name], 1) for name in directions if name != "metric"]
     return [Objective(metric.name, f"validation {metric.name}", metric.sign, True), *costs]

@@ -118,6 +118,7 @@ def test_precision_is_of_the_shipped_threshold_and_a_miss_is_named(service):
     )
 
     job = search_on(service, table, metric={"tpr_at_ppv": 0.99}, validation={"time": "day"})
+    assert "tpr_at_ppv" in service.http.get(f"/v1/jobs/{job}/report").raise_for_status().text
 
     result = service.result(job)
     evidence = HeldOutPredictions.load(next((service.home / "jobs" / job).rglob(EVIDENCE_FILE)))

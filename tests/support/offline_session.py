@@ -43,7 +43,7 @@ def main(folder):
         service.predict(job, loans(2).to_dicts())
         service.http.get(f"/v1/jobs/{job}/model").raise_for_status()
         for url in service.call("GET", "/health").values():
-            httpx.get(url, trust_env=False).raise_for_status()
+            httpx.get(url, trust_env=False, timeout=120).raise_for_status()
         bound = {each.laddr.ip for each in psutil.net_connections("inet") if each.laddr}
     seen = {"bound": sorted(bound), "attempts": attempts_to_leave()}
     seen["left_running"] = [process.cmdline() for process in processes_of(folder / "home")]

@@ -62,7 +62,7 @@ _INPUTS_AND_OUTPUTS = (
     _choice(
         "category_encoding",
         "One-hot, or a learned vector for each category. A missing or unseen one is all zeros. A "
-        "column with an order always gets a thermometer code.",
+        "column with an order always gets a 1 for each level up to its own.",
         "one_hot",
         "embedding",
         condition=_MLP,
@@ -260,7 +260,7 @@ _TRAINING = (
     ),
     Hyperparameter(
         "epochs",
-        "The most passes over the training rows. Growth has as many for each size.",
+        "The most passes over the training rows. With growth, this is for each size.",
         100,
         "integer",
         1,
@@ -356,7 +356,7 @@ _RESIZING = (
     _fraction(
         "prune_share",
         "Of what is left, the share removed each round: one at least. It is halved, twice at "
-        "most, when a round passes the tolerance.",
+        "most, when a round exceeds the tolerance.",
         0.2,
         _PRUNED,
     ),
@@ -376,8 +376,8 @@ _RESIZING = (
 IMAGE_HYPERPARAMETERS = (
     Hyperparameter(
         "depth",
-        "3 x 3 convolutions (the first is 5 x 5), each with batch normalisation. As many as it "
-        "takes halve the image, down to 4 x 4.",
+        "3 x 3 convolutions (the first is 5 x 5), each with batch normalisation. The image is "
+        "halved between them, until it is about 4 x 4.",
         3,
         "integer",
         1,

@@ -95,8 +95,10 @@ def test_users_see_only_their_own(team, job, loans_file):
     assert team.call("GET", "/v1/datasets", headers=AS_BOB) == []
     paths = team.call("GET", "/openapi.json")["paths"]
     for path, methods in ((path, methods) for path, methods in paths.items() if "{id}" in path):
-        address = path.format(id=dataset if "datasets" in path else job, other=job)
-        body = {"files": {"file": b"a\n1"}} if "file" in path else {"json": {"trials": 1}}
+        address = path.format(id=dataset if "datasets" in path else job, other=job, trial=1)
+        valid = {"extend": {"trials": 1}, "deliver": {"trial": 1}, "tell": {"error": "none"}}
+        body = {"json": valid.get(path.rpartition("/")[2], {})}
+        body = {"files": {"file": b"a\n1"}} if "file" in path else body
         for method in methods:
             assert team.http.request(method, address, headers=AS_BOB, **body).status_code == 404, (
                 path

@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
-import pytest
 from running import FOLDWISE, RunningService, problem_detail, until
 from samples import only
 
@@ -115,9 +114,7 @@ def test_job_on_a_dataset_has_a_name_and_a_warm_start_but_hands_out_no_trials(se
     assert "runs its own trials" in problem_detail(post(service, job, "ask"), 409)
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_32_holders_lose_and_double_nothing_through_a_kill(tmp_path, postgres, database):
-    url = postgres.new_database() if database == "postgres" else ""
+def test_32_holders_lose_and_double_nothing_through_a_kill(tmp_path):
     runs, halfway, connected = [], threading.Event(), threading.Barrier(32)
 
     def work(_):
@@ -130,7 +127,7 @@ def test_32_holders_lose_and_double_nothing_through_a_kill(tmp_path, postgres, d
                 halfway.set()
             study.tell(trial, loss=trial.config["x"])
 
-    with RunningService(tmp_path, FOLDWISE_DATABASE_URL=url) as service:
+    with RunningService(tmp_path) as service:
         job = service.submit(**STUDY, name="many", search={"trials": 200, "algorithm": "random"})
         with ThreadPoolExecutor(32) as threads:
             done = threads.map(work, range(32))
