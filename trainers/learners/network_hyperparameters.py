@@ -355,8 +355,8 @@ _RESIZING = (
     ),
     _fraction(
         "prune_share",
-        "Of what is left, the share removed each round: one at least. It is halved, twice at "
-        "most, when a round exceeds the tolerance.",
+        "The share of what is left that each round removes. A round that exceeds the tolerance is "
+        "tried again with half the share, up to two times.",
         0.2,
         _PRUNED,
     ),
