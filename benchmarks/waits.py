@@ -83,16 +83,14 @@ def one_row(service: RunningService) -> None:
 
 def idle(service: RunningService, when: str, is_detailed: bool) -> None:
     time.sleep(SETTLING_SECONDS)
-    processes = processes_of(service.home)
 
     def used(process: psutil.Process) -> float:
         return sum(process.cpu_times()[:2])
 
-    before = [used(process) for process in processes]
+    before = {process: used(process) for process in processes_of(service.home)}
     time.sleep(IDLE_SECONDS)
-    shares = [
-        (used(p) - earlier) / IDLE_SECONDS for p, earlier in zip(processes, before, strict=True)
-    ]
+    processes = processes_of(service.home)  # without the API's workers that have ended meanwhile
+    shares = [(used(p) - before.get(p, 0)) / IDLE_SECONDS for p in processes]
     sizes = [process.memory_full_info().pss / 1e6 for process in processes]
     print(
         f"idle, {when}: {sum(sizes):,.0f} MB in {len(sizes)} processes, {sum(shares):.1%} of a core"
