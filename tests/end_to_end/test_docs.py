@@ -90,6 +90,7 @@ def test_page_on_your_own_code_works_with_fewer_trials(follow, tmp_path):
 
 
 @pytest.mark.parametrize("library", ["foldwise", "optuna"])
+@pytest.mark.slow
 def test_same_study_runs_in_both_libraries(service, tmp_path, library):
     pytest.importorskip(library)
     shared, *studies = blocks(ROOT / "docs" / "from-optuna.md", "python")

@@ -104,6 +104,7 @@ def test_warm_start_from_a_job_with_other_objectives(service, dataset, algorithm
     assert service.trials(job)[0]["config"] == service.result(earlier)["best"]["config"]
 
 
+@pytest.mark.slow
 def test_a_job_of_foldwise_run_is_delivered_with_no_service(tmp_path, loans_file):
     def command(*arguments):
         variables = environment(tmp_path / "home", FOLDWISE_CPUS="1")

@@ -6,6 +6,7 @@ import shutil
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
+import pytest
 from running import until
 from samples import image_file, npz, photos, zipped
 
@@ -64,6 +65,7 @@ def test_auto_embeds_photos_once_and_every_route_gives_the_same_answer(
         np.testing.assert_allclose(chances, [p["red"] for p in answer["probabilities"]], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_pickled_estimator_carries_the_model_for_images_beside_a_number(
     image_model, tmp_path, monkeypatch
 ):

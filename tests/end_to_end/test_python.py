@@ -130,6 +130,7 @@ with open("fitted.pickle", "wb") as file:
 """
 
 
+@pytest.mark.slow
 def test_estimator_takes_a_scripts_function_and_loads_in_another_process(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
 

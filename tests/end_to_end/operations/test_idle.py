@@ -1,6 +1,7 @@
 """What a service does when it has been idle for long."""
 
 import psutil
+import pytest
 from running import RunningService, processes_of, until
 from samples import QUICK, only
 
@@ -14,6 +15,7 @@ if "foldwise.service.runner.main" in sys.orig_argv:
 """
 
 
+@pytest.mark.slow
 def test_used_workers_are_replaced_and_the_next_job_scores_the_same(tmp_path, loans_file):
     (tmp_path / "sitecustomize.py").write_text(SOONER)
     with RunningService(tmp_path / "home", FOLDWISE_CPUS="1", PYTHONPATH=str(tmp_path)) as service:

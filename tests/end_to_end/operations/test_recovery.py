@@ -49,6 +49,7 @@ def fragile(tmp_path_factory):
         yield running
 
 
+@pytest.mark.slow
 def test_job_survives_a_kill_of_every_part_with_the_scores_of_an_unbroken_one(fragile, loans_file):
     spec = {"dataset": fragile.upload(loans_file), **only("repaid"), **STEADY}
     spec["search"] = {"algorithm": "tpe", "trials": 40}

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 from running import FOLDWISE, RunningService, problem_detail, until
 from samples import only
 
@@ -114,6 +115,7 @@ def test_job_on_a_dataset_has_a_name_and_a_warm_start_but_hands_out_no_trials(se
     assert "runs its own trials" in problem_detail(post(service, job, "ask"), 409)
 
 
+@pytest.mark.slow
 def test_32_holders_lose_and_double_nothing_through_a_kill(tmp_path):
     runs, halfway, connected = [], threading.Event(), threading.Barrier(32)
 

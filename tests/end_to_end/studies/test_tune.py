@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 from running import FOLDWISE, environment, processes_of, until
 
 import foldwise
@@ -63,6 +64,7 @@ def test_function_runs_in_parallel_in_its_users_environment(tmp_path, monkeypatc
     assert not [each for each in processes_of(tmp_path / "home") if each.pid != os.getpid()]
 
 
+@pytest.mark.slow
 def test_command_is_resumed_by_name_after_an_interrupt_and_after_kills(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     (tmp_path / "job.yaml").write_text(
