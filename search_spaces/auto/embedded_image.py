@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..distributions import Config
-from .base import decay_range, int_range
 from .cost_model import CostModel
 from .image import AUGMENTATIONS, CNN_SIZES, GENTLE, LONG_FRACTION, UNITS, ImageStrategy
 
@@ -39,12 +38,7 @@ class EmbeddedImageStrategy(ImageStrategy):
             "activation": "relu",
             "dropout": [0, 0.1, 0.3, 0.5],
             "learning_rate": {"log_uniform": [0.001, 0.05]},
-            "weight_decay": decay_range(configs),
-            "beta2": 0.99,
-            "schedule": "cosine",
-            "batch_size": self.batch_size,
-            "epochs": int_range(configs, "epochs"),
-            "patience": None,
+            **self._training_entries(configs),
         }
         if not self._has_cnn:
             return entries

@@ -46,6 +46,15 @@ class ImageStrategy(Strategy):
             "activation": "relu",
             "dropout": [0, 0.1, 0.3],
             "learning_rate": {"log_uniform": [0.001, 0.02]},
+            **self._training_entries(configs),
+        }
+        if self.profile.wants_small_models:
+            entries["layers"] = [0, 1, 2, 3] if is_mlp else [0, 1]
+            entries["units"] = {"log_int": [4, 4 * UNITS if is_mlp else UNITS]}
+        return entries
+
+    def _training_entries(self, configs: list[Config]) -> dict[str, Any]:
+        return {
             "weight_decay": decay_range(configs),
             "beta2": 0.99,
             "schedule": "cosine",
@@ -53,10 +62,6 @@ class ImageStrategy(Strategy):
             "epochs": int_range(configs, "epochs"),
             "patience": None,
         }
-        if self.profile.wants_small_models:
-            entries["layers"] = [0, 1, 2, 3] if is_mlp else [0, 1]
-            entries["units"] = {"log_int": [4, 4 * UNITS if is_mlp else UNITS]}
-        return entries
 
     def initial_configs(self) -> list[Config]:
         short = self._sized(SHORT_FRACTION, CNN_SIZES[:1])

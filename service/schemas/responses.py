@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from foldwise.search_spaces.study import TrialState
+
 from .warnings import JobWarning
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-TrialState = Literal["running", "completed", "stopped", "failed"]
 Population = Literal["new_rows", "later_rows", "new_groups"]
 ENDED: tuple[JobState, ...] = ("succeeded", "failed", "cancelled")
 
